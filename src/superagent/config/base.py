@@ -1,0 +1,18 @@
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Section(BaseModel):
+    """A table of `superagent.toml`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class SourceSettings(Section):
+    """A table under `[sources]`. The class variables say what the rest of the service must know of that Source."""
+
+    messenger: ClassVar[bool] = False
+    """Replies must be short."""
+    reactions: ClassVar[bool] = False
+    """A request is acknowledged with a reaction, and never in words."""

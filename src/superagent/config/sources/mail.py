@@ -1,0 +1,5 @@
+from superagent.config.base import SourceSettings
+
+
+class MailSettings(SourceSettings):
+    pass

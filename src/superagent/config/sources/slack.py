@@ -1,0 +1,6 @@
+from superagent.config.base import SourceSettings
+
+
+class SlackSettings(SourceSettings):
+    messenger = True
+    reactions = True

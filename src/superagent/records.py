@@ -1,0 +1,116 @@
+"""What crosses the border between the service and its Sources."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+MAX_TEXT_CHARS = 100_000
+MAX_ATTACHMENTS = 10
+MAX_ATTACHMENT_BYTES = 5_000_000
+
+Kind = Literal[
+    # What somebody wrote:
+    "message",
+    "mail",
+    "issue",
+    "pull_request",
+    "comment",
+    "review",
+    # What a service vouches for, whoever caused it:
+    "push",
+    "ci_failed",
+    "ci_passed",
+    "conflict",
+    "merged",
+    "closed",
+    "reminder",
+    "alert",
+]
+WRITTEN: frozenset[str] = frozenset({"message", "mail", "issue", "pull_request", "comment", "review"})
+
+Address = dict[str, Any]
+"""Whatever a Source needs in order to answer one Trigger. JSON, without secrets; only that Source reads it."""
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    media_type: str
+    data: bytes = field(repr=False)
+    """Text is UTF-8 and has a `text/` media type."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incoming:
+    """A Trigger as its Source read it, before the Gate."""
+
+    key: str
+    """Unique within the Source, and the same however often and by whichever way the event arrives."""
+    room: str
+    """With the Source's name in front: `slack:C024BE91L`, `github:acme/shop`."""
+    thread: str
+    """Unique within the room. A top-level chat message starts its own."""
+    sender: str
+    """An account that the sender cannot choose freely, with the Source's name in front: `slack:U061F7AUR`."""
+    text: str
+    """Markdown, with mentions spelled as `@name`. A leading mention of the agent is left out."""
+    kind: Kind = "message"
+    time: datetime | None = None
+    sender_name: str = ""
+    url: str = ""
+    address: Address = field(default_factory=dict)
+    attachments: tuple[Attachment, ...] = ()
+
+    addressed: bool = False
+    """It mentions the agent, replies directly to it, or is a direct message."""
+    bot: bool = False
+    own: bool = False
+    """The agent wrote it."""
+    member: bool = False
+    """The sender belongs to the room: is in the group, or may write to the repository."""
+    private: bool = False
+    """Only those invited can read the room."""
+    history: bool = False
+    """It happened before the Source first started: context, never work."""
+    drop: str = ""
+    """Why the Source rules it out, such as a bounce or a failed DMARC check. It is recorded, and no model sees it."""
+
+    edits: str = ""
+    """The key of the Trigger that this one corrects."""
+    follows: tuple[str, ...] = ()
+    """Keys of earlier messages in its reply chain, nearest first. It joins the thread of the first one known."""
+    commit: str = ""
+    """The commit that a push or a CI result is about."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """An Effect: something to say."""
+
+    key: str
+    """The same on every attempt: 32 hexadecimal digits."""
+    room: str
+    thread: str
+    """Empty for a new top-level message, which has no `address` either."""
+    text: str
+    """Markdown written by a model, and so not to be trusted."""
+    address: Address = field(default_factory=dict)
+    created: float = 0
+    """When it was queued: looking for an earlier attempt need not go back further."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reaction:
+    """An Effect: the sign on a request that it was taken on."""
+
+    room: str
+    address: Address
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `superagent doctor`."""
+
+    ok: bool
+    text: str
+    """What was tried and found; when not ok, also the remedy."""

@@ -1,0 +1,40 @@
+"""Helpers that any test may use."""
+
+import asyncio
+import inspect
+import os
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+TOOLS = ROOT / ".tools"
+
+
+async def until(condition, seconds=60):
+    """Wait for a condition, plain or async, and return its value."""
+    async with asyncio.timeout(seconds):
+        while True:
+            value = condition()
+            if value := await value if inspect.isawaitable(value) else value:
+                return value
+            await asyncio.sleep(0.02)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def missing(what):
+    """Skip on a bare machine. In CI nothing is skipped."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}, which .ci/run installs")
+
+
+def program(name, *folders):
+    """The path of a system program, from `.tools/*/bin`, the given folders or PATH."""
+    places = [*TOOLS.glob("*/bin"), *folders, os.environ["PATH"]]
+    return shutil.which(name, path=os.pathsep.join(map(str, places))) or missing(name)

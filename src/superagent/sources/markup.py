@@ -1,0 +1,138 @@
+"""Rich text as a flat list of Spans: the common ground between Markdown and each chat's own markup."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+T = TypeVar("T")
+Style = Literal["bold", "italic", "strike", "code", "block"]
+
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
+_STYLES: dict[str, Style] = {"strong": "bold", "heading": "bold", "em": "italic", "s": "strike"}
+_MARKS: dict[Style, str] = {"strike": "~~", "italic": "*", "bold": "**"}
+# Other targets mean something to a chat: `!channel` to Slack, `tg://user` to Telegram.
+_SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_LONGEST_KEPT_ENDING = 300
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    styles: frozenset[Style] = frozenset()
+    link: str = ""
+    language: str = ""
+    """Of a code block."""
+
+
+def code_block(text: str, language: str = "") -> Span:
+    return Span(text, frozenset({"block"}), language=re.sub(r"[^\w+#-].*", "", language, flags=re.DOTALL))
+
+
+def from_markdown(markdown: str) -> list[Span]:
+    """Read untrusted Markdown. HTML stays text, and only web and mail links stay links."""
+    return [span for span in _spans(SyntaxTreeNode(_PARSER.parse(markdown)), Span("")) if span.text]
+
+
+def _spans(node: SyntaxTreeNode, look: Span, indent: str = "") -> Iterator[Span]:
+    match node.type:
+        case "text":
+            yield replace(look, text=node.content)
+        case "code_inline":
+            yield replace(look, text=node.content, styles=look.styles | {"code"})
+        case "fence" | "code_block":
+            yield code_block(node.content.removesuffix("\n"), node.info.strip())
+        case "softbreak" | "hardbreak":
+            yield Span("\n" + indent)
+        case "hr":
+            yield Span("———")
+        case "strong" if node.markup == "__":  # far more often `__init__.py` than emphasis
+            yield replace(look, text="__")
+            yield from _children(node, look, indent)
+            yield replace(look, text="__")
+        case "link" | "image":
+            target = str(node.attrs.get("href") or node.attrs.get("src") or "")
+            look = replace(look, link=target if _SAFE_LINK.match(target) else "")
+            yield from _children(node, look, indent) if node.children else [replace(look, text=target)]
+        case "root":
+            yield from _children(node, look, indent, between="\n\n")
+        case "bullet_list" | "ordered_list":
+            yield from _children(node, look, indent, between="\n" + indent)
+        case "list_item":
+            yield Span(f"{node.info}. " if node.info else "• ")
+            yield from _children(node, look, indent + "  ", between=f"\n{indent}  ")
+        case "blockquote":
+            yield Span("> ")
+            yield from _children(node, look, indent + "> ", between=f"\n{indent}> ")
+        case kind if kind in _STYLES:
+            yield from _children(node, replace(look, styles=look.styles | {_STYLES[kind]}), indent)
+        case _:
+            yield from _children(node, look, indent)
+
+
+def _children(node: SyntaxTreeNode, look: Span, indent: str, between: str = "") -> Iterator[Span]:
+    for index, child in enumerate(node.children):
+        if index:
+            yield Span(between)
+        yield from _spans(child, look, indent)
+
+
+def to_markdown(spans: Iterable[Span]) -> str:
+    """Write what a person formatted. Nothing is escaped: a model reads it, and must see a traceback as it was typed."""
+    text, after_block = "", False
+    for span in spans:
+        is_block = "block" in span.styles
+        piece = _fenced(span) if is_block else _inline(span)
+        if not piece:
+            continue
+        if (is_block or after_block) and text and not text.endswith("\n") and not piece.startswith("\n"):
+            text += "\n"
+        text, after_block = text + piece, is_block
+    return text
+
+
+def _fenced(span: Span) -> str:
+    fence, code = _backticks(span.text, at_least=3), span.text.strip("\n")
+    return f"{fence}{span.language}\n{code}\n{fence}"
+
+
+def _inline(span: Span) -> str:
+    marks = {"code": _backticks(span.text, at_least=1), **_MARKS} if "code" in span.styles else _MARKS
+    text = marked(span.text, span.styles, marks)
+    return f"[{text}]({span.link})" if span.link and span.link != span.text else text
+
+
+def _backticks(code: str, at_least: int) -> str:
+    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", code))])
+
+
+def marked(text: str, styles: frozenset[Style], marks: Mapping[Style, str]) -> str:
+    """Put each style's mark around the text, but inside its outer spaces, where alone a mark counts."""
+    core = wrapped = text.strip()
+    for style, mark in marks.items():
+        if style in styles:
+            wrapped = f"{mark}{wrapped}{mark}"
+    return text.replace(core, wrapped, 1) if core else text
+
+
+def without_leading(mention: str, text: str) -> str:
+    """The text without the mention that opens it, if one does."""
+    return re.sub(rf"^\s*{re.escape(mention)}(?![A-Za-z0-9_-])[\s,:，：]*", "", text, flags=re.IGNORECASE).strip()
+
+
+def fitted(markdown: str, render: Callable[[str], T], size: Callable[[T], int], limit: int) -> T:
+    """Render as much as fits in one message. Cutting the Markdown, and not the result, leaves no markup open."""
+    rendered = render(markdown)
+    head, _, last_line = markdown.rstrip().rpartition("\n")
+    # A Proposal's link comes last, and must survive.
+    if head and len(last_line) <= _LONGEST_KEPT_ENDING:
+        ending = f"…\n{last_line}"
+    else:
+        head, ending = markdown, "…"
+    while head and (needed := size(rendered)) > limit:
+        head = head[: int(len(head) * 0.95 * limit / needed)]
+        rendered = render(head + ending)
+    return rendered

@@ -1,5 +1,36 @@
-from superagent.config.base import SourceSettings
+from pathlib import Path
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, model_validator
+
+from superagent.config.base import Section, SourceSettings
+
+
+class Feed(Section):
+    name: str = Field(pattern=r"^[\w.-]+$")
+    url: str = ""
+    url_env: str = ""
+    """The variable that holds a secret URL."""
+    path: Path | None = None
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if sum(map(bool, (self.url, self.url_env, self.path))) != 1:
+            raise ValueError("give exactly one of url, url_env and path")
+        return self
 
 
 class CalendarSettings(SourceSettings):
-    pass
+    feeds: list[Feed] = Field(min_length=1)
+    lead_minutes: float = Field(default=10, ge=0, le=366 * 24 * 60)
+    """How long before its start an event without an alarm fires."""
+    timezone: ZoneInfo = Field(default_factory=lambda: ZoneInfo("UTC"))
+    """For all-day events and times without a zone, where the calendar names none."""
+    refresh_seconds: float = Field(default=300, ge=1, le=86_400)
+
+    @model_validator(mode="after")
+    def _has_distinct_names(self) -> Self:
+        if len({feed.name for feed in self.feeds}) < len(self.feeds):
+            raise ValueError("give each feed a name of its own")
+        return self

@@ -1,5 +1,28 @@
+from typing import Annotated
+
+from pydantic import AfterValidator, AnyUrl, StringConstraints, UrlConstraints
+
 from superagent.config.base import SourceSettings
 
 
+def _without_login(url: AnyUrl) -> AnyUrl:
+    if url.username or url.password:
+        raise ValueError("leave the login out of the URL: set username, and put the password in MAIL_PASSWORD")
+    return url
+
+
+ImapUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["imaps", "imap"], host_required=True)]
+SmtpUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["smtps", "smtp"], host_required=True)]
+
+
 class MailSettings(SourceSettings):
-    pass
+    address: Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z0-9._+'-]+@[A-Za-z0-9.-]+$")]
+    imap_url: Annotated[ImapUrl, AfterValidator(_without_login)]
+    smtp_url: Annotated[SmtpUrl, AfterValidator(_without_login)]
+    authserv_id: Annotated[str, StringConstraints(to_lower=True, min_length=1)]
+    """The name under which the provider reports its DMARC check: the first word of `Authentication-Results`."""
+    name: Annotated[str, StringConstraints(pattern=r"^[^\r\n]*$")] = "superagent"
+    folder: str = "INBOX"
+    username: str = ""
+    """The address, if empty."""
+    password_env: str = "MAIL_PASSWORD"

@@ -1,5 +1,12 @@
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
 from superagent.config.base import SourceSettings
+
+HookName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+$")]
 
 
 class WebhookSettings(SourceSettings):
-    pass
+    hooks: dict[HookName, str] = Field(default={"alerts": "WEBHOOK_SECRET"}, min_length=1)
+    """Each hook's name, and the variable that holds its secret. The secret that signed a request picks its room."""

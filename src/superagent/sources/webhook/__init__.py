@@ -1,0 +1,1 @@
+"""Alerts from anything that can sign a request."""

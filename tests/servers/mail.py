@@ -1,0 +1,147 @@
+"""A mail provider on loopback: pymap for IMAP, and aiosmtpd for SMTP.
+
+async with mail_server(monkeypatch) as server:
+    settings = server.settings()  # the table [sources.mail]
+    await server.deliver(letter("Please fix the total", sender="lead@example.com"))
+    await until(lambda: server.sent)
+"""
+
+import asyncio
+import contextlib
+import imaplib
+import socket
+import ssl
+import subprocess
+import time
+from email import message_from_bytes, policy
+from email.message import EmailMessage
+from email.utils import formatdate, make_msgid
+
+from aiosmtpd.smtp import SMTP, AuthResult
+
+from tests.support import free_port, program, until
+
+ADDRESS = "agent@example.org"
+PASSWORD = "correct-horse-battery"
+AUTHSERV_ID = "mx.example.org"
+
+
+def letter(text="Hello", *, sender="ada@example.com", subject="Totals", dmarc="pass", answers=None, **headers):
+    """A mail as the provider stores it. `answers` is the mail that it replies to; a header of None is left out."""
+    domain = sender.rpartition("@")[2].strip(">").lower()
+    defaults = {
+        "Authentication-Results": dmarc and f"{AUTHSERV_ID}; spf=pass; dmarc={dmarc} (p=REJECT) header.from={domain}",
+        "From": sender,
+        "To": ADDRESS,
+        "Subject": f"Re: {subject}" if answers else subject,
+        "Date": formatdate(),
+        "Message-ID": make_msgid(domain="example.com"),
+    }
+    if answers:
+        defaults["In-Reply-To"] = answers["Message-ID"]
+        defaults["References"] = f"{answers.get('References', '')} {answers['Message-ID']}".strip()
+    mail = EmailMessage(policy.SMTP.clone(max_line_length=998))
+    for name, value in (defaults | {name.replace("_", "-"): value for name, value in headers.items()}).items():
+        if value is not None:
+            mail[name] = value
+    mail.set_content(text)
+    return mail
+
+
+class MailServer:
+    def __init__(self):
+        self.imap_port, self.smtp_port = free_port(), None
+        self.sent = []
+        """What SMTP took, as parsed mail."""
+        self.recipients = []
+        """The envelope's recipients for each of `sent`."""
+        self.refuse_recipient = self.refuse_data = None
+        """An SMTP answer such as "550 No such user"."""
+        self.hang_up = False
+        """Take the next mail, and hang up without saying so."""
+
+    def settings(self, **changes):
+        return {
+            "address": ADDRESS,
+            "imap_url": f"imap://127.0.0.1:{self.imap_port}",
+            "smtp_url": f"smtp://127.0.0.1:{self.smtp_port}",
+            "authserv_id": AUTHSERV_ID,
+        } | changes
+
+    async def deliver(self, mail, folder="INBOX", arrived=None):
+        await self.imap("append", folder, None, arrived or time.time(), bytes(mail))
+        return mail
+
+    async def imap(self, command, *arguments):
+        """Run one method of `imaplib` as the owner of the mailbox."""
+
+        def run():
+            with imaplib.IMAP4("127.0.0.1", self.imap_port) as client:
+                if "STARTTLS" in client.capabilities:
+                    client.starttls(ssl.create_default_context())
+                client.login(ADDRESS, PASSWORD)
+                status, data = getattr(client, command)(*arguments)
+                assert status == "OK", data
+                return data
+
+        return await asyncio.to_thread(run)
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        envelope.rcpt_tos.append(address)
+        return self.refuse_recipient or "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.refuse_data:
+            return self.refuse_data
+        self.sent.append(message_from_bytes(envelope.content.replace(b"\r\n", b"\n"), policy=policy.default))
+        self.recipients.append(envelope.rcpt_tos)
+        if self.hang_up:
+            self.hang_up = False
+            server.transport.abort()
+        return "250 OK"
+
+
+@contextlib.asynccontextmanager
+async def mail_server(monkeypatch, certificate=None):
+    """Sets MAIL_PASSWORD. With `certificate`, a PEM file that holds the key too, both servers insist on STARTTLS."""
+    monkeypatch.setenv("MAIL_PASSWORD", PASSWORD)
+    server = MailServer()
+    command = [program("pymap"), "--host", "127.0.0.1", "--port", str(server.imap_port)]
+    command += ["--cert", str(certificate), "--key", str(certificate)] if certificate else ["--no-tls"]
+    command += [word for name in ("admin", "managesieve", "swim") for word in ("--no-service", name)]
+    command += ["dict", "--demo-user", ADDRESS, "--demo-password", PASSWORD]
+
+    def session():
+        return SMTP(
+            server,
+            hostname=AUTHSERV_ID,
+            tls_context=certificate and server_context(certificate),
+            require_starttls=bool(certificate),
+            auth_require_tls=False,
+            authenticator=_authenticate,
+        )
+
+    with subprocess.Popen(command) as imap:
+        try:
+            async with await asyncio.get_running_loop().create_server(session, "127.0.0.1", 0) as smtp:
+                server.smtp_port = smtp.sockets[0].getsockname()[1]
+                await until(lambda: _listens(imap, server.imap_port))
+                yield server
+        finally:
+            imap.kill()
+
+
+def server_context(certificate):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate)
+    return context
+
+
+def _authenticate(server, session, envelope, mechanism, login):
+    return AuthResult(success=(login.login, login.password) == (ADDRESS.encode(), PASSWORD.encode()), handled=False)
+
+
+def _listens(process, port):
+    assert process.poll() is None, "pymap exited"
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

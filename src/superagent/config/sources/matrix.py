@@ -1,6 +1,16 @@
+from pydantic import Field
+
 from superagent.config.base import SourceSettings
 
 
 class MatrixSettings(SourceSettings):
     messenger = True
     reactions = True
+
+    homeserver: str
+    """The URL of its client API, such as `https://matrix.example.org`."""
+    invites_from: tuple[str, ...] | None = None
+    """The user ids and server names whose invitations the agent accepts. By default, its own server."""
+    reaction: str = "👀"
+    heartbeat_seconds: int = Field(30, ge=1, le=50)
+    """How long one sync waits. After twice this long without an answer the connection is made anew."""

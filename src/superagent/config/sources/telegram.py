@@ -1,6 +1,13 @@
+from pydantic import Field
+
 from superagent.config.base import SourceSettings
 
 
 class TelegramSettings(SourceSettings):
     messenger = True
     reactions = True
+
+    api_url: str = "https://api.telegram.org"
+    reaction: str = "👀"
+    heartbeat_seconds: int = Field(30, ge=1, le=50)
+    """How long one poll waits. After twice this long without an answer the connection is made anew."""

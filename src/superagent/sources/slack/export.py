@@ -11,7 +11,7 @@ from typing import Any
 
 from superagent.errors import Problem
 from superagent.records import Incoming
-from superagent.sources import exports
+from superagent.sources import export_files
 from superagent.sources.slack import parser
 from superagent.sources.slack.parser import Channel, Context
 
@@ -22,15 +22,17 @@ _DEEPEST_FOLDER = 2  # export/channel, inside the folder that zipping it again a
 
 
 def read(path: Path) -> Iterator[Incoming]:
-    """Every message, oldest first. An export may hold up to `exports.MAX_EXPORT_BYTES` of JSON."""
+    """Every message, oldest first. An export may hold up to `MAX_EXPORT_BYTES` of JSON."""
     try:
         if path.suffix.lower() == ".zip" or zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                exports.check_size(path, sum(e.file_size for e in archive.infolist() if e.filename.endswith(".json")))
+                export_files.check_size(
+                    path, sum(e.file_size for e in archive.infolist() if e.filename.endswith(".json"))
+                )
                 triggers = _read_days(path, list(_days_in(zipfile.Path(archive))))
         else:
             days = list(_days_in(path.resolve())) if path.is_dir() else [path.resolve()]
-            exports.check_size(path, sum(day.stat().st_size for day in days))
+            export_files.check_size(path, sum(day.stat().st_size for day in days))
             triggers = _read_days(path, days)
     except (OSError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # the last for a zip with a password
         raise Problem(f"{path} cannot be read ({error}). {_REMEDY}") from error
@@ -63,17 +65,17 @@ def _read_days(path: Path, days: list[Any]) -> list[Incoming]:
             for message in _messages(file):
                 trigger = parser.parse(message, context).without_files("not in the export")
                 triggers[trigger.key] = trigger
-    except exports.WRONG_SHAPE as error:
+    except export_files.WRONG_SHAPE as error:
         raise Problem(f"{file} is not what a Slack export holds ({error!r}). {_REMEDY}") from error
     return list(triggers.values())
 
 
 def _listing(file: Traversable) -> Any:
-    return exports.load_json(file, file.read_bytes(), _REMEDY) if file.is_file() else []
+    return export_files.load_json(file, file.read_bytes(), _REMEDY) if file.is_file() else []
 
 
 def _messages(file: Traversable) -> Iterator[parser.Json]:
-    messages = exports.load_json(file, file.read_bytes(), _REMEDY)
+    messages = export_files.load_json(file, file.read_bytes(), _REMEDY)
     if not isinstance(messages, list) or not all("ts" in message for message in messages):
         raise Problem(f"{file} is not a list of Slack messages. {_REMEDY}")
     return filter(parser.is_written, messages)

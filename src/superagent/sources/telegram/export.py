@@ -8,7 +8,7 @@ from typing import Any
 
 from superagent.errors import Problem
 from superagent.records import Incoming
-from superagent.sources import exports, markup
+from superagent.sources import export_files, markup
 from superagent.sources.attachments import File, Parsed
 from superagent.sources.telegram import entities
 from superagent.sources.telegram.parser import Json, key_of
@@ -18,16 +18,16 @@ _CHANNEL_IDS = -1_000_000_000_000  # the Bot API counts supergroups and channels
 
 
 def read(path: Path) -> Iterator[Incoming]:
-    """Every message, oldest first, from the file or its folder. It may hold up to `exports.MAX_EXPORT_BYTES`."""
+    """Every message, oldest first, from the file or its folder. It may hold up to `MAX_EXPORT_BYTES`."""
     file = path / "result.json" if path.is_dir() else path
     try:
-        exports.check_size(file, file.stat().st_size)
-        export = exports.load_json(file, file.read_bytes(), _REMEDY)
+        export_files.check_size(file, file.stat().st_size)
+        export = export_files.load_json(file, file.read_bytes(), _REMEDY)
         chats = [export] if "messages" in export else export["chats"]["list"]
         triggers = [trigger for chat in chats for trigger in _triggers(chat)]
     except OSError as error:
         raise Problem(f"{file} cannot be read ({error.strerror}). {_REMEDY}") from error
-    except exports.WRONG_SHAPE as error:
+    except export_files.WRONG_SHAPE as error:
         raise Problem(f"{file} is not what a Telegram export holds ({error!r}). {_REMEDY}") from error
     return iter(sorted(triggers, key=attrgetter("time")))
 

@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from superagent.errors import Problem
+from superagent.sources.export_files import MAX_EXPORT_BYTES
 from superagent.sources.exports import history, parse_time, read
-from superagent.sources.exports.files import MAX_EXPORT_BYTES
 from tests.servers.mail import letter
 from tests.sources.calendar.ics import calendar, event
 
@@ -72,7 +72,8 @@ def test_since_includes_and_until_excludes(saved):
         (b'{"text": "b"}', '"sender" is missing'),
         (b'{"sender": "a", "text": ["b"]}', "Make it a string"),
         (b'{"sender": "a", "text": "b", "bot": "maybe"}', '"maybe"'),
-        (b'{"sender": "a", "te', "valid JSON object"),
+        (b'{"sender": "a", "te', "invalid JSON near"),
+        (b'"Hello"', "not a JSON object"),
         (b'{"sender": "J\xfcrgen", "text": "b"}', "Save the file as UTF-8"),
     ],
 )
@@ -105,8 +106,9 @@ def test_a_calendar_is_read_in_a_window(saved):
     everything = read(saved(data, "team.ics"))
     assert len(everything) == 53 and everything[0].time == parse_time("2019-03-04 08:50")
     assert everything[0].room == "calendar:team" and "late" not in everything[0].text
-    assert read(saved(b"\xef\xbb\xbf" + data.replace(b"\r\n", b"\n\n"), "team.txt")) == everything
+    assert read(saved(b"\xef\xbb\xbf" + data.replace(b"\r\n", b" \n\n"), "team.txt")) == everything
     assert len(read(saved(data, "team.ics"), since=parse_time("2024-02-01"), until=parse_time("2024-03-01"))) == 4
+    assert read(saved(data, "team.ics"), since=parse_time("0001-01-01")) == everything
 
 
 def test_slack_and_telegram_go_to_their_readers(saved, tmp_path):
@@ -129,6 +131,7 @@ def test_what_cannot_be_read_is_refused(saved, tmp_path, monkeypatch):
         tmp_path / "missing.jsonl": "No such file",
         saved("sender,text\nada,Hi", "chat.csv"): "no known format",
         saved("Dear Ada", "mail.eml"): "no From header",
+        saved("\n", "failed.jsonl"): "is empty",
         saved(LINES): "over 1 messages",
     }.items():
         with pytest.raises(Problem, match=cause):

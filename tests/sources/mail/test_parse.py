@@ -112,11 +112,16 @@ def test_flowed_text_is_unwrapped():
         ("gb2312", "gbk", "朱镕基"),
         ("iso-8859-1", "cp1252", "“5 €”"),
         ("windows-874", "cp874", "สวัสดี"),
+        ("us-ascii", "utf-8", "Größe"),
         ("unknown-8bit", "utf-8", "Größe"),
     ],
 )
 def test_any_charset(label, codec, text):
     assert read(by_hand(f"Content-Type: text/plain; charset={label}", body=text.encode(codec))).text == text
+
+
+def test_a_space_after_the_transfer_encoding():
+    assert read(by_hand("Content-Transfer-Encoding: base64 ", body=base64.b64encode(b"Hello"))).text == "Hello"
 
 
 def test_headers_in_raw_utf8():

@@ -1,5 +1,6 @@
 """From the bytes of a calendar to the moments at which its reminders are due."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ MAX_REMINDERS = 20_000
 _MAX_REPEATS = 10
 _KINDS = ("VEVENT", "VTODO")
 _TIMES = ("DTSTART", "DTEND", "DUE", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID")
+_TRAILING_SPACE = re.compile(rb"(?<![ \t])[ \t]++(?=\r?\n(?![ \t])|\Z)")  # but not before a folded line
 _MARGIN = timedelta(days=2)  # covers any zone and any change of clocks
 
 Event = Any
@@ -56,7 +58,7 @@ class Calendar:
             raise Problem(f"The calendar {name} is over {MAX_CALENDAR_BYTES // 10**6} MB. Use one with fewer events.")
         try:
             # Given text in place of bytes, the library would take one line for the name of a file to read.
-            roots = icalendar.Calendar.from_ical(data, multiple=True)
+            roots = icalendar.Calendar.from_ical(_TRAILING_SPACE.sub(b"", data), multiple=True)
         except Exception:  # its message quotes the content, which may be a login page
             roots = []
         if not roots:

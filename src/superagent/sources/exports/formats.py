@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -10,8 +11,8 @@ import webencodings
 
 from superagent.errors import Problem
 from superagent.records import Incoming
+from superagent.sources.export_files import MAX_EXPORT_BYTES
 from superagent.sources.exports import ics, jsonl, mbox
-from superagent.sources.exports.files import MAX_EXPORT_BYTES, check_size
 from superagent.sources.slack import export as slack
 from superagent.sources.telegram import export as telegram
 
@@ -26,40 +27,48 @@ def triggers(path: Path, since: datetime | None, until: datetime | None) -> Iter
     with path.open("rb") as file:
         if suffix == ".zip" or file.peek().startswith(b"PK\3\4"):
             return slack.read(path)
-        check_size(path, path.stat().st_size)
-        data = file.read(MAX_EXPORT_BYTES + 1)
-        check_size(path, len(data))  # a pipe has no size until it is read
+        # A pipe has no size until it is read.
+        if path.stat().st_size > MAX_EXPORT_BYTES or len(data := file.read(MAX_EXPORT_BYTES + 1)) > MAX_EXPORT_BYTES:
+            raise Problem(f"{path} holds more than {MAX_EXPORT_BYTES // 10**6} MB. Split it, or export a shorter time.")
 
     data = data.removeprefix(codecs.BOM_UTF8)
-    content = data.lstrip()
+    if not (content := data.lstrip()):
+        raise Problem(f"{path} is empty. Export it again.")
     if suffix in (".ics", ".ical") or content[:15].upper() == b"BEGIN:VCALENDAR":
         return ics.read(content, path.stem, since, until)
     if suffix in (".eml", ".mbox") or _MAIL.match(content):
-        return _naming(path, mbox.read(content))
+        return _mail(path, content)
     if suffix in (".jsonl", ".ndjson", ".json") or content.startswith((b"{", b"[", codecs.BOM_UTF16_LE)):
-        return _naming(path, _json(path, data))
+        return _json(path, data)
     raise Problem(f"{path} is in no known format. {_FORMATS}")
 
 
+def _mail(path: Path, data: bytes) -> Iterator[Incoming]:
+    with _naming(path):
+        yield from mbox.read(data)
+
+
 def _json(path: Path, data: bytes) -> Iterator[Incoming]:
+    with _naming(path):
+        text = _decode(data)
+        fields = {name.lower() for name in next(jsonl.objects(text), (1, {}))[1]}
+        if "sender" in fields or not fields & {"ts", "messages", "chats"}:
+            yield from jsonl.read(text)
+            return
+    yield from slack.read(path) if "ts" in fields else telegram.read(path)
+
+
+def _decode(data: bytes) -> str:
     try:
-        text = webencodings.decode(data, webencodings.UTF8, errors="strict")[0]
+        return webencodings.decode(data, webencodings.UTF8, errors="strict")[0]
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Problem(f"line {line}: {data[error.start : error.end]!r} is not UTF-8. Save the file as UTF-8.") from None
-    fields = {name.lower() for name in next(jsonl.objects(text), (1, {}))[1]}
-    if "sender" not in fields and fields & {"messages", "chats"}:
-        yield from telegram.read(path)
-    elif "sender" not in fields and "ts" in fields:
-        yield from slack.read(path)
-    else:
-        yield from jsonl.read(text)
+        line, found = data.count(b"\n", 0, error.start) + 1, data[error.start : error.end]
+        raise Problem(f"line {line}: {found!r} is not UTF-8. Save the file as UTF-8.") from None
 
 
-def _naming(path: Path, reading: Iterator[Incoming]) -> Iterator[Incoming]:
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        yield from reading
+        yield
     except Problem as problem:
-        if str(problem).startswith(str(path)):
-            raise
         raise Problem(f"{path}: {problem}") from None

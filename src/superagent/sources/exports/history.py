@@ -7,14 +7,13 @@ from pathlib import Path
 
 from superagent.errors import Problem
 from superagent.records import Incoming
+from superagent.sources.exports import formats
 
 MAX_TRIGGERS = 500_000
 
 
 def read(path: Path, *, since: datetime | None = None, until: datetime | None = None) -> list[Incoming]:
     """The Triggers from `since` and before `until`, oldest first. One without a time is always among them."""
-    from superagent.sources.exports import formats  # its readers import this package, and take a while to load
-
     if since and until and since >= until:
         raise Problem(f"Nothing lies between {since:%Y-%m-%d %H:%M} and {until:%Y-%m-%d %H:%M}. Make --until later.")
     distinct: dict[tuple[str, str], Incoming] = {}

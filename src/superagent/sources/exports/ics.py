@@ -9,6 +9,7 @@ from superagent.sources.calendar import triggers
 from superagent.sources.calendar.schedule import Calendar
 
 _YEAR = timedelta(days=366)
+_EARLIEST, _LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 
 
 def read(data: bytes, name: str, since: datetime | None, until: datetime | None) -> Iterator[Incoming]:
@@ -18,8 +19,8 @@ def read(data: bytes, name: str, since: datetime | None, until: datetime | None)
     # Events may repeat for ever, so an open end closes around the time when the calendar was last in use.
     now, starts = datetime.now(UTC), calendar.starts()
     in_use = max((start for start in starts if start <= now), default=min(starts, default=now))
-    schedule = calendar.schedule(
-        since or min(in_use - _YEAR, until or in_use) - _YEAR, until or max(in_use, since or in_use) + _YEAR
-    )
+    since, until = (bound and min(max(bound, _EARLIEST), _LATEST) for bound in (since, until))
+    start = since or min(in_use - _YEAR, until or in_use) - _YEAR
+    schedule = calendar.schedule(start, until or max(in_use, start) + _YEAR)
     yield from (triggers.dropped(skipped, name) for skipped in schedule.skipped)
     yield from (triggers.fired(reminder, name, reminder.due) for reminder in schedule.reminders)

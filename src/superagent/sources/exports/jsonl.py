@@ -22,11 +22,14 @@ def objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
         line, counted = line + text.count("\n", counted, start), start
         try:
             value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            near = text[max(start, error.pos - 30) : error.pos + 30].strip()
+            raise Problem(f"line {line}: invalid JSON near {near!r} ({error.msg}). Write it like {_EXAMPLE}.") from None
         except (ValueError, RecursionError):
             value = None
         if not isinstance(value, dict):
             found = text[start : start + 60].partition("\n")[0].strip()
-            raise Problem(f"line {line}: {found!r} does not begin a valid JSON object. Write it like {_EXAMPLE}.")
+            raise Problem(f"line {line}: {found!r} is not a JSON object. Write it like {_EXAMPLE}.")
         yield line, value
 
 
@@ -40,7 +43,7 @@ def read(text: str) -> Iterator[Incoming]:
 
 def _trigger(fields: dict[str, Any], number: int) -> Incoming:
     sender = _name(fields, "sender").removeprefix("api:")
-    if not sender or fields.get("text") is None:
+    if not sender or "text" not in fields:
         raise Problem(f'"{"text" if sender else "sender"}" is missing. Write it like {_EXAMPLE}.')
     key = _name(fields, "key") or f"message-{number}"
     time = next(filter(None, (_name(fields, name) for name in _TIME_FIELDS)), None)

@@ -11,7 +11,7 @@ from markdownify import MarkdownConverter
 from superagent.records import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, Attachment
 from superagent.sources.attachments import File
 
-_MAX_BODY_CHARS = 500_000
+_MAX_BODY_CHARS = 200_000
 _SIGNATURES = ("pkcs7-signature", "pgp-signature")
 
 
@@ -100,8 +100,9 @@ def _unflow(text: str, joint: str) -> str:
 
 
 def _text(part: MIMEPart) -> str:
-    # Labels mean what they do in browsers: mail that says gb2312 or iso-8859-1 is written in their supersets.
-    encoding = webencodings.lookup(part.get_content_charset("")) or webencodings.UTF8
+    # Mail that says us-ascii, gb2312 or iso-8859-1 is often written in a superset, which browsers allow for too.
+    label = part.get_content_charset("").replace("us-ascii", "utf-8")
+    encoding = webencodings.lookup(label) or webencodings.UTF8
     return webencodings.decode(_bytes(part), encoding)[0]
 
 

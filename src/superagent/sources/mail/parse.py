@@ -3,8 +3,10 @@
 import hashlib
 import re
 from dataclasses import replace
-from email import message_from_bytes, policy
+from email import policy
 from email.message import EmailMessage
+from email.parser import BytesParser
+from typing import Any
 
 from superagent.config.sources.mail import MailSettings
 from superagent.records import MAX_ATTACHMENTS, MAX_TEXT_CHARS, Attachment, Incoming
@@ -16,15 +18,23 @@ EXPORT_ROOM = "mail:export"
 MAX_MAIL_BYTES = 40_000_000
 
 _MAX_REFERENCES = 20
+_MAX_HEADER_CHARS = 4000
 _REPLY = re.compile(r"(re|aw|sv|antw|回复|答复|回覆)\s?[:：]", re.IGNORECASE)
 _FORWARD = re.compile(r"(fwd?|wg|tr|rv|转发|轉寄)\s?[:：]", re.IGNORECASE)
+
+
+class _TidyHeaders(policy.EmailPolicy):
+    """The standard parser takes time by the square of a header's length, and does not decode "base64 "."""
+
+    def header_fetch_parse(self, name: str, value: str) -> Any:
+        return super().header_fetch_parse(name, value[:_MAX_HEADER_CHARS].rstrip())
 
 
 def parse(data: bytes, mailbox: MailSettings | None, *, whole: bool = True) -> Incoming:
     """Read mail that `mailbox` received or, with none, exported mail. Without `whole`, `data` is only its beginning."""
     room = f"mail:{mailbox.address}" if mailbox else EXPORT_ROOM
     try:
-        message = message_from_bytes(data, policy=policy.default)
+        message = BytesParser(EmailMessage, policy=_TidyHeaders()).parsebytes(data)
         trigger, history = _read(message, room, whole)
         return _received(trigger, history, message, mailbox) if mailbox else trigger
     except Exception as error:  # the standard parser fails in many ways, and anyone can send a mail that makes it

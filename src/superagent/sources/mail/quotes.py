@@ -26,6 +26,7 @@ _HEADERS = [
         "subject|betreff|objet|asunto|assunto|oggetto|onderwerp|тема|主题|主旨|件名",
     )
 ]
+_SIGNATURE = re.compile(r"-- +")
 _RULE = re.compile(r"[-_]{3,}|")
 
 
@@ -37,7 +38,7 @@ def split_history(text: str) -> tuple[str, str]:
     kept = [*range(start), *range(end, len(lines))]
     while kept and not lines[kept[-1]].strip():
         kept.pop()
-    signature = next((at for at in kept[-_LONGEST_SIGNATURE:] if prose[at] == "-- "), len(lines))
+    signature = next((at for at in kept[-_LONGEST_SIGNATURE:] if _SIGNATURE.fullmatch(prose[at])), len(lines))
     return "\n".join(lines[at] for at in kept if at < signature).strip("\n").rstrip(), "\n".join(lines[start:end])
 
 

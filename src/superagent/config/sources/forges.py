@@ -1,5 +1,7 @@
 from urllib.parse import urlsplit
 
+from pydantic import Field, field_validator
+
 from superagent.config.base import SourceSettings
 
 
@@ -7,7 +9,21 @@ class ForgeSettings(SourceSettings):
     reactions = True
 
     api_url: str
-    poll_seconds: float = 30
+    poll_seconds: float = Field(default=30, gt=0)
+    history_hours: float = Field(default=24, ge=0)
+    """How far back a first start reads, as context only."""
+    watched_pull_requests: int = Field(default=20, ge=0)
+    """Polling follows CI and conflicts on this many of the open pull requests last updated, and on the agent's own."""
+    bots: tuple[str, ...] = ()
+    """Logins of bots that the forge takes for people."""
+
+    @field_validator("api_url")
+    @classmethod
+    def _is_plain_http(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+            raise ValueError("must be an http(s) URL without credentials")
+        return url.rstrip("/")
 
     @property
     def host(self) -> str:
@@ -17,7 +33,19 @@ class ForgeSettings(SourceSettings):
 
 class GitHubSettings(ForgeSettings):
     api_url: str = "https://api.github.com"
+    app_id: int | str | None = None
+    """A GitHub App's id or client id. With it, GITHUB_APP_PRIVATE_KEY takes the place of GITHUB_TOKEN."""
+    write_gap_seconds: float = Field(default=1, ge=0)
+    """GitHub asks for a second between writes."""
+
+    @property
+    def web_url(self) -> str:
+        if self.api_url.endswith("/api/v3"):
+            return self.api_url.removesuffix("/api/v3")
+        return self.api_url.replace("://api.", "://", 1)
 
 
 class GiteaSettings(ForgeSettings):
-    pass
+    @property
+    def web_url(self) -> str:
+        return self.api_url.removesuffix("/api/v1")

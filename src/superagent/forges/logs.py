@@ -1,0 +1,20 @@
+"""The part of a CI log that says what went wrong."""
+
+import re
+from collections.abc import AsyncIterator
+
+_KEPT_BYTES = 256_000
+_MAX_LINES = 60
+_MAX_CHARS = 6_000
+_TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\x00")
+
+
+async def end_of_log(chunks: AsyncIterator[bytes]) -> str:
+    tail = b""
+    async for chunk in chunks:
+        tail = (tail + chunk)[-_KEPT_BYTES:]
+    lines = [_TIMESTAMP.sub("", _COLOUR.sub("", line)) for line in tail.decode(errors="replace").splitlines()]
+    # After the last error an Actions runner only logs its cleaning up.
+    errors = [number for number, line in enumerate(lines, 1) if line.startswith("##[error]")]
+    return "\n".join(lines[: max(errors, default=len(lines))][-_MAX_LINES:])[-_MAX_CHARS:].strip()

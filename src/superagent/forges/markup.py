@@ -1,0 +1,92 @@
+"""Markdown on a forge: whom it mentions, how the agent's own is marked, and what makes a model's safe to post."""
+
+import re
+import secrets
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+
+MAX_BODY_CHARS = 65_000  # GitHub refuses more than 65,536
+MAX_TITLE_CHARS = 240  # Gitea keeps 255, and a draft's title has a prefix
+
+_markdown = MarkdownIt("commonmark").enable("table")
+_MARKER = re.compile(r"<!-- superagent:([0-9a-f]{32}) -->\s*")
+_NAME_ENDS = r"(?![\w/-]|\.\w)"
+# Forges look for mentions in the rendered text, so an entity or an escape pings as well as the plain character.
+_CROWD = re.compile(
+    r"(?P<url>https?://[a-z0-9.-]+\.[a-z]+/[\w/.%@-]*)"
+    r"|(?<![a-z0-9])(?:@|&#0*64;|&#x0*40;|&commat;)(?=[\w.-]*[/\\&]|(?:all|everyone|here|channel)(?![\w-]))",
+    re.IGNORECASE | re.ASCII,
+)
+_ZERO_WIDTH_SPACE = "\u200b"
+
+
+def marked(text: str, key: str) -> str:
+    """A body to post. The marker comes first, where no unclosed code fence can expose it."""
+    return f"<!-- superagent:{key} -->\n\n{defused(shortened(_MARKER.sub('', text), MAX_BODY_CHARS))}"[:65_536]
+
+
+def marker_in(body: str) -> str | None:
+    """The key that a body was marked with. A marker further down was only quoted."""
+    return found[1] if (found := _MARKER.match(body)) else None
+
+
+def title_from(text: str) -> str:
+    title = shortened(" ".join(text.split()), MAX_TITLE_CHARS)
+    return defused(title)[:MAX_TITLE_CHARS]
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def defused(text: str) -> str:
+    """Break mentions of teams and of everyone. Code pings nobody and stays as it is: `@types/node`."""
+    # The parser gives no inline positions, so tag each suspect and see which tags end up in code.
+    tag = secrets.token_hex(8)
+    tagged = _CROWD.sub(lambda at: at["url"] or f"{at[0]}{tag}x{at.start()}x", text)
+    in_code = {int(start) for code in _code(tagged) for start in re.findall(rf"{tag}x(\d+)x", code)}
+    return _CROWD.sub(lambda at: at[0] if at["url"] or at.start() in in_code else at[0] + _ZERO_WIDTH_SPACE, text)
+
+
+def mentions(text: str, login: str) -> bool:
+    """Whether the writer's own words, not a quotation or code, mention an account."""
+    mention = re.compile(rf"(?<![\w/@]){_mention(login)}", re.IGNORECASE | re.ASCII)
+    return "@" in text and any(mention.search(words) for words in _own_words(text))
+
+
+def without_preamble(body: str, login: str) -> str:
+    """What a body says after the marker and a leading mention of the agent."""
+    if found := _MARKER.match(body):
+        body = body[found.end() :]
+    body = re.sub(rf"\A\s*{_mention(login)}[\s,:，：]*", "", body, flags=re.IGNORECASE | re.ASCII)
+    return body.replace("\r\n", "\n").strip()
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def quoted(text: str) -> str:
+    return "\n".join(f"> {line}".rstrip() for line in text.splitlines())
+
+
+def _mention(login: str) -> str:
+    return rf"@{re.escape(login.removesuffix('[bot]'))}(?:\[bot\])?{_NAME_ENDS}"
+
+
+def _own_words(text: str) -> Iterator[str]:
+    quotations = 0
+    for block in _markdown.parse(text):
+        if block.tag == "blockquote":
+            quotations += block.nesting
+        elif not quotations:
+            yield from (span.content for span in block.children or () if span.type == "text")
+
+
+def _code(text: str) -> Iterator[str]:
+    for block in _markdown.parse(text):
+        for token in (block, *(block.children or ())):
+            if token.type in ("fence", "code_block", "code_inline"):
+                yield token.content

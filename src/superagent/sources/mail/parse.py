@@ -3,10 +3,9 @@
 import hashlib
 import re
 from dataclasses import replace
-from email import policy
+from email import message_from_bytes, policy
 from email.message import EmailMessage
-from email.parser import BytesParser
-from typing import Any
+from typing import Any, cast
 
 from superagent.config.sources.mail import MailSettings
 from superagent.records import MAX_ATTACHMENTS, MAX_TEXT_CHARS, Attachment, Incoming
@@ -34,7 +33,7 @@ def parse(data: bytes, mailbox: MailSettings | None, *, whole: bool = True) -> I
     """Read mail that `mailbox` received or, with none, exported mail. Without `whole`, `data` is only its beginning."""
     room = f"mail:{mailbox.address}" if mailbox else EXPORT_ROOM
     try:
-        message = BytesParser(EmailMessage, policy=_TidyHeaders()).parsebytes(data)
+        message = cast(EmailMessage, message_from_bytes(data, policy=_TidyHeaders()))
         trigger, history = _read(message, room, whole)
         return _received(trigger, history, message, mailbox) if mailbox else trigger
     except Exception as error:  # the standard parser fails in many ways, and anyone can send a mail that makes it

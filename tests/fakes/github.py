@@ -1,0 +1,260 @@
+"""GitHub on loopback, with real git repositories. `tests.servers.gitea.Gitea` has the same helpers.
+
+with running_github() as forge:
+    repo = forge.add_repo("acme/shop", {"shop.py": "..."})
+    forge.open_issue(repo, "lead", "Totals are wrong", "@agent please look")
+
+It runs in threads of its own, so that a helper or a git command may block the test's event loop.
+"""
+
+import contextlib
+import functools
+import json
+import secrets
+import socket
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import uvicorn
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from tests.fakes.github_http import Application, Delivery, Fault, deliver
+from tests.fakes.github_state import Repo, Site
+
+VERDICTS = {"approve": "APPROVED", "request_changes": "CHANGES_REQUESTED", "comment": "COMMENTED"}
+
+
+@contextlib.contextmanager
+def running_github(app=False):
+    """Comes with the accounts `agent`, `lead` and `stranger`. With `app`, the agent is the App `agent[bot]`."""
+    with (
+        tempfile.TemporaryDirectory(prefix="github-") as root,
+        _listener() as site,
+        _listener() as storage,
+        ThreadPoolExecutor(1) as courier,
+    ):
+        url, storage_url = (f"http://127.0.0.1:{each.getsockname()[1]}" for each in (site, storage))
+        fake = FakeGitHub(url, storage_url, Path(root), courier, app)
+        config = uvicorn.Config(Application(fake), log_config=None, lifespan="off", ws="none", date_header=False)
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([site, storage],), daemon=True)
+        thread.start()
+        try:
+            yield fake
+        finally:
+            courier.shutdown(wait=False, cancel_futures=True)
+            server.should_exit = server.force_exit = True
+            thread.join()
+
+
+def _listener():
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an ACK
+    return listener
+
+
+@functools.cache
+def _app_key():
+    return rsa.generate_private_key(65537, 2048)
+
+
+def _in_repo(helper):
+    """The helper gets the repository for its name, and is alone with it."""
+
+    @functools.wraps(helper)
+    def locked(self, repo, *arguments, **options):
+        with self.lock:
+            return helper(self, self.site.repo(repo), *arguments, **options)
+
+    return locked
+
+
+class FakeGitHub:
+    name = "github"
+    agent = "agent"
+    webhook_secret = "github-webhook-secret"
+
+    def __init__(self, url, storage_url, root, courier, app):
+        self.url, self.storage_url = url, storage_url
+        self.site = Site(url, root, self._deliver)
+        self.lock = threading.RLock()
+        self._courier = courier
+        self.exchanges, self.deliveries, self.faults = [], [], []
+
+        self.login = f"{self.agent}[bot]" if app else self.agent
+        self.token, self.scopes = f"ghp_{secrets.token_hex(18)}", "repo"
+        self.app_id, self.app_key, self.app_tokens = 4242 if app else None, _app_key(), {}
+        self.permissions = dict.fromkeys(("contents", "issues", "pull_requests"), "write")
+        self.permissions |= dict.fromkeys(("metadata", "actions", "checks", "statuses"), "read")
+        self.has_drafts = True
+        for login in (self.login, "lead", "stranger", "ci[bot]"):
+            self.add_user(login)
+
+        self.settings = {"api_url": f"{url}/api/v3", "write_gap_seconds": 0}
+        self.environment = {"GITHUB_WEBHOOK_SECRET": self.webhook_secret}
+        if app:
+            key = self.app_key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+            self.settings["app_id"] = self.app_id
+            self.environment["GITHUB_APP_PRIVATE_KEY"] = key.decode()
+        else:
+            self.environment["GITHUB_TOKEN"] = self.token
+
+    # Setting up
+
+    def add_user(self, login):
+        self.site.add_user(login)
+
+    def add_repo(self, repo, files=None, private=False):
+        """Its branch `main` holds `files`. `lead` and the agent may write to it."""
+        with self.lock:
+            made = Repo(self.site, repo, private)
+            made.roles = {"lead": "write", self.login: "write"}
+            made.commit("lead", "main", files or {"README.md": "# Shop\n"}, "Start")
+        return repo
+
+    @_in_repo
+    def grant(self, repo, user, permission):
+        repo.roles[user] = permission
+
+    @_in_repo
+    def fork(self, repo, user):
+        fork = Repo(self.site, f"{user}/{repo.name.partition('/')[2]}", repo.json["private"])
+        fork.roles = {user: "admin"}
+        fork.git("fetch", "--quiet", repo.path, "refs/heads/*:refs/heads/*")
+        fork.notice_push(user)
+        return fork.name
+
+    def add_label(self, repo, name):
+        """GitHub makes a label when it is first used."""
+
+    @_in_repo
+    def add_webhook(self, repo, url):
+        repo.webhooks.append(url)
+
+    # What people do
+
+    @_in_repo
+    def commit(self, repo, user, branch, files, message="Change"):
+        """Commit to a branch, which starts from `main` if it is new."""
+        return repo.commit(user, branch, files, message)
+
+    @_in_repo
+    def open_issue(self, repo, user, title, body=None):
+        return repo.open_issue(user, title, body)["number"]
+
+    @_in_repo
+    def open_pull(self, repo, user, branch, title, body=None, base="main", fork=None):
+        return repo.open_pull(user, self.site.repo(fork) if fork else repo, branch, base, title, body)["number"]
+
+    @_in_repo
+    def edit_issue(self, repo, user, number, body):
+        repo.edit(user, repo.item(number), body=body)
+
+    @_in_repo
+    def comment(self, repo, user, number, body):
+        return repo.comment(user, repo.item(number), body)["id"]
+
+    @_in_repo
+    def edit_comment(self, repo, user, comment, body):
+        repo.edit_comment(user, repo.comments[comment], body)
+
+    @_in_repo
+    def review(self, repo, user, number, verdict, body="", inline=()):
+        """`verdict` is approve, request_changes or comment. `inline` holds (path, line, text)."""
+        pull = repo.pull(number)
+        repo.review(user, pull, VERDICTS[verdict], body, [(repo.place(pull, *place), text) for *place, text in inline])
+
+    @_in_repo
+    def assign(self, repo, user, number, assignee):
+        repo.assign(user, repo.item(number), assignee)
+
+    @_in_repo
+    def request_review(self, repo, user, number, reviewer):
+        repo.request_review(user, repo.pull(number), reviewer)
+
+    @_in_repo
+    def set_status(self, repo, commit, name, state, description=""):
+        """`state` is pending, success or failure."""
+        repo.set_status(commit, name, state, description)
+
+    @_in_repo
+    def merge(self, repo, user, number):
+        repo.merge(user, repo.pull(number))
+
+    @_in_repo
+    def close(self, repo, user, number):
+        repo.close(user, repo.item(number))
+
+    # What can be seen
+
+    def clone_url(self, repo):
+        return f"{self.url}/{repo}.git"
+
+    @_in_repo
+    def head(self, repo, branch):
+        return repo.branches[branch]
+
+    @_in_repo
+    def read(self, repo, branch, path):
+        return repo.git("show", f"{branch}:{path}")
+
+    @_in_repo
+    def pulls(self, repo):
+        return [
+            {
+                **{name: pull[name] for name in ("number", "title", "body", "state", "merged", "draft")},
+                "user": pull["user"]["login"],
+                "branch": pull["head"]["ref"],
+                "commit": pull["head"]["sha"],
+                "labels": [label["name"] for label in pull["labels"]],
+                "reviewers": [user["login"] for user in pull["requested_reviewers"]],
+            }
+            for pull in map(repo.pull, repo.origins)
+        ]
+
+    @_in_repo
+    def comments(self, repo, number):
+        return [_said(comment) for comment in repo.comments.values() if comment["issue_url"].endswith(f"/{number}")]
+
+    @_in_repo
+    def inline_comments(self, repo, number):
+        return [_said(each) | {"path": each["path"], "line": each["line"]} for each in repo.inline[int(number)]]
+
+    @_in_repo
+    def commit_comments(self, repo, commit):
+        return [_said(comment) for comment in repo.commit_comments[commit]]
+
+    @_in_repo
+    def reactions(self, repo, number, comment=None):
+        return sorted(repo.reactions[comment or repo.item(number)["id"]])
+
+    # The fake's own
+
+    @_in_repo
+    def finish_job(self, repo, commit, name, conclusion, log=None):
+        """End an Actions job. Without `log`, the log has expired."""
+        repo.finish_job(commit, name, conclusion, log)
+
+    def fail(self, pattern, status, message="Server Error", headers=None, after=False):
+        """Fail the next request whose `METHOD /path` matches; with `after`, only once it has been carried out."""
+        self.faults.append(Fault(pattern, status, message, headers or {}, after))
+
+    def skip(self, seconds):
+        """Move GitHub's clock. App tokens expire by it."""
+        self.site.clock_offset += seconds
+
+    def delivered(self):
+        return all(delivery.status is not None for delivery in self.deliveries)
+
+    def _deliver(self, url, event, payload):
+        delivery = Delivery(url, event, json.dumps(payload).encode())
+        self.deliveries.append(delivery)
+        with contextlib.suppress(RuntimeError):  # shutting down
+            self._courier.submit(deliver, delivery, self.webhook_secret)
+
+
+def _said(comment):
+    return {"id": comment["id"], "user": comment["user"]["login"], "body": comment["body"]}

@@ -1,0 +1,302 @@
+"""What the GitHub fake holds, and how that changes. Objects are kept as the JSON that the API shows."""
+
+import functools
+import itertools
+import os
+import subprocess
+import time
+from collections import defaultdict
+from datetime import UTC, datetime
+
+
+class HttpError(Exception):
+    def __init__(self, status, message, *details):
+        super().__init__(message, *details)
+        self.status = status
+        self.body = {"message": message, "documentation_url": "https://docs.github.com/rest"}
+        if details:
+            self.body["errors"] = [{"code": "custom", "message": detail} for detail in details]
+
+
+def invalid(detail):
+    return HttpError(422, "Validation Failed", detail)
+
+
+def found(value):
+    if value is None:
+        raise HttpError(404, "Not Found")
+    return value
+
+
+class Site:
+    def __init__(self, url, root, deliver):
+        self.url, self.root, self.deliver = url, root, deliver
+        self.ids = itertools.count(1000)
+        self.users, self.repos = {}, {}
+        self.clock_offset = 0
+
+    def now(self):
+        return time.time() + self.clock_offset
+
+    def stamp(self, ahead=0):
+        return datetime.fromtimestamp(self.now() + ahead, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def add_user(self, login):
+        kind = "Bot" if login.endswith("[bot]") else "User"
+        self.users[login] = {"login": login, "id": next(self.ids), "type": kind}
+
+    def repo(self, name):
+        return found(self.repos.get(name.lower()))
+
+
+class Repo:
+    def __init__(self, site, name, private):
+        self.site, self.name = site, name
+        self.path = site.root / f"{name}.git"
+        self.url = f"{site.url}/{name}"
+        self.json = {"id": next(site.ids), "full_name": name, "private": private, "archived": False}
+        self.roles, self.webhooks = {}, []
+        self.items, self.origins, self.comments, self.logs = {}, {}, {}, {}
+        self.reviews, self.inline, self.events = defaultdict(list), defaultdict(list), defaultdict(list)
+        self.statuses, self.check_runs = defaultdict(dict), defaultdict(dict)
+        self.commit_comments, self.reactions = defaultdict(list), defaultdict(set)
+        self.branches = {}
+        self._asked_if_mergeable = set()
+        self.merged_tree = functools.cache(self._merged_tree)
+        self.history = functools.cache(self._history)
+        self.path.mkdir(parents=True)
+        self.git("init", "--bare", "--initial-branch=main", "--template=")
+        self.git("config", "receive.hideRefs", "refs/pull")
+        site.repos[name.lower()] = self
+
+    def may_write(self, login):
+        return self.roles.get(login) in ("write", "admin")
+
+    def announce(self, event, sender, **payload):
+        payload |= {"repository": self.json, "sender": self.site.users[sender]}
+        for url in self.webhooks:
+            self.site.deliver(url, event, payload)
+
+    # Git
+
+    def git(self, *arguments, stdin=None, author="github"):
+        environment = {"PATH": os.environ["PATH"], "GIT_DIR": str(self.path), "GIT_CONFIG_NOSYSTEM": "1"}
+        for role in ("AUTHOR", "COMMITTER"):
+            environment |= {f"GIT_{role}_NAME": author, f"GIT_{role}_EMAIL": f"{author}@example.com"}
+        run = subprocess.run(["git", *arguments], input=stdin, env=environment, capture_output=True, check=True)
+        return run.stdout.decode()
+
+    def commit(self, user, branch, files, message):
+        def data(text):
+            return b"data %d\n%s\n" % (len(text.encode()), text.encode())
+
+        script = f"commit refs/heads/{branch}\ncommitter {user} <{user}@example.com> now\n".encode() + data(message)
+        if parent := self.branches.get(branch) or self.branches.get("main"):
+            script += f"from {parent}\n".encode()
+        for path, text in files.items():
+            script += f"M 644 inline {path}\n".encode() + data(text)
+        self.git("fast-import", "--quiet", "--date-format=now", stdin=script)
+        self.notice_push(user)
+        return self.branches[branch]
+
+    def notice_push(self, pusher):
+        refs = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        self.branches = dict(line.split() for line in refs.splitlines())
+        for repo in self.site.repos.values():
+            for number in repo.origins:
+                repo.follow_branches(repo.items[number], pusher)
+
+    def follow_branches(self, pull, pusher):
+        if pull["state"] != "open":
+            return
+        pull["base"]["sha"] = self.branches[pull["base"]["ref"]]
+        origin = self.origins[pull["number"]]
+        before, after = pull["head"]["sha"], origin.branches.get(pull["head"]["ref"])
+        if after and after != before:
+            self.git("fetch", "--quiet", origin.path, f"+{after}:refs/pull/{pull['number']}/head")
+            pull["head"]["sha"] = after
+            if before:
+                self.touch(pull, pusher, "synchronize", before=before, after=after)
+
+    def mergeable(self, pull):
+        """Like GitHub, it does not know when first asked."""
+        pair = pull["base"]["sha"], pull["head"]["sha"]
+        known = pair in self._asked_if_mergeable and pull["state"] == "open"
+        self._asked_if_mergeable.add(pair)
+        return self.merged_tree(*pair) is not None if known else None
+
+    def _history(self, commit):
+        """The parents of each commit up to this one, newest first."""
+        lines = map(str.split, self.git("rev-list", "--parents", commit).splitlines())
+        return {each: parents for each, *parents in lines}
+
+    def _merged_tree(self, base, head):
+        try:
+            return self.git("merge-tree", "--write-tree", base, head).strip()
+        except subprocess.CalledProcessError as error:
+            if error.returncode != 1:
+                raise
+            return None
+
+    # Issues and pull requests
+
+    def item(self, number):
+        return found(self.items.get(int(number)))
+
+    def pull(self, number):
+        return found(self.items[int(number)] if int(number) in self.origins else None)
+
+    def as_issue(self, item):
+        if "head" not in item:
+            return item
+        only_pulls = ("head", "base", "merged", "merged_at", "merged_by", "requested_reviewers")
+        link = {"html_url": item["html_url"], "merged_at": item["merged_at"]}
+        return {name: value for name, value in item.items() if name not in only_pulls} | {"pull_request": link}
+
+    def as_listed(self, pull):
+        return {name: value for name, value in pull.items() if name not in ("merged", "merged_by")}
+
+    def touch(self, item, user, action, **more):
+        item["updated_at"] = self.site.stamp()
+        if "head" in item:
+            self.announce("pull_request", user, action=action, number=item["number"], pull_request=item, **more)
+        else:
+            self.announce("issues", user, action=action, issue=item, **more)
+
+    def open_issue(self, user, title, body):
+        issue = self._new_item(user, "issues", title, body)
+        self.touch(issue, user, "opened")
+        return issue
+
+    def open_pull(self, user, origin, branch, base, title, body, draft=False):
+        if branch not in origin.branches or base not in self.branches:
+            raise invalid("The head or the base is invalid")
+        if origin.branches[branch] in self.history(self.branches[base]):
+            raise invalid(f"No commits between {base} and {branch}")
+        label = f"{origin.name.partition('/')[0]}:{branch}"
+        for other in map(self.pull, self.origins):
+            if (other["state"], other["head"]["label"], other["base"]["ref"]) == ("open", label, base):
+                raise invalid(f"A pull request already exists for {label}.")
+        pull = self._new_item(user, "pull", title, body)
+        pull |= {"draft": draft, "merged": False, "merged_at": None, "merged_by": None, "requested_reviewers": []}
+        pull["head"] = {"label": label, "ref": branch, "sha": "", "repo": origin.json}
+        pull["base"] = {"ref": base, "repo": self.json}
+        self.origins[pull["number"]] = origin
+        self.follow_branches(pull, user)
+        self.touch(pull, user, "opened")
+        return pull
+
+    def edit(self, user, item, **texts):
+        changes = {name: {"from": item[name] or ""} for name, text in texts.items() if text != item[name]}
+        item |= texts
+        if changes:
+            self.touch(item, user, "edited", changes=changes)
+
+    def assign(self, user, item, assignee):
+        item["assignees"].append(self.site.users[assignee])
+        self._record(item, user, "assigned", assignee=self.site.users[assignee], assigner=self.site.users[user])
+        self.touch(item, user, "assigned", assignee=self.site.users[assignee])
+
+    def request_review(self, user, pull, reviewer):
+        if reviewer not in self.roles or reviewer == pull["user"]["login"]:
+            raise HttpError(422, "Reviews may only be requested from collaborators other than the author.")
+        asked = {"requested_reviewer": self.site.users[reviewer]}
+        pull["requested_reviewers"].append(self.site.users[reviewer])
+        self._record(pull, user, "review_requested", review_requester=self.site.users[user], **asked)
+        self.touch(pull, user, "review_requested", **asked)
+
+    def close(self, user, item):
+        item |= {"state": "closed", "closed_at": self.site.stamp()}
+        self.touch(item, user, "closed")
+
+    def merge(self, user, pull):
+        base, head = pull["base"]["sha"], pull["head"]["sha"]
+        if not (tree := self.merged_tree(base, head)):
+            raise HttpError(405, "Pull Request is not mergeable")
+        message = f"Merge pull request #{pull['number']}"
+        commit = self.git("commit-tree", tree, "-p", base, "-p", head, "-m", message, author=user).strip()
+        self.git("update-ref", f"refs/heads/{pull['base']['ref']}", commit)
+        pull |= {"merged": True, "merged_at": self.site.stamp(), "merged_by": self.site.users[user]}
+        self.close(user, pull)
+        self.notice_push(user)
+
+    # Comments and reviews
+
+    def comment(self, user, item, body):
+        comment = self.written(user, body, f"{item['html_url']}#issuecomment-")
+        comment["issue_url"] = f"{self.site.url}/api/v3/repos/{self.name}/issues/{item['number']}"
+        self.comments[comment["id"]] = comment
+        item["updated_at"] = self.site.stamp()
+        self.announce("issue_comment", user, action="created", issue=self.as_issue(item), comment=comment)
+        return comment
+
+    def edit_comment(self, user, comment, body):
+        changes = {"body": {"from": comment["body"]}}
+        comment |= {"body": body, "updated_at": self.site.stamp()}
+        issue = self.as_issue(self.item(comment["issue_url"].rpartition("/")[2]))
+        self.announce("issue_comment", user, action="edited", issue=issue, comment=comment, changes=changes)
+
+    def review(self, user, pull, state, body, comments):
+        """`comments` holds pairs of a place and a text. Even a single reply makes a review."""
+        number, now = pull["number"], self.site.stamp()
+        review = {"id": next(self.site.ids), "user": self.site.users[user], "body": body, "state": state}
+        review |= {"submitted_at": now, "html_url": f"{pull['html_url']}#pullrequestreview-{review['id']}"}
+        self.reviews[number].append(review)
+        pull["updated_at"] = now
+        pull["requested_reviewers"] = [asked for asked in pull["requested_reviewers"] if asked["login"] != user]
+        about = {"pull_request": self.as_listed(pull)}
+        sent = review | {"state": state.lower(), "body": body or None}
+        self.announce("pull_request_review", user, action="submitted", review=sent, **about)
+        for place, text in comments:
+            comment = self.written(user, text, f"{pull['html_url']}#discussion_r") | place
+            comment["pull_request_review_id"] = review["id"]
+            self.inline[number].append(comment)
+            self.announce("pull_request_review_comment", user, action="created", comment=comment, **about)
+
+    def place(self, pull, path, line):
+        lines = self.git("show", f"{pull['head']['sha']}:{path}").splitlines()[:line]
+        hunk = "\n".join([f"@@ -0,0 +1,{line} @@", *(f"+{text}" for text in lines)])
+        return {"path": path, "line": line, "original_line": line, "side": "RIGHT", "diff_hunk": hunk}
+
+    def written(self, user, body, url_before_id):
+        if len(body or "") > 65_536:
+            raise invalid("Body is too long (maximum is 65536 characters)")
+        number, now = next(self.site.ids), self.site.stamp()
+        written = {"id": number, "user": self.site.users[user], "body": body, "created_at": now, "updated_at": now}
+        return written | {"html_url": f"{url_before_id}{number}"}
+
+    # CI
+
+    def set_status(self, commit, name, state, description):
+        status = {"id": next(self.site.ids), "context": name, "state": state, "description": description or None}
+        status |= {"target_url": None, "created_at": self.site.stamp(), "updated_at": self.site.stamp()}
+        self.statuses[commit][name] = status
+        self.announce("status", "ci[bot]", sha=commit, **status)
+
+    def finish_job(self, commit, name, conclusion, log):
+        """An Actions job, which GitHub reports four times over, and without its pull request if that is a fork's."""
+        result = {"head_sha": commit, "status": "completed", "conclusion": conclusion}
+        job = result | {"id": next(self.site.ids), "name": name, "completed_at": self.site.stamp()}
+        job["html_url"] = f"{self.url}/actions/runs/1/job/{job['id']}"
+        self.check_runs[commit][name] = job
+        self.logs[job["id"]] = log
+        self.announce("check_run", "ci[bot]", action="completed", check_run=self.as_check_run(job))
+        self.announce("workflow_job", "ci[bot]", action="completed", workflow_job=job)
+        self.announce("check_suite", "ci[bot]", action="completed", check_suite=result | {"pull_requests": []})
+        self.announce("workflow_run", "ci[bot]", action="completed", workflow_run=result | {"pull_requests": []})
+
+    def as_check_run(self, job):
+        return job | {"app": {"slug": "github-actions"}, "output": {"title": None}, "pull_requests": []}
+
+    def _new_item(self, user, kind, title, body):
+        if not 0 < len(title) <= 256:
+            raise invalid("The title is blank or too long")
+        number = len(self.items) + 1
+        item = self.written(user, body, "") | {"number": number, "title": title, "state": "open", "closed_at": None}
+        item |= {"html_url": f"{self.url}/{kind}/{number}", "node_id": f"N_{item['id']}", "assignees": [], "labels": []}
+        self.items[number] = item
+        return item
+
+    def _record(self, item, user, event, **more):
+        more |= {"id": next(self.site.ids), "event": event, "actor": self.site.users[user]}
+        self.events[item["number"]].append(more | {"created_at": self.site.stamp()})

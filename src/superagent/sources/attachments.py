@@ -76,6 +76,7 @@ class Parsed:
 
     def _finish(self, attachments: list[Attachment], notes: list[str]) -> Incoming:
         text = "\n".join([self.trigger.text, *notes]).strip()
+        text = text.encode(errors="replace").decode()  # JSON can carry half an emoji, which no database takes
         if len(text) > MAX_TEXT_CHARS:
             cut = "\n[Left out: the rest of a very long message]"
             text = text[: MAX_TEXT_CHARS - len(cut)] + cut

@@ -34,7 +34,10 @@ def code_block(text: str, language: str = "") -> Span:
 
 def from_markdown(markdown: str) -> list[Span]:
     """Read untrusted Markdown. HTML stays text, and only web and mail links stay links."""
-    return [span for span in _spans(SyntaxTreeNode(_PARSER.parse(markdown)), Span("")) if span.text]
+    try:
+        return [span for span in _spans(SyntaxTreeNode(_PARSER.parse(markdown)), Span("")) if span.text]
+    except RecursionError:  # a long row of asterisks is emphasis nested as deep
+        return [Span(markdown)]
 
 
 def _spans(node: SyntaxTreeNode, look: Span, indent: str = "") -> Iterator[Span]:

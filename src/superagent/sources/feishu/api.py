@@ -1,5 +1,6 @@
 """Feishu's open API, with its errors sorted by what the service should do about them."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from functools import cached_property
@@ -33,7 +34,7 @@ class FeishuRefusal(Undeliverable):
 
 
 class FeishuApi:
-    """Keeps the tenant token itself: the SDK would block the event loop to get one, and never drops a revoked one."""
+    """Keeps the tenant token itself, because the SDK never drops a revoked one."""
 
     def __init__(self, settings: FeishuSettings, clock: Clock) -> None:
         self._url, self._app_id, self._clock = settings.api_url.rstrip("/"), settings.app_id, clock
@@ -96,14 +97,16 @@ class FeishuApi:
         for name, value in query.items():
             request.add_query(name, value)
         request.token_types = {lark.AccessTokenType.TENANT} if token else set()
-        raw = (
-            await self._client.arequest(request, lark.RequestOption.builder().tenant_access_token(token).build())
-        ).raw
+        request.headers = {"Content-Type": "application/json; charset=utf-8"}
+        option = lark.RequestOption.builder().tenant_access_token(token).build()
+        # The SDK's async call loads the root certificates anew each time, which stalls the event loop.
+        raw = (await asyncio.to_thread(self._client.request, request, option)).raw
         if raw.status_code >= 500:
             raise ConnectionError(f"Feishu failed with status {raw.status_code}")
         answer: Json = {} if raw.status_code == 429 else json.loads(raw.content)
         if raw.status_code == 429 or answer["code"] in _THROTTLED:
-            raise RetryLater(float(raw.headers.get("x-ogw-ratelimit-reset", 5)))
+            headers = {name.lower(): value for name, value in raw.headers.items()}
+            raise RetryLater(float(headers.get("x-ogw-ratelimit-reset", 5)))
         if answer["code"] == _STILL_SENDING:
             raise ConnectionError("Feishu is still sending an earlier attempt")
         if answer["code"]:

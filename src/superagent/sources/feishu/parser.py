@@ -4,6 +4,7 @@ import json
 import re
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -70,10 +71,13 @@ def seconds(message: Json, of: str = "create_time") -> float:
 def content_of(message: Json) -> tuple[str, tuple[File, ...]]:
     """Its text, with placeholders for mentions, and its files."""
     kind = message["msg_type"]
-    if kind not in ("text", "post", "image", "file"):  # the content of some of the others is not even JSON
-        return f"[Left out: a message of the type {kind}]", ()
-    content = json.loads(message["body"]["content"])
-    resources = f"{message['message_id']}/resources"
+    if kind in ("text", "post", "image", "file"):
+        with suppress(ValueError, KeyError):  # one unreadable message must not stop every catch-up
+            return _read(kind, json.loads(message["body"]["content"]), f"{message['message_id']}/resources")
+    return f"[Left out: a message of the type {kind}]", ()
+
+
+def _read(kind: str, content: Json, resources: str) -> tuple[str, tuple[File, ...]]:
     if kind == "text":
         return content["text"], ()
     if kind == "file":

@@ -1,5 +1,6 @@
 """The Feishu and Lark Source."""
 
+import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
@@ -85,11 +86,11 @@ class FeishuSource(Source):
         return {}
 
     async def send(self, message: Message, uncertain: bool) -> str:
-        chat, topic = message.room.partition(":")[2], message.address.get("topic", "")
+        chat, topic = message.room.partition(":")[2], message.address.get("topic")
         parent = message.address.get("message") or message.thread
         body = {"msg_type": "post", "content": posts.render(message.text), "uuid": message.key}
         uuid_may_have_lapsed = self._clock.now() - message.created > _UUID_SECONDS - OVERLAP_SECONDS
-        if uncertain and uuid_may_have_lapsed and (found := await self._find(chat, topic, body["content"], message)):
+        if uncertain and uuid_may_have_lapsed and (found := await self._find(message, parent, body["content"])):
             return found
         if parent:
             # Outside a topic, `reply_in_thread` would open a new one.
@@ -98,11 +99,17 @@ class FeishuSource(Source):
             sent = await self._api.write(MESSAGES, {**body, "receive_id": chat}, receive_id_type="chat_id")
         return str(sent["message_id"])
 
-    async def _find(self, chat: str, topic: str, content: str, message: Message) -> str | None:
-        """History does not show a message's uuid, so an earlier attempt is known by its sender and its text."""
-        text = parser.content_of({"message_id": "", "msg_type": "post", "body": {"content": content}})[0]
+    async def _find(self, message: Message, parent: str, content: str) -> str | None:
+        """History does not show a message's uuid, so an earlier attempt is known by its sender, place and text."""
+        chat, topic = message.room.partition(":")[2], message.address.get("topic", "")
+        text = posts.to_markdown(posts.rows_of(json.loads(content)))
         for earlier in await self._reader.history(chat, topic, message.created - OVERLAP_SECONDS):
-            if earlier["sender"]["id"] == self._settings.app_id and parser.content_of(earlier)[0] == text:
+            same_place = topic or (earlier.get("parent_id") or "") == parent
+            if (
+                same_place
+                and earlier["sender"]["id"] == self._settings.app_id
+                and parser.content_of(earlier)[0] == text
+            ):
                 return str(earlier["message_id"])
         return None
 

@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 from urllib.parse import unquote
 
-from bs4 import BeautifulSoup
+from bs4 import BeautifulSoup, ParserRejectedMarkup
 from markdownify import MarkdownConverter
 
 from superagent.sources import markup
@@ -13,6 +13,8 @@ from superagent.sources.markup import Span, Style
 
 MAX_BYTES = 60_000
 """An event may have 65,536, its envelope included."""
+BROKEN_HTML = (ParserRejectedMarkup, RecursionError, ValueError)
+"""What `to_markdown` raises."""
 
 _PILL = "https://matrix.to/#/"
 _TAGS: dict[Style, str] = {"code": "code", "strike": "del", "italic": "em", "bold": "strong"}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -156,10 +157,8 @@ def _text(content: Content, agent: str) -> str:
     if content.msgtype in _FILE_TYPES and content.filename in (None, content.body):  # a name, and no caption
         return ""
     if content.formatted_body:
-        try:
+        with suppress(*formatting.BROKEN_HTML):  # the plain body says the same
             return formatting.to_markdown(content.formatted_body, agent).strip()
-        except RecursionError:
-            pass  # nested beyond reason: the plain body says the same
     return (_QUOTED_PARENT.sub("", content.body) if content.parent else content.body).strip()
 
 

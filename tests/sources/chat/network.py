@@ -1,0 +1,46 @@
+"""The network between a Source and its service, which can fail as real ones do."""
+
+import asyncio
+import contextlib
+
+
+class Network:
+    """A TCP relay on loopback to another loopback port."""
+
+    def __init__(self, port):
+        self._port, self._relays, self._silenced, self._fatal_request = port, set(), set(), None
+
+    async def __aenter__(self):
+        self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
+        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        self._server.close()
+        for relay in self._relays:
+            relay.cancel()
+        await asyncio.gather(*self._relays, return_exceptions=True)
+
+    def go_half_open(self):
+        """The connections that are open now stay open, and carry nothing more."""
+        self._silenced = set(self._relays)
+
+    def lose_answers_to(self, fragment):
+        """Requests that contain these bytes arrive, and their connection breaks before the answer. None ends that."""
+        self._fatal_request = fragment
+
+    async def _relay(self, from_client, to_client):
+        relay, doomed = asyncio.current_task(), False
+        self._relays.add(relay)
+
+        async def carry(reader, writer):
+            nonlocal doomed
+            with contextlib.suppress(ConnectionError), contextlib.closing(writer):
+                while (data := await reader.read(65_536)) and not (doomed and writer is to_client):
+                    doomed = doomed or bool(self._fatal_request and self._fatal_request in data)
+                    if relay not in self._silenced:
+                        writer.write(data)
+
+        with contextlib.suppress(asyncio.CancelledError):
+            from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
+            await asyncio.gather(carry(from_client, to_server), carry(from_server, to_client))

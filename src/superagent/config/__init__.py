@@ -1,0 +1,1 @@
+"""The settings in `superagent.toml`, and how they are read."""

@@ -16,3 +16,5 @@ class SourceSettings(Section):
     """Replies must be short."""
     reactions: ClassVar[bool] = False
     """A request is acknowledged with a reaction, and never in words."""
+    speaks: ClassVar[bool] = True
+    """It can send, which a calendar cannot."""

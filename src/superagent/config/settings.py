@@ -1,0 +1,226 @@
+"""All settings, and the look-ups that follow from them alone."""
+
+from collections import Counter
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from superagent.config.base import Section
+from superagent.config.models import Models
+from superagent.config.paths import LocalPath
+from superagent.config.repos import Repo
+from superagent.config.sources import BUILT_IN, Sources, source_of
+from superagent.config.sources.forges import ForgeSettings
+
+OPERATOR = "operator"
+WATCHDOG_ROOM = f"{BUILT_IN}:watchdog"
+
+
+def _with_source(name: str) -> str:
+    if not all(name.partition(":")):
+        raise ValueError(f"it needs its Source in front, such as {BUILT_IN}:{name} or slack:{name}")
+    return name
+
+
+_AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+Mode = Annotated[Literal["off", "observe", "auto"], _AnyCase]
+Qualified = Annotated[str, AfterValidator(_with_source)]
+
+
+class Server(Section):
+    listen: str = "127.0.0.1:8787"
+    state_dir: LocalPath = Field(Path(".superagent"), validate_default=True)
+    database_url: str = Field("", repr=False)
+    run_commands: bool = True
+    public_url: str = ""
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 65536):
+            raise ValueError('write it as host:port, such as "127.0.0.1:8787"')
+        return listen
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+
+class Router(Section):
+    linger_seconds: NonNegativeFloat = 5
+    patience_seconds: PositiveFloat = 60
+    history_tokens: int = Field(24_000, ge=2000)
+    shards: PositiveInt = 1
+
+
+class Workers(Section):
+    max_running: PositiveInt = 8
+    max_proofs: PositiveInt = 2
+    runner_lost_seconds: PositiveFloat = 300
+
+
+class Watchdog(Section):
+    every_seconds: PositiveFloat = 300
+    room: Qualified = WATCHDOG_ROOM
+
+
+class Budget(Section):
+    task_usd: NonNegativeFloat = 2.0
+    day_usd: NonNegativeFloat = 20.0
+    task_tokens: PositiveInt = 5_000_000
+    day_tokens: PositiveInt = 50_000_000
+
+
+class Limits(Section):
+    triggers_per_minute: PositiveInt = 600
+    """From one sender."""
+    jobs_per_task: PositiveInt = 500
+    proposals_per_task: PositiveInt = 12
+    ci_repairs: PositiveInt = 3
+
+
+class Retention(Section):
+    triggers_days: PositiveFloat = 365
+    transcripts_days: PositiveFloat = 30
+    workspaces_days: PositiveFloat = 7
+
+
+class Person(Section):
+    name: str = Field(min_length=1)
+    accounts: tuple[Qualified, ...]
+    maintainer: bool = False
+    timezone: ZoneInfo | None = None
+
+
+class Room(Section):
+    id: Qualified
+    """May hold `*`."""
+    admit: Annotated[Literal["people", "members", "anyone"], _AnyCase] = "people"
+    repo: str = ""
+    mode: Mode | None = None
+    private: bool | None = None
+
+
+class Rule(Section):
+    name: str = Field(pattern=r"^\w[\w-]*$")
+    text: str = ""
+    room: Qualified | None = None
+    """Hears the result of work that a calendar reminder or an alert started."""
+    approve: bool = False
+
+
+class McpServer(Section):
+    name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9-]*$", max_length=24)
+    command: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    url: str = ""
+    token_env: str = ""
+    quiet: bool = False
+    timeout_seconds: PositiveFloat = 120
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        return self
+
+
+class Settings(Section):
+    mode: Mode = "observe"
+    sandbox: Annotated[Literal["auto", "none"], _AnyCase] = "auto"
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    server: Server
+    models: Models = Models()
+    router: Router = Router()
+    workers: Workers = Workers()
+    watchdog: Watchdog = Watchdog()
+    budget: Budget = Budget()
+    limits: Limits = Limits()
+    retention: Retention = Retention()
+    sources: Sources = Sources()
+    people: tuple[Person, ...] = ()
+    rooms: tuple[Room, ...] = ()
+    repos: tuple[Repo, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    filters: dict[str, str] = {}
+    prompts: dict[Literal["router", "worker", "watchdog", "screen"], LocalPath] = {}
+    mcp: tuple[McpServer, ...] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _once("the repository", (repo.name for repo in self.repos))
+        _once("the person", (person.name for person in self.people))
+        _once("the account", (account.lower() for person in self.people for account in person.accounts))
+        _once("the Rule", (rule.name for rule in self.rules))
+        _once("the MCP server", (server.name for server in self.mcp))
+        for room in self.rooms:
+            if room.repo and not self.repo(room.repo):
+                raise ValueError(f"room {room.id} names the repository {room.repo}, which no [[repos]] table has")
+        return self
+
+    def person(self, account: str) -> Person | None:
+        account = account.lower()
+        listed = (person for person in self.people if any(own.lower() == account for own in person.accounts))
+        return next(listed, _THE_OPERATOR if account in _THE_OPERATOR.accounts else None)
+
+    def person_named(self, name: str | None) -> Person | None:
+        return next((person for person in (*self.people, _THE_OPERATOR) if person.name == name), None)
+
+    def is_maintainer(self, name: str | None) -> bool:
+        return bool((person := self.person_named(name)) and person.maintainer)
+
+    def timezone_of(self, name: str | None) -> ZoneInfo:
+        person = self.person_named(name)
+        return (person and person.timezone) or self.timezone
+
+    def room(self, room: str) -> Room:
+        for table in self.rooms:
+            if fnmatchcase(room.lower(), table.id.lower()):
+                return table
+        # With nobody listed, the API's token is the only key there is.
+        return _OPEN_ROOM if not self.people and source_of(room) == BUILT_IN else _PLAIN_ROOM
+
+    def rule(self, name: str | None) -> Rule | None:
+        return next((rule for rule in self.rules if rule.name == name), None)
+
+    def repo(self, name: str | None) -> Repo | None:
+        return next((repo for repo in self.repos if repo.name == name), None)
+
+    def repo_of_room(self, room: str) -> Repo | None:
+        """The repository that the room is, or else the one that it talks about."""
+        hosted = (repo for repo in self.repos if self.forge_room(repo) == room)
+        return next(hosted, None) or self.repo(self.room(room).repo)
+
+    def forge_room(self, repo: Repo) -> str | None:
+        """The repository as a room; None when no configured forge hosts it."""
+        host, path = repo.hosted_at
+        for name, source in self.sources:
+            if isinstance(source, ForgeSettings) and host and source.host == host:
+                return f"{name}:{path}"
+        return None
+
+
+_THE_OPERATOR = Person(name=OPERATOR, accounts=(f"{BUILT_IN}:{OPERATOR}",), maintainer=True)
+_OPEN_ROOM = Room(id="*:*", admit="members")
+_PLAIN_ROOM = Room(id="*:*")
+
+
+def _once(what: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{what} {name} is listed twice: remove or rename one")

@@ -1,0 +1,23 @@
+"""A plain git repository as a Forge: a Proposal is a branch, and git's own credentials apply."""
+
+from superagent.forges.base import Publication, PullRequest, Remote
+
+
+class PlainGit:
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    async def remote(self) -> Remote:
+        return Remote(self._url)
+
+    async def is_public(self) -> bool:
+        return False
+
+    async def may_write(self, account: str) -> bool:
+        return False
+
+    async def pull_request(self, thread: str) -> PullRequest | None:
+        return None
+
+    async def publish(self, publication: Publication) -> PullRequest | None:
+        return None

@@ -1,0 +1,61 @@
+"""What a Session reads in one step: its unread Events as far as they fit, and the facts that have changed."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from superagent.loop.role import Role
+from superagent.loop.transcript import IMAGE_TYPES
+from superagent.store.tables import Attachment, Event, Session
+from superagent.store.transaction import Tx
+from superagent.text import clip
+
+MAX_EVENTS = 300
+_MAX_IMAGES = 4
+_UNREAD = (Event.session_id == sa.bindparam("session"), Event.state == "unread")
+_IN_ORDER = sa.select(Event.__table__).where(*_UNREAD).order_by(Event.rank, Event.id).limit(MAX_EVENTS)
+_FIRST_DUE = sa.select(sa.func.min(Event.due)).where(*_UNREAD)
+
+
+@dataclass(frozen=True)
+class Batch:
+    events: list[Event]
+    text: str
+    images: list[int]
+    facts: dict[str, str]
+
+
+def first_due(tx: Tx, session: Session) -> float | None:
+    due: float | None = tx.connection.scalar(_FIRST_DUE, {"session": session.id})
+    return due
+
+
+def gather(tx: Tx, session: Session, role: Role, chars: int) -> Batch:
+    events: list[Event] = []
+    texts: list[str] = []
+    room = chars
+    for event in tx.rows(Event, _IN_ORDER, {"session": session.id}):
+        if not (text := clip(role.show(tx, session, event, chars // 3), chars)):
+            tx.delete(Event, id=event.id)
+        elif (room := room - len(text)) >= 0 or not events:
+            events.append(event)
+            texts.append(text)
+        else:
+            break
+    facts = role.facts(tx, session, events)
+    text = "\n\n".join(filter(None, [_changes(session.facts, facts), *texts]))
+    return Batch(events, text, _images(tx, events), facts)
+
+
+def _changes(told: dict[str, str], facts: dict[str, str]) -> str:
+    lines = [f"- {name}: {line}" for name, line in facts.items() if told.get(name) != line]
+    if gone := [name for name in told if name not in facts]:
+        lines.append(f"- No longer listed: {', '.join(gone)}")
+    return "\n".join(["State (new or changed):", *lines]) if lines else ""
+
+
+def _images(tx: Tx, events: list[Event]) -> list[int]:
+    if not (triggers := [event.trigger_id for event in events if event.trigger_id]):
+        return []
+    query = sa.select(Attachment.id).where(Attachment.trigger_id.in_(triggers), Attachment.media_type.in_(IMAGE_TYPES))
+    return list(tx.connection.scalars(query.order_by(Attachment.id).limit(_MAX_IMAGES)))

@@ -1,0 +1,41 @@
+"""Shortening a transcript. No model takes part, so it cannot fail, cost anything or misquote."""
+
+from superagent.loop import transcript
+from superagent.loop.role import Role
+from superagent.store.tables import Entry, Session
+from superagent.store.transaction import Tx
+from superagent.text import one_line
+
+_DIGESTED_ENTRIES = 150
+
+
+def compact(tx: Tx, session: Session, role: Role, keep_tokens: int, chars: int) -> None:
+    """Keep the newest `keep_tokens` whole. What came before gives way to what the Role pins, and a line per step."""
+    entries = tx.find(Entry, Entry.id >= session.first_entry, session_id=session.id, newest=True)
+    if not entries:
+        return
+    first, kept, size = entries[0].id + 1, 0, 0
+    for entry in entries:
+        if (size := size + entry.data["tokens"]) > keep_tokens:
+            break
+        if entry.kind != transcript.RESULT:  # a result never stands without its call
+            first, kept = entry.id, size
+    parts = [role.pinned(tx, session, chars), _digest(tx, session, first, keep_tokens)]
+    preamble = "\n\n".join(filter(None, parts))
+    tx.update(Session, session.id, first_entry=first, tokens=kept, preamble=preamble, facts={}, version=session.version + 1)
+
+
+def _digest(tx: Tx, session: Session, before: int, chars: int) -> str:
+    lines: list[str] = []
+    for entry in tx.find(Entry, Entry.id < before, session_id=session.id, newest=True, limit=_DIGESTED_ENTRIES):
+        if (chars := chars - len(line := _in_brief(entry))) < 0:
+            break
+        lines.append(line)
+    return "\n".join(["# Earlier steps, shortened to save room", *reversed(lines)])
+
+
+def _in_brief(entry: Entry) -> str:
+    if entry.kind != transcript.REPLY:
+        return f"{'  →' if entry.kind == transcript.RESULT else 'Input:'} {one_line(entry.text, 160)}"
+    calls = (f"{name} {one_line(arguments, 200)}" for name, arguments in transcript.calls_of(entry))
+    return "You: " + "; ".join(filter(None, [one_line(entry.text, 400), *calls]))

@@ -1,0 +1,95 @@
+"""A tool is a plain function of a `Context` and typed arguments. Its docstring is what the model reads."""
+
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ConfigDict, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from superagent.errors import Refused
+from superagent.store.tables import Session
+from superagent.store.transaction import Tx
+
+
+@dataclass
+class Context:
+    """Shared by the calls of one step."""
+
+    tx: Tx
+    session: Session
+    awaited: list[int] = field(default_factory=list)
+    """The Jobs that its earlier calls wait for."""
+
+
+@dataclass(frozen=True)
+class Noted:
+    """A result that needs no reading, so that the turn may end."""
+
+    text: str = "Done."
+
+
+@dataclass(frozen=True)
+class Await:
+    """The result is that of a Job."""
+
+    job_id: int
+
+
+Result = str | Noted | Await
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: dict[str, Any]
+    run: Callable[[Context, dict[str, Any]], Result]
+    """Does no outside I/O. If it raises `Refused`, its writes are undone and the model reads the reason."""
+
+
+def tool(function: Callable[..., Result]) -> Tool:
+    _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
+    fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
+    shape = create_model(function.__name__, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields)
+
+    def run(context: Context, arguments: dict[str, Any]) -> Result:
+        try:
+            checked = shape.model_validate({name: value for name, value in arguments.items() if value is not None})
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+            raise Refused(f"Wrong arguments. {'; '.join(faults)}.") from None
+        return function(context, **dict(checked))
+
+    schema = shape.model_json_schema(schema_generator=_Terse)
+    del schema["title"]
+    return Tool(function.__name__, " ".join((function.__doc__ or "").split()), schema, run)
+
+
+def parse_arguments(raw: str | dict[str, Any] | None) -> dict[str, Any]:
+    try:
+        arguments = json.loads(raw or "{}", strict=False) if not isinstance(raw, dict) else raw
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"The arguments are not valid JSON ({error}). Nothing was done. Call the tool again.") from None
+    if not isinstance(arguments, dict):
+        raise Refused("The arguments must be one JSON object. Nothing was done. Call the tool again.")
+    return arguments
+
+
+class _Terse(GenerateJsonSchema):
+    """Schemas go out with every request, so they leave out what a model does not need."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return {"type": "string"}

@@ -1,0 +1,99 @@
+"""A turn: the steps from waking to having nothing to do."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+import sqlalchemy as sa
+
+from superagent.concurrency import first_of
+from superagent.credentials import describe
+from superagent.loop import batch, budget, step
+from superagent.loop.model import Model, ModelFailure
+from superagent.loop.role import Role
+from superagent.loop.step import Step
+from superagent.loop.transcript import History
+from superagent.store import inbox
+from superagent.store.database import Store
+from superagent.store.signals import Listener
+from superagent.store.tables import Session
+from superagent.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+
+class Loop:
+    def __init__(self, store: Store, roles: Sequence[Role], models: Mapping[str, Sequence[Model]]) -> None:
+        self._store = store
+        self._roles = {role.name: role for role in roles}
+        self._models = models
+
+    async def turn(self, key: str) -> None:
+        store, session_id, history = self._store, int(key), History()
+        with store.signals.listen(inbox.topic(session_id)) as changed:
+            while True:
+                try:
+                    match await store.write(self._next, session_id, history):
+                        case None:
+                            return
+                        case Step() as ready:
+                            await self._take(ready, changed)
+                        case seconds:
+                            await first_of(changed.wait(), store.clock.sleep(seconds))
+                except sa.exc.OperationalError:
+                    raise  # the database is away, which is no fault of this Session
+                except Exception as error:
+                    log.exception("A turn of Session %s crashed", session_id)
+                    await store.write(self._crashed, session_id, describe(error))
+                    return
+
+    def _next(self, tx: Tx, session_id: int, history: History) -> Step | float | None:
+        """A step to take, seconds to wait for Jobs, or None to rest."""
+        if not (session := tx.first(Session, id=session_id)):
+            return None
+        role = self._roles[session.role]
+        if session.retry_at > tx.now and not session.closed:
+            tx.wake(inbox.TURN, session.id, session.retry_at)
+        elif not session.closed:
+            choices = self._models[role.name]
+            model = choices[session.failures % len(choices)]
+            if seconds := step.collect_results(tx, session, model):
+                return seconds
+            if ready := self._ready(tx, tx.get(Session, session.id), role, model, history):
+                return ready
+        role.rest(tx, tx.get(Session, session.id))
+        return None
+
+    def _ready(self, tx: Tx, session: Session, role: Role, model: Model, history: History) -> Step | None:
+        while (due := tx.now if session.steps else batch.first_due(tx, session)) is not None:
+            if due > tx.now:
+                tx.wake(inbox.TURN, session.id, due)
+                return None
+            if not role.admit(tx, session):
+                return None
+            try:
+                if ready := step.prepare(tx, session, role, model, history):
+                    return ready
+            except budget.OutOfBudget as out:
+                step.pause(tx, session, role, out.stall)
+                return None
+        return None
+
+    async def _take(self, ready: Step, changed: Listener) -> None:
+        store = self._store
+        try:
+            call = ready.model.request(ready.messages, ready.tools.values(), ready.max_output)
+            reply = await first_of(call, self._until_closed(ready.session.id, changed))
+        except ModelFailure as failure:
+            await store.write(step.fail, ready, failure, len(self._models[ready.role.name]))
+        else:
+            await store.write(step.commit, ready, reply)
+
+    async def _until_closed(self, session_id: int, changed: Listener) -> None:
+        while True:
+            await changed.wait()
+            if await self._store.read(lambda tx: tx.get(Session, session_id).closed):
+                raise ModelFailure("Stopped.", billed=True)
+
+    def _crashed(self, tx: Tx, session_id: int, cause: str) -> None:
+        session = tx.get(Session, session_id)
+        step.crash(tx, session, self._roles[session.role], cause)

@@ -1,0 +1,1 @@
+"""Running commands, on the server or behind a daemon. This package imports nothing else of ours."""

@@ -1,0 +1,60 @@
+"""What commands may have. On a daemon these come from its owner's flags, and no Command can add to them."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from superagent.machine.protocol import Command, Denied
+
+# A sandbox without these cannot fetch packages where the system's certificates are not the usual ones.
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT")
+_SHORTEST_SECRET = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grants:
+    trust_commands: bool = False
+    """Give a Command the mounts and variables it asks for. Only the server's own Machine does."""
+    network: bool = False
+    mounts: tuple[Path, ...] = ()
+    variables: tuple[str, ...] = ()
+    key_files: tuple[Path, ...] = ()
+    folders: dict[str, Path] = field(default_factory=dict)
+    in_place: bool = False
+
+    def folder(self, name: str) -> Path:
+        if name not in self.folders:
+            raise Denied(f"{name} is outside this Machine's allowed folders. Its owner can add --folder {name}=PATH.")
+        return self.folders[name]
+
+    def writable(self, command: Command) -> tuple[Path, ...]:
+        if command.in_place and not self.in_place:
+            raise Denied("This Machine's folders may only be copied. Its owner can add --in-place.")
+        return (self.folder(command.in_place),) if command.in_place else ()
+
+    def mounts_for(self, command: Command) -> tuple[Path, ...]:
+        mounts = (*self.mounts, *(map(Path, command.mounts) if self.trust_commands else ()))
+        for mount in mounts:
+            if not mount.exists():
+                raise Denied(f"The mount {mount} does not exist. Create it, or take it out of the settings.")
+        return mounts
+
+    def secrets_for(self, command: Command) -> dict[str, str]:
+        names = (*self.variables, *(command.inherit if self.trust_commands else ()))
+        return {name: os.environ[name] for name in names if name in os.environ}
+
+    def environment(self, command: Command) -> dict[str, str]:
+        programs = [str(mount / "bin") for mount in self.mounts_for(command) if (mount / "bin").is_dir()]
+        return {
+            "PATH": os.pathsep.join([*programs, os.environ.get("PATH", os.defpath)]),
+            "LANG": "C.UTF-8",
+            "TERM": "dumb",
+            **{name: os.environ[name] for name in _CERTIFICATES if command.network and name in os.environ},
+            **command.env,
+            **self.secrets_for(command),
+        }
+
+    def masked(self, command: Command) -> list[bytes]:
+        values = [os.fsencode(value) for value in self.secrets_for(command).values()]
+        lines = [line.strip() for file in self.key_files for line in file.read_bytes().splitlines()]
+        return [value for value in (*values, *lines) if len(value) >= _SHORTEST_SECRET]

@@ -1,0 +1,158 @@
+"""Confining a command. No sandbox is trusted before a probe has shown that it confines."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from superagent.machine.protocol import Denied
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+# Not all of /etc: a server that runs as root would hand over its keys and password hashes.
+_ETC = (
+    *("alternatives", "ld.so.*", "passwd", "group", "hosts", "resolv.conf", "nsswitch.conf", "localtime", "os-release"),
+    *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "pki/tls/certs", "pki/ca-trust", "ca-certificates"),
+    *("crypto-policies", "mime.types", "protocols", "services", "fonts", "java*", "python3*", "perl", "maven/m2.conf"),
+)
+_MAC_SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/System", "/Library/Developer", "/Library/Frameworks", "/Library/Apple", "/dev"),
+    *("/Applications/Xcode.app", "/opt/homebrew", "/private/etc", "/private/var/db/timezone", "/private/var/select"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """All that a command may touch besides the system's programs."""
+
+    area: Path
+    tmp: Path | None = None
+    reads: dict[str, Path] = field(default_factory=dict)
+    mounts: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    """Kept out of sight even where a mount holds them."""
+    network: bool = False
+
+
+class Sandbox:
+    """The sandbox that `sandbox = "none"` chooses: it confines nothing."""
+
+    name = "none"
+    fixed_paths = False
+
+    def prefix(self, view: View) -> list[str]:
+        return []
+
+    def variables(self, view: View) -> dict[str, str]:
+        """Where the command finds its folders."""
+        paths = {"AREA": view.area, "TMPDIR": view.tmp or view.area, **view.reads}
+        return {name: str(path) for name, path in paths.items()}
+
+
+class Bubblewrap(Sandbox):
+    name = "bubblewrap"
+    fixed_paths = True
+
+    def __init__(self, program: str) -> None:
+        self._system = [Path(path) for path in _SYSTEM if os.path.isdir(path) and not os.path.islink(path)]
+        self._common = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+        self._common += ["--proc", "/proc", "--dev", "/dev"]
+        for path in [*self._system, *(path for pattern in _ETC for path in Path("/etc").glob(pattern))]:
+            self._common += ["--ro-bind-try", str(path), str(path)]
+        for link in filter(os.path.islink, _SYSTEM):
+            self._common += ["--symlink", os.readlink(link), link]
+
+    def prefix(self, view: View) -> list[str]:
+        arguments = [*self._common, *(["--share-net"] if view.network else [])]
+        arguments += ["--bind", str(view.tmp), "/tmp"] if view.tmp else ["--tmpfs", "/tmp"]
+        shown = {**{path: "--ro-bind" for path in view.mounts}, **{path: "--bind" for path in view.writable}}
+        for path, option in shown.items():
+            arguments += [option, str(path), str(path)]
+        shown_at = {path: path for path in (*self._system, *shown)} | {
+            Path(f"/from/{name}"): path for name, path in view.reads.items()
+        }
+        for name, path in view.reads.items():
+            arguments += ["--ro-bind", str(path), f"/from/{name}"]
+        for inside, outside in shown_at.items():
+            for hidden in view.hidden:
+                if hidden.is_relative_to(real := outside.resolve()):
+                    arguments += ["--tmpfs", str(inside / hidden.relative_to(real))]
+        return [*arguments, "--bind", str(view.area), "/task", "--chdir", "/task", "--"]
+
+    def variables(self, view: View) -> dict[str, str]:
+        return {"AREA": "/task", "TMPDIR": "/tmp", **{name: f"/from/{name}" for name in view.reads}}
+
+
+class Seatbelt(Sandbox):
+    """The sandbox of macOS. In a profile the last rule that matches wins."""
+
+    name = "sandbox-exec"
+
+    def __init__(self, program: str) -> None:
+        self._program = program
+
+    def prefix(self, view: View) -> list[str]:
+        def rule(head: str, paths: list[Path]) -> str:
+            within = " ".join(f"(subpath {json.dumps(str(path.resolve()), ensure_ascii=False)})" for path in paths)
+            return f"({head} {within})" if paths else ""
+
+        own = [view.area, *([view.tmp] if view.tmp else [])]
+        areas = [path for path in view.reads.values() if any(path.is_relative_to(folder) for folder in view.hidden)]
+        rules = [
+            "(version 1) (deny default) (allow process-exec process-fork sysctl-read file-read-metadata)",
+            '(allow signal (target same-sandbox)) (allow file-read* (literal "/"))',
+            '(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))',
+            '(allow file-write-data (literal "/dev/null") (subpath "/dev/fd"))',
+            rule("allow file-read*", [*map(Path, _MAC_SYSTEM), *view.mounts, *view.reads.values()]),
+            rule("allow file-read* file-write*", list(view.writable)),
+            rule("deny file-read-data file-write*", list(view.hidden)),
+            rule("allow file-read-data", areas),
+            rule("allow file-read* file-read-data file-write*", own),
+        ]
+        if view.network:
+            rules.append('(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))')
+            rules.append('(allow system-socket) (allow mach-lookup (global-name "com.apple.trustd.agent"))')
+        return [self._program, "-p", "\n".join(rules)]
+
+
+def find_sandbox(waiver: str) -> Sandbox:
+    """This system's sandbox, once it has passed the probe. `waiver` says how to do without one."""
+    mac = sys.platform == "darwin"
+    program = shutil.which("sandbox-exec" if mac else "bwrap")
+    if not program:
+        raise Denied(f"Commands cannot run without a sandbox. Install bubblewrap (apt install bubblewrap), or {waiver}.")
+    sandbox = Seatbelt(program) if mac else Bubblewrap(program)
+    if fault := probe(sandbox):
+        remedy = "" if mac else "Allow unprivileged user namespaces, or "
+        raise Denied(f"Commands cannot run: {sandbox.name} does not work here ({fault}). {remedy}{waiver}.")
+    return sandbox
+
+
+def probe(sandbox: Sandbox) -> str:
+    """What is wrong with a sandbox, tried on a folder and a listener of our own; empty if nothing."""
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
+        area, outside = Path(folder, "area"), Path(folder, "outside")
+        area.mkdir()
+        outside.write_text("private")
+        script = """
+            cat "$1" 2>/dev/null && echo " it can read outside its folder"
+            (echo changed > "$1") 2>/dev/null
+            (exec 3<>"/dev/tcp/127.0.0.1/$2") 2>/dev/null && echo "it can reach the network"
+            touch ran
+        """
+        arguments = ["bash", "-c", script, "probe", str(outside), str(listener.getsockname()[1])]
+        try:
+            result = subprocess.run(
+                [*sandbox.prefix(View(area=area)), *arguments], cwd=area, capture_output=True, text=True, timeout=20
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return str(error)
+        if not (area / "ran").exists():
+            return " ".join(result.stderr.split()) or "it ran nothing"
+        changed = "" if outside.read_text() == "private" else "it can write outside its folder"
+        return "; ".join(filter(None, [*result.stdout.removeprefix("private ").splitlines(), changed]))

@@ -1,0 +1,69 @@
+"""Full-text search. We cut text into terms ourselves, so that both databases find the same things."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+import snowballstemmer
+import sqlalchemy as sa
+
+from superagent.store.tables import Card, Numbered
+from superagent.store.transaction import Tx
+from superagent.text import HAN, KANA
+
+_INDEXED_CHARS = 4000
+_QUERY_TERMS = 12
+_CANDIDATES = 200
+_RUN = re.compile(rf"(?P<unspaced>[{HAN}{KANA}]+)|[^\W_{HAN}{KANA}]+")
+_HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CYRILLIC = re.compile("[а-я]")
+
+_NEWEST_WITH = {
+    "sqlite": "SELECT rowid FROM cards_text WHERE cards_text MATCH :query ORDER BY rowid DESC LIMIT :limit",
+    "postgresql": "SELECT id FROM cards WHERE string_to_array(terms, ' ') @> string_to_array(:query, ' ')"
+    " ORDER BY id DESC LIMIT :limit",
+}
+
+
+def add(tx: Tx, table: type[Numbered], row_id: int, room: str, private: bool, text: str) -> None:
+    found = " ".join(terms(text[:_INDEXED_CHARS]))
+    tx.insert(Card, kind=table.__name__, row_id=row_id, room=room, private=private, terms=found)
+
+
+def terms(text: str) -> list[str]:
+    return list(dict.fromkeys(_cut(text)))
+
+
+def search(tx: Tx, query: str, *where: sa.ColumnElement[bool]) -> list[Card]:
+    """The best first. Only the newest cards with each term are weighed, so the cost does not grow with the store."""
+    wanted = terms(query)[:_QUERY_TERMS]
+    having = {term: _newest_with(tx, [term]) for term in wanted}
+    candidates = set().union(*having.values(), _newest_with(tx, wanted) if len(wanted) > 1 else ())
+    rarity = {term: 1 + 4 / (1 + len(found) / 20) for term, found in having.items()}
+
+    def score(card: Card) -> tuple[float, bool, int]:
+        own = card.terms.split()
+        return sum(weight for term, weight in rarity.items() if term in own), card.kind != "Trigger", card.id
+
+    return sorted(tx.find(Card, Card.id.in_(candidates), *where), key=score, reverse=True)
+
+
+def _newest_with(tx: Tx, all_of: list[str]) -> set[int]:
+    dialect = tx.connection.dialect.name
+    query = " ".join(f'"{term}"' if dialect == "sqlite" else term for term in all_of)
+    return set(tx.connection.scalars(sa.text(_NEWEST_WITH[dialect]), {"query": query, "limit": _CANDIDATES}))
+
+
+def _cut(text: str) -> Iterator[str]:
+    for match in _RUN.finditer(text):
+        run = match[0]
+        if match["unspaced"]:  # no spaces to go by, so every pair of characters is a term
+            yield from (run[start : start + 2] for start in range(max(1, len(run) - 1)))
+        else:
+            yield from (_stem(word[:40]) for word in {run: None, **dict.fromkeys(_HUMPS.split(run))})
+
+
+@lru_cache(maxsize=20_000)
+def _stem(word: str) -> str:
+    word = word.casefold().replace("ё", "е")
+    return str(snowballstemmer.stemmer("russian" if _CYRILLIC.search(word) else "english").stemWord(word))

@@ -1,0 +1,35 @@
+"""What listed people have asked the agent to keep in mind."""
+
+from superagent.errors import Refused
+from superagent.memory import index
+from superagent.memory.scope import Scope
+from superagent.store.tables import Card, Note, Trigger
+from superagent.store.transaction import Tx
+
+MAX_CHARS = 500
+_SHOWN = 30
+_OWN_WORDS = 0.6
+
+
+def remember(tx: Tx, trigger: Trigger, text: str) -> int:
+    """A note is obeyed for months, so it must come from its sender and not from a neighbouring message."""
+    if not 0 < len(text.strip()) <= MAX_CHARS:
+        raise Refused(f"A note has between 1 and {MAX_CHARS} characters.")
+    terms, said = index.terms(text), set(index.terms(trigger.text))
+    if sum(term in said for term in terms) < _OWN_WORDS * len(terms):
+        raise Refused("A note must keep to the words of the Trigger that it cites. Quote the sender more closely.")
+    note_id = tx.insert(
+        Note, text=text.strip(), person=trigger.person, room=trigger.room, private=trigger.private, trigger_id=trigger.id
+    )
+    index.add(tx, Note, note_id, trigger.room, trigger.private, text)
+    return note_id
+
+
+def forget(tx: Tx, note: Note) -> None:
+    tx.delete(Note, id=note.id)
+    tx.delete(Card, kind="Note", row_id=note.id)
+
+
+def newest(tx: Tx, scope: Scope) -> list[Note]:
+    """Those that a model is shown unasked. `recall` finds the rest."""
+    return tx.find(Note, scope.filter(Note), limit=_SHOWN, newest=True)[::-1]

@@ -1,0 +1,75 @@
+"""`recall`: short cards that carry the ids of their neighbours, so that a model can walk from one to the next."""
+
+from superagent.memory import index, showing
+from superagent.memory.scope import Scope
+from superagent.store import ids
+from superagent.store.tables import Card, Note, Report, Request, Task, Trigger
+from superagent.store.transaction import Tx
+from superagent.text import one_line
+
+_CARDS = 8
+_NOTHING = "Nothing found. Try fewer or other words, or an id such as task-12."
+
+
+def recall(tx: Tx, scope: Scope, query: str) -> str:
+    for kind, (table, card) in _CARD_OF.items():
+        if ids.names_a(table, query):
+            row = ids.find(tx, table, query)
+            return (row and card(tx, scope, row.id, True)) or f"There is no such {kind} that you may read."
+    if thread := find_thread(tx, scope, query):
+        messages = tx.find(Trigger, room=thread.room, thread=thread.thread, visible=True, limit=20, newest=True)
+        return "\n".join(_trigger(tx, scope, message.id, False) for message in reversed(messages))
+    hits = index.search(tx, query, scope.filter(Card))[:_CARDS]
+    return "\n".join(filter(None, (_CARD_OF[hit.kind][1](tx, scope, hit.row_id, False) for hit in hits))) or _NOTHING
+
+
+def find_thread(tx: Tx, scope: Scope, name: str) -> Trigger | None:
+    """A Trigger on the thread that `room#thread` names."""
+    room, _, thread = name.strip().rpartition("#")
+    found = tx.first(Trigger, room=room, thread=thread) if room else None
+    return found if found and scope.allows(found) else None
+
+
+def _trigger(tx: Tx, scope: Scope, row_id: int, whole: bool) -> str:
+    trigger = tx.first(Trigger, id=row_id, visible=True)
+    if not trigger or not scope.allows(trigger):
+        return ""
+    task_ids = {trigger.task_id, *(request.task_id for request in tx.find(Request, trigger_id=trigger.id))} - {None}
+    links = [trigger.url, *(ids.name(Task, task_id) for task_id in task_ids)]
+    if not whole:
+        return f"{showing.heading(tx, trigger)}: “{one_line(trigger.text, 200)}”{_see(links)}"
+    around = [ids.name(Trigger, other.id) for other in showing.conversation_around(tx, trigger)]
+    links += [f"the thread {trigger.room}#{trigger.thread}", *around[-8:]]
+    return showing.show_trigger(tx, trigger, 4000) + _see(links)
+
+
+def _task(tx: Tx, scope: Scope, row_id: int, whole: bool) -> str:
+    task = tx.first(Task, id=row_id)
+    if not task or not scope.allows(task):
+        return ""
+    reports = [ids.name(Report, report.id) for report in tx.find(Report, task_id=task.id, limit=5, newest=True)]
+    brief = f"\nBrief: {one_line(task.brief, 1000)}" if whole else ""
+    line = f"{ids.name(Task, task.id)}, {showing.when(tx, task.created)}: {showing.task_line(tx, task)}"
+    return line + brief + _see(reports)
+
+
+def _report(tx: Tx, scope: Scope, row_id: int, whole: bool) -> str:
+    report = tx.first(Report, id=row_id)
+    if not report or not tx.first(Card, scope.filter(Card), kind="Report", row_id=row_id):
+        return ""
+    summary = one_line(f"{report.summary} {report.footer}", 4000 if whole else 300)
+    return f"{ids.name(Report, report.id)}, {report.outcome}: “{summary}”{_see([ids.name(Task, report.task_id)])}"
+
+
+def _note(tx: Tx, scope: Scope, row_id: int, whole: bool) -> str:
+    note = tx.first(Note, id=row_id)
+    if not note or not scope.allows(note):
+        return ""
+    return f"{ids.name(Note, note.id)}: {showing.note_line(note)}{_see([ids.name(Trigger, note.trigger_id)])}"
+
+
+def _see(links: list[str]) -> str:
+    return f" (see {', '.join(filter(None, links))})" if any(links) else ""
+
+
+_CARD_OF = {"Trigger": (Trigger, _trigger), "Task": (Task, _task), "Report": (Report, _report), "Note": (Note, _note)}

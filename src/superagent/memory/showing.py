@@ -1,0 +1,86 @@
+"""Rows as models read them."""
+
+from datetime import datetime
+
+from superagent.records import WRITTEN
+from superagent.store import ids
+from superagent.store.tables import Attachment, Note, Reminder, Task, Trigger
+from superagent.store.transaction import Tx
+from superagent.tasks.queries import link, published
+from superagent.text import clip, fenced, one_line
+
+_NEARBY = 12
+_ON_THREAD = 20
+_NEARBY_SECONDS = 24 * 3600
+
+
+def when(tx: Tx, time: float, person: str | None = None) -> str:
+    return f"{datetime.fromtimestamp(time, tx.settings.timezone_of(person)):%a %Y-%m-%d %H:%M %Z}"
+
+
+def speaker(trigger: Trigger) -> str:
+    if trigger.own:
+        return "you"
+    listed_by_name = trigger.person if trigger.person != trigger.sender else None
+    name = one_line(listed_by_name or trigger.sender_name or trigger.sender, 60)
+    unlisted = trigger.kind in WRITTEN and trigger.person is None
+    return name + (" (bot)" if trigger.bot else " (not on the team)" if unlisted else "")
+
+
+def heading(tx: Tx, trigger: Trigger) -> str:
+    standing = "" if trigger.own else "explicit " if trigger.explicit else "inferred "
+    parts = [
+        f"{ids.name(Trigger, trigger.id)}: {standing}{trigger.kind} from {speaker(trigger)}",
+        f"in {one_line(trigger.room)}",
+        f"thread {one_line(trigger.thread)}",
+        when(tx, trigger.time, trigger.person),
+        f"corrects {ids.name(Trigger, trigger.original_id)}" if trigger.original_id else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def show_trigger(tx: Tx, trigger: Trigger, limit: int, hint: str = "") -> str:
+    """Word for word up to `limit` characters, with as much again for its attachments."""
+    parts = [heading(tx, trigger), fenced(clip(trigger.text, limit, hint))]
+    attachments = tx.find(Attachment, trigger_id=trigger.id) if trigger.has_attachments else []
+    for attachment in attachments:
+        parts.append(f"Attached: {one_line(attachment.name, 80)} ({one_line(attachment.media_type, 40)})")
+        if attachment.media_type.startswith("text/"):
+            parts.append(fenced(clip(attachment.data.decode(errors="replace"), limit // len(attachments), hint)))
+    return "\n".join(parts)
+
+
+def conversation_around(tx: Tx, trigger: Trigger) -> list[Trigger]:
+    """Its thread and, in a chat, what was said in the room before and after it."""
+    room, thread = trigger.room, trigger.thread
+    found = tx.find(Trigger, room=room, thread=thread, visible=True, limit=_ON_THREAD, newest=True)
+    # Whoever opened the issue, a listed person has now pointed at it.
+    opener = Trigger.kind.in_(("issue", "pull_request")) if trigger.explicit else Trigger.visible
+    found += tx.find(Trigger, opener, room=room, thread=thread, limit=1)
+    if trigger.kind == "message":
+        before = tx.find(Trigger, Trigger.id < trigger.id, room=room, visible=True, limit=_NEARBY, newest=True)
+        after = tx.find(Trigger, Trigger.id > trigger.id, room=room, visible=True, limit=_NEARBY // 2)
+        found += [other for other in before + after if abs(other.time - trigger.time) < _NEARBY_SECONDS]
+    return [other for _, other in sorted({other.id: other for other in found}.items()) if other.id != trigger.id]
+
+
+def task_line(tx: Tx, task: Task) -> str:
+    proposal = published(tx, task)
+    parts = [
+        f"“{one_line(task.title)}”",
+        f"{'quiet' if task.quiet else 'requested'}, from {ids.name(Trigger, task.trigger_id)} in {one_line(task.room)}",
+        f"repository {task.repo}" if task.repo else "",
+        task.state + (f" ({one_line(task.reason, 160)})" if task.reason else ""),
+        f"{link(proposal)} ({proposal.state})" if proposal else "",
+    ]
+    return "; ".join(filter(None, parts))
+
+
+def note_line(note: Note) -> str:
+    return f"{one_line(note.person, 60)} said: {one_line(note.text, 500)}"
+
+
+def reminder_line(tx: Tx, reminder: Reminder) -> str:
+    repeats = f", repeats by {reminder.cron}" if reminder.cron else ""
+    due = when(tx, reminder.due, reminder.person)
+    return f"for {one_line(reminder.person, 60)}, next on {due}{repeats}: {one_line(reminder.text, 200)}"

@@ -1,0 +1,86 @@
+"""What a change may touch, and how large a quiet one may be."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from superagent.config.repos import Repo
+from superagent.errors import Refused
+from superagent.git import Change
+
+_PLAIN_MODES = ("100644", "100755", "000000")
+CONFIGURATION = (
+    # CI, and the repository's own set-up
+    *(".github/", ".gitea/", ".forgejo/", ".circleci/", ".buildkite/", ".ci/", ".husky/", ".gitlab-ci.yml", ".travis.yml"),
+    *("azure-pipelines.yml", "bitbucket-pipelines.yml", "Jenkinsfile", ".drone.yml", ".woodpecker*", ".pre-commit-config.*"),
+    *(".gitignore", ".gitattributes", ".gitmodules", "CODEOWNERS", "AGENTS.md", "CLAUDE.md", "superagent.toml"),
+    *("Makefile", "justfile", "Dockerfile*", "*compose*.y*ml", "CMakeLists.txt"),
+    # dependencies
+    *("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements/", "constraints*.txt", "Pipfile"),
+    *("*.lock", "*-lock.*", "package.json", ".npmrc", "go.mod", "go.sum", "Cargo.toml", "Gemfile", "*.gemspec"),
+    *("pom.xml", "*.gradle", "*.gradle.kts", "composer.json", "*.csproj", "mix.exs", "Package.swift"),
+    # how tests are run
+    *("conftest.py", "pytest.ini", "pytest.toml", "tox.ini", "noxfile.py", ".coveragerc", "sitecustomize.py", "*.pth"),
+    *("jest.config.*", "vitest.config.*", "vite.config.*", "playwright.config.*", "karma.conf.*", ".mocharc*"),
+    *("tsconfig*.json", "phpunit.xml*", ".rspec"),
+)
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    """As in `.gitignore`: a pattern with a slash before its end counts from the root, any other at every depth."""
+    parts = path.split("/")
+    for pattern in patterns:
+        body = pattern.strip("/")
+        if "/" in pattern.rstrip("/"):
+            names = ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+        else:
+            names = parts
+        if any(fnmatchcase(name, body) for name in (names[:-1] if pattern.endswith("/") else names)):
+            return True
+    return False
+
+
+def check_any(repo: Repo, changes: Sequence[Change]) -> None:
+    if barred := [change.path for change in changes if matches(change.path, (*repo.protected, ".git"))]:
+        raise Refused(f"it changes protected paths: {_some(barred)}. Leave them as they were.")
+
+
+def check_quiet(repo: Repo, changes: Sequence[Change]) -> None:
+    limits = repo.quiet
+    tests = [change for change in changes if matches(change.path, repo.test_patterns)]
+    code = [change for change in changes if change not in tests]
+    lines, test_lines = (sum(change.added + change.removed for change in part) for part in (code, tests))
+    if odd := [change.path for change in changes if change.binary or change.mode not in _PLAIN_MODES]:
+        fault = f"may hold no binaries or links: {_some(odd)}"
+    elif configuration := [change.path for change in changes if matches(change.path, CONFIGURATION)]:
+        fault = f"may not change CI, dependency or test configuration: {_some(configuration)}"
+    elif weakened := [change.path for change in tests if change.removed or change.mode == "000000"]:
+        fault = f"may only add to test files, and this changes or removes lines in {_some(weakened)}"
+    elif lines > limits.lines or len(code) > limits.files:
+        fault = f"may change {limits.lines} lines in {limits.files} files, and this changes {lines} in {len(code)}"
+    elif test_lines > limits.test_lines:
+        fault = f"may add {limits.test_lines} lines of tests, and this adds {test_lines}"
+    elif not code:
+        fault = "must change something besides tests"
+    else:
+        return
+    raise Refused(f'a quiet fix {fault}. If there is no simple fix, report "nothing".')
+
+
+def fingerprint(diff: str) -> list[str]:
+    """The lines that a diff removes or stands next to. Two fixes of one bug share them, even after the base has moved."""
+    marks, path = set(), ""
+    for line in diff.splitlines():
+        if line.startswith("diff --git "):
+            path = line
+        elif line[:1] in ("-", " ") and not line.startswith("--- ") and len(content := line[1:].strip()) > 3:
+            marks.add(hashlib.sha256(f"{path} {content}".encode()).hexdigest()[:12])
+    return sorted(marks)
+
+
+def same_place(one: Sequence[str], other: Sequence[str]) -> bool:
+    return 2 * len(set(one) & set(other)) > min(len(one), len(other))
+
+
+def _some(paths: list[str]) -> str:
+    return ", ".join(paths[:5]) + (" and more" if len(paths) > 5 else "")

@@ -1,0 +1,50 @@
+"""What was said in a chat or a mail does not go into a public repository."""
+
+import re
+
+from superagent.config.sources.forges import ForgeSettings
+from superagent.errors import Refused
+from superagent.memory import showing
+from superagent.store.tables import Task, Trigger
+from superagent.store.transaction import Tx
+from superagent.tasks import queries
+from superagent.text import HAN, KANA
+
+_QUOTE_WORDS = 7
+_WORD = re.compile(rf"[{HAN}{KANA}]|[^\s{HAN}{KANA}]+")
+_UNSPACED = re.compile(f"[{HAN}{KANA}]")
+
+
+def check(tx: Tx, task: Task, prose: str, code: str = "") -> None:
+    """Refuse text that quotes the conversations behind a Task, and prose that names their people."""
+    if not task.checkout.get("public"):
+        return
+    asked = queries.requests(tx, task)
+    heard = asked + [other for trigger in asked for other in showing.conversation_around(tx, trigger)]
+    closed = [t for t in heard if not t.own and not isinstance(tx.settings.sources.of(t.room), ForgeSettings)]
+    written = _phrases(f"{prose}\n{code}")
+    for trigger in closed:
+        if quotes := written & _phrases(trigger.text):
+            fault = f"quotes a conversation that is not public (“{' '.join(min(quotes))}”)"
+        elif name := next((name for name in _names(trigger) if _mentions(prose, name)), None):
+            fault = f"names {name}, from a conversation that is not public"
+        else:
+            continue
+        raise Refused(f"the repository is public, and your text {fault}. Describe the fault in your own words.")
+
+
+def _phrases(text: str) -> set[tuple[str, ...]]:
+    """Every run of words that is long enough to be a quotation. A Chinese or Japanese character is half a word."""
+    words = [word for raw in _WORD.findall(text.casefold()) if (word := re.sub(r"^\W+|\W+$", "", raw[:200]))]
+    lengths = (_QUOTE_WORDS * (2 if _UNSPACED.match(word) else 1) for word in words)
+    return {tuple(words[at : at + length]) for at, length in enumerate(lengths) if at + length <= len(words)}
+
+
+def _names(trigger: Trigger) -> list[str]:
+    names = (trigger.person or "", trigger.sender_name, trigger.sender.partition(":")[2])
+    return [] if trigger.bot else [name for name in names if len(name.encode()) >= 3]
+
+
+def _mentions(text: str, name: str) -> bool:
+    edge = rf"[^\W{HAN}{KANA}]"
+    return bool(re.search(rf"(?<!{edge}){re.escape(name)}(?!{edge})", text, re.IGNORECASE))

@@ -1,0 +1,1 @@
+"""The database: tables, transactions, inboxes, and the engine that schedules work from them."""

@@ -1,0 +1,114 @@
+"""What differs between SQLite and PostgreSQL when a database is opened."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+
+from superagent.config.settings import Server
+from superagent.credentials import describe, keep_secret
+from superagent.errors import Problem
+
+WRITE_LOCK = 0x5A_0001
+MIGRATION_LOCK = 0x5A_0002
+FROZEN_AFTER_MS = 4000
+"""PostgreSQL ends a connection that holds a lock and stays silent this long: its replica counts as dead."""
+
+
+def database_url(server: Server) -> sa.URL:
+    if not server.database_url:
+        return sa.URL.create("sqlite", database=str(server.state_dir / "superagent.db"))
+    try:
+        url = sa.make_url(server.database_url)
+    except (sa.exc.ArgumentError, ValueError):
+        raise Problem("server.database_url is not a URL. Write it as postgresql://user@host/database.") from None
+    keep_secret(url.password or "")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database:
+        return url
+    raise Problem("server.database_url must begin with postgresql://. Leave it out to use SQLite.")
+
+
+def make_state_dir(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise Problem(f"Cannot write to {folder}: {error.strerror}. Set server.state_dir to another folder.") from None
+
+
+@contextmanager
+def connect(url: sa.URL) -> Iterator[sa.Engine]:
+    """Open the database and bring its tables up to date."""
+    with ExitStack() as stack:
+        if url.get_backend_name() == "sqlite":
+            stack.enter_context(_only_process(Path(f"{url.database}.lock")))
+            engine = _sqlite(url)
+        else:
+            engine = sa.create_engine(url, pool_size=6, connect_args={"connect_timeout": 5})
+        stack.callback(engine.dispose)
+        try:
+            _migrate(engine)
+        except sa.exc.DBAPIError as error:
+            cause = describe(error.orig or error)
+            raise Problem(f"Cannot open the database: {cause}. Check server.database_url or state_dir.") from None
+        yield engine
+
+
+def begin_writing(connection: sa.Connection) -> None:
+    """Writers take turns on both databases, so whatever a transaction has read still holds when it commits."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        patience = f"set_config('idle_in_transaction_session_timeout', '{FROZEN_AFTER_MS}', true)"
+        connection.exec_driver_sql(f"SELECT {patience}, pg_advisory_xact_lock({WRITE_LOCK})")
+
+
+def begin_reading(connection: sa.Connection) -> None:
+    sqlite = connection.dialect.name == "sqlite"
+    connection.exec_driver_sql("BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+
+@contextmanager
+def _only_process(path: Path) -> Iterator[None]:
+    with path.open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Problem(
+                f"Another superagent is using {path.parent}. Stop it, or set server.state_dir to another folder."
+            ) from None
+        yield
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    engine = sa.create_engine(url, pool_size=6, connect_args={"timeout": 30, "isolation_level": None})
+
+    @sa.event.listens_for(engine, "connect")
+    def use_write_ahead_log(connection: Any, _: object) -> None:
+        connection.execute("PRAGMA journal_mode=WAL")
+
+    return engine
+
+
+def _migrate(engine: sa.Engine) -> None:
+    with engine.begin() as connection:
+        sqlite = connection.dialect.name == "sqlite"
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+        try:
+            command.upgrade(migration_config(connection), "head")
+        except CommandError:
+            raise Problem("The database was written by a newer superagent. Upgrade this one.") from None
+
+
+def migration_config(connection: sa.Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "superagent.store:migrations")
+    return config

@@ -1,0 +1,181 @@
+"""Runs the handlers that `Tx.wake` asks for: at least once, and for each key one at a time across all replicas."""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, nullcontext
+from functools import partial
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+
+from superagent.concurrency import cancel, first_of, in_background, persist
+from superagent.store import replicas
+from superagent.store.database import Store
+from superagent.store.tables import Timer, Wake
+from superagent.store.transaction import QUEUE, TIMERS, Tx
+
+log = logging.getLogger(__name__)
+Handler = Callable[[str], Awaitable[None]]
+
+_NAME = "superagent"
+# DBOS recovers only the work of its own version, which by default changes with every release.
+_VERSION = "1"
+_RETRY_SECONDS = 5
+_PRUNED_AT_ONCE = 500
+
+
+class Engine:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._handlers: dict[str, Handler] = {}
+        self._duties: dict[str, replicas.Duty] = {}
+        self._running: set[asyncio.Task[None]] = set()
+        self._closing = False
+
+    def handle(self, kind: str, handler: Handler) -> None:
+        self._handlers[kind] = handler
+
+    def lead(self, name: str, duty: replicas.Duty) -> None:
+        """Keep `duty` running on exactly one replica."""
+        self._duties[name] = partial(persist, name, duty)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._running)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        store = self._store
+        try:
+            async with replicas.starting_alone(store) if store.shared else nullcontext():
+                await self._launch()
+            async with in_background(self._poll_on_signal()):
+                try:
+                    yield
+                finally:
+                    self._closing = True
+                    await cancel(self._running)
+        finally:
+            with ThreadPoolExecutor(1) as thread:
+                await asyncio.wrap_future(thread.submit(DBOS.destroy, destroy_registry=True))
+            # DBOS made its own executor the loop's default, and has now shut it down.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
+
+    async def work(self) -> None:
+        """Fire timers and perform duties until cancelled."""
+        store = self._store
+        loops = [persist("The timers", self._fire_timers)]
+        if store.shared:
+            loops.append(persist("Listening to other replicas", partial(replicas.relay_signals, store)))
+            loops.append(persist("The replica's lock", partial(replicas.stay_alive, store, self._duties, self._adopt)))
+        else:
+            loops += [persist(name, duty) for name, duty in self._duties.items()]
+        async with in_background(*loops):
+            await asyncio.Future()
+
+    async def prune(self) -> None:
+        """Forget finished handler runs. Our own tables hold all that they did."""
+
+        def prune_some() -> int:
+            finished = DBOS.list_workflows(
+                status=["SUCCESS", "ERROR"], limit=_PRUNED_AT_ONCE, load_input=False, load_output=False
+            )
+            DBOS.delete_workflows([workflow.workflow_id for workflow in finished])
+            return len(finished)
+
+        while await asyncio.to_thread(prune_some) == _PRUNED_AT_ONCE:
+            pass
+
+    async def _launch(self) -> None:
+        store = self._store
+        serializer = DBOSPortableJSONSerializer()
+        DBOS(
+            config={
+                "name": _NAME,
+                "system_database_url": store.database.url.render_as_string(hide_password=False),
+                "application_version": _VERSION,
+                "executor_id": store.replica,
+                "serializer": serializer,
+                "log_level": "ERROR",
+                "use_listen_notify": False,
+                "sys_db_pool_size": 5,
+                "sys_db_idle_transaction_timeout_sec": 4,
+                "max_executor_threads": 32,
+            }
+        )
+        client = DBOSClient(system_database_engine=store.database, serializer=serializer, application_name=_NAME)
+
+        def enqueue(connection: sa.Connection, kind: str, key: str) -> None:
+            client.enqueue_in_transaction(
+                connection,
+                {
+                    "workflow_name": "wake",
+                    "queue_name": _NAME,
+                    "queue_partition_key": f"{kind}:{key}",
+                    "app_version": _VERSION,
+                },
+                kind,
+                key,
+            )
+
+        @DBOS.workflow(name="wake", max_recovery_attempts=None)
+        async def wake(kind: str, key: str) -> None:
+            # In a context of its own, so that DBOS does not take the handler's writes for steps to replay.
+            task = asyncio.create_task(self._run(kind, key), context=contextvars.Context())
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
+            await asyncio.wait([task])
+            if self._closing:
+                await asyncio.Future()  # left pending, for the next start or another replica to recover
+
+        store.enqueue = enqueue
+        DBOS.launch()
+        await DBOS.register_queue_async(_NAME, partition_concurrency=1, polling_interval_sec=1.0)
+
+    async def _run(self, kind: str, key: str) -> None:
+        if self._closing:
+            return
+        store = self._store
+        try:
+            await store.write(lambda tx: tx.delete(Wake, kind=kind, key=key))
+            await self._handlers[kind](key)
+            again = await store.read(lambda tx: tx.first(Wake, kind=kind, key=key))
+        except Exception:
+            log.exception("Handling %s %s failed and will be tried again", kind, key)
+            await persist("Setting a timer", lambda: store.write(lambda tx: tx.wake(kind, key, tx.now + _RETRY_SECONDS)))
+            again = None
+        if again:
+            # The next run can only be dequeued once DBOS has recorded the end of this one, and it gives no sign of that.
+            for delay in (0.01, 0.04, 0.15):
+                asyncio.get_running_loop().call_later(delay, store.signals.send, [QUEUE])
+
+    async def _poll_on_signal(self) -> None:
+        with self._store.signals.listen(QUEUE) as enqueued:
+            while True:
+                DBOS.wake_queue(_NAME)
+                await enqueued.wait()
+
+    async def _fire_timers(self) -> None:
+        store = self._store
+        with store.signals.listen(TIMERS) as changed:
+            while True:
+                due = await store.read(lambda tx: tx.connection.scalar(sa.select(sa.func.min(Timer.due))))
+                seconds = 60 if due is None else min(60, due - store.clock.now())
+                if seconds <= 0:
+                    await store.write(_fire_due)
+                else:
+                    await first_of(changed.wait(), store.clock.sleep(seconds))
+
+    async def _adopt(self, replica: str) -> None:
+        log.info("Taking over from replica %s", replica)
+        await asyncio.to_thread(DBOS.recover_workflows, [replica])
+        self._store.signals.send([QUEUE])
+
+
+def _fire_due(tx: Tx) -> None:
+    for timer in tx.find(Timer, Timer.due <= tx.now, limit=100):
+        tx.delete(Timer, kind=timer.kind, key=timer.key)
+        tx.wake(timer.kind, timer.key)

@@ -1,0 +1,61 @@
+"""Sessions and the Events that wait for them."""
+
+import zlib
+
+from superagent.store.tables import Event, Session
+from superagent.store.transaction import Tx
+
+TURN = "turn"
+URGENT, ORDINARY = 0, 1
+_PRIVATE = "private "
+
+
+def open_session(tx: Tx, role: str, key: str) -> int:
+    session = tx.first(Session, role=role, key=key)
+    return session.id if session else tx.insert(Session, role=role, key=key)
+
+
+def router_of(tx: Tx, room: str, private: bool) -> int:
+    """A private room has a Router of its own, so that what is said there cannot colour a reply elsewhere."""
+    return open_session(tx, "router", _share(tx, room, private))
+
+
+def screen_of(tx: Tx, room: str, private: bool) -> int:
+    return open_session(tx, "screen", _share(tx, room, private))
+
+
+def _share(tx: Tx, room: str, private: bool) -> str:
+    return _PRIVATE + room if private else str(zlib.crc32(room.encode()) % tx.settings.router.shards)
+
+
+def private_room_of(router: Session) -> str | None:
+    return router.key.removeprefix(_PRIVATE) if router.key.startswith(_PRIVATE) else None
+
+
+def post(
+    tx: Tx,
+    session_id: int,
+    text: str = "",
+    *,
+    trigger_id: int | None = None,
+    report_id: int | None = None,
+    rank: int = URGENT,
+    linger: float | None = 0,
+) -> None:
+    """Add an Event. It calls for a step after `linger` seconds, or with None waits until something else does."""
+    due = None if linger is None else tx.now + linger
+    tx.insert(Event, session_id=session_id, text=text, trigger_id=trigger_id, report_id=report_id, rank=rank, due=due)
+    if due is not None:
+        tx.wake(TURN, session_id, due)
+
+
+def close(tx: Tx, session_id: int) -> None:
+    """End a Session for good, and with it the model call that it may be in."""
+    tx.update(Session, session_id, closed=True)
+    tx.delete(Event, session_id=session_id)
+    tx.signal(topic(session_id))
+
+
+def topic(session_id: int) -> str:
+    """Signalled when the Session is closed, or a Job that it awaits has ended."""
+    return f"session:{session_id}"

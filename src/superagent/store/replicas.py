@@ -1,0 +1,84 @@
+"""How replicas on PostgreSQL hear each other and know who is alive."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import psycopg
+
+from superagent.concurrency import cancel
+from superagent.store.connecting import FROZEN_AFTER_MS, MIGRATION_LOCK
+from superagent.store.database import CHANNEL, Store
+
+Duty = Callable[[], Awaitable[None]]
+_BEAT_SECONDS = 0.5
+
+
+@asynccontextmanager
+async def _connection(store: Store) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
+    url = store.database.url.set(drivername="postgresql").render_as_string(hide_password=False)
+    async with await psycopg.AsyncConnection.connect(url, autocommit=True, connect_timeout=5) as connection:
+        yield connection
+
+
+@asynccontextmanager
+async def starting_alone(store: Store) -> AsyncIterator[None]:
+    async with _connection(store) as connection:
+        # Not a blocking wait: its snapshot would hold up an index that the lock's holder builds concurrently.
+        while not await _try_lock(connection, MIGRATION_LOCK):
+            await asyncio.sleep(0.1)
+        yield
+
+
+async def relay_signals(store: Store) -> None:
+    async with _connection(store) as connection:
+        await connection.execute(f"LISTEN {CHANNEL}")
+        store.signals.send_all()
+        while True:
+            async for notification in connection.notifies(timeout=10):
+                sender, *topics = json.loads(notification.payload)
+                if sender != store.replica:
+                    store.signals.send(topics)
+            async with asyncio.timeout(10):
+                await connection.execute("SELECT 1")
+
+
+async def stay_alive(store: Store, duties: dict[str, Duty], take_over: Callable[[str], Awaitable[None]]) -> None:
+    """Hold this replica's lock and those of the duties it wins, and take over from whoever has lost theirs.
+
+    All the locks are on one connection, which PostgreSQL ends if we die or freeze. Our duties end with it.
+    """
+    leading: dict[str, asyncio.Task[None]] = {}
+
+    async def perform(duty: Duty) -> None:
+        await duty()
+
+    try:
+        async with _connection(store) as connection:
+            await connection.execute(f"SET idle_session_timeout = {FROZEN_AFTER_MS}")
+            await connection.execute("SELECT pg_advisory_lock(%s)", [_lock(store.replica)])
+            while True:
+                async with asyncio.timeout(FROZEN_AFTER_MS / 1000):
+                    for name in duties.keys() - leading.keys():
+                        if await _try_lock(connection, _lock(name)):
+                            leading[name] = asyncio.create_task(perform(duties[name]))
+                    busy = "SELECT DISTINCT executor_id FROM dbos.workflow_status WHERE status = 'PENDING'"
+                    for (replica,) in await (await connection.execute(busy)).fetchall():
+                        if replica != store.replica and await _try_lock(connection, _lock(replica)):
+                            await take_over(replica)
+                            await connection.execute("SELECT pg_advisory_unlock(%s)", [_lock(replica)])
+                await asyncio.sleep(_BEAT_SECONDS)
+    finally:
+        await cancel(leading.values())
+
+
+async def _try_lock(connection: psycopg.AsyncConnection[Any], lock: int) -> bool:
+    row = await (await connection.execute("SELECT pg_try_advisory_lock(%s)", [lock])).fetchone()
+    return bool(row and row[0])
+
+
+def _lock(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)

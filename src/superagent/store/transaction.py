@@ -1,0 +1,157 @@
+"""One transaction, with the few query shapes that nearly every feature needs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from superagent.config.settings import Settings
+from superagent.store.tables import Numbered, Row, Timer, Wake
+
+R = TypeVar("R", bound=Row)
+N = TypeVar("N", bound=Numbered)
+Condition = sa.ColumnExpressionArgument[bool]
+Enqueue = Callable[[sa.Connection, str, str], None]
+
+TIMERS = "timers"
+QUEUE = "queue"
+_WAKE_TRUSTED_SECONDS = 300
+
+
+class Tx:
+    """Rows come back as immutable tuples, typed as their table's class: read again after an update.
+
+    Keyword arguments to a query are tests for equality. Statements that use only those are built once.
+    """
+
+    def __init__(self, connection: sa.Connection, settings: Settings, now: float, enqueue: Enqueue) -> None:
+        self.connection = connection
+        self.settings = settings
+        self.now = now
+        self.signals: set[str] = set()
+        self._enqueue = enqueue
+
+    def get(self, table: type[N], row_id: int | None) -> N:
+        if row := self.first(table, id=row_id):
+            return row
+        raise LookupError(f"{table.__tablename__} has no row {row_id}")
+
+    def first(self, table: type[R], *where: Condition, **equal: Any) -> R | None:
+        return next(iter(self.find(table, *where, limit=1, **equal)), None)
+
+    def last(self, table: type[R], *where: Condition, **equal: Any) -> R | None:
+        return next(iter(self.find(table, *where, limit=1, newest=True, **equal)), None)
+
+    def find(
+        self, table: type[R], *where: Condition, limit: int | None = None, newest: bool = False, **equal: Any
+    ) -> list[R]:
+        query = _select(table, tuple(equal), limit, newest)
+        return self.rows(table, query.where(*where) if where else query, _bound(equal))
+
+    def rows(self, table: type[R], query: sa.Executable, parameters: dict[str, Any] | None = None) -> list[R]:
+        return cast(list[R], self.connection.execute(query, parameters).all())
+
+    def count(self, table: type[Row], *where: Condition, **equal: Any) -> int:
+        query = _count(table, tuple(equal))
+        return int(self.connection.scalar(query.where(*where) if where else query, _bound(equal)) or 0)
+
+    def insert(self, table: type[Numbered], **values: Any) -> int:
+        result = self.connection.execute(_insert(table), {"created": self.now, **values})
+        return cast(tuple[int], result.inserted_primary_key)[0]
+
+    def put(self, table: type[Row], **values: Any) -> None:
+        """Insert a row, or update the one that has its primary key."""
+        self.connection.execute(_upsert(table, tuple(values), self.connection.dialect.name), values)
+
+    def update(self, table: type[Numbered], row_id: int, **values: Any) -> None:
+        self.connection.execute(_update(table), {"is_id": row_id, **values})
+
+    def update_where(self, table: type[Row], *where: Condition, **values: Any) -> int:
+        return self.connection.execute(sa.update(table).where(*where).values(values)).rowcount
+
+    def delete(self, table: type[Row], *where: Condition, **equal: Any) -> int:
+        query = _delete(table, tuple(equal))
+        return self.connection.execute(query.where(*where) if where else query, _bound(equal)).rowcount
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        # By hand: `begin_nested` compiles a new statement for every savepoint, which costs more than most writes.
+        run = self.connection.exec_driver_sql
+        run("SAVEPOINT part")
+        try:
+            yield
+        except Exception:
+            run("ROLLBACK TO SAVEPOINT part")
+            run("RELEASE SAVEPOINT part")
+            raise
+        run("RELEASE SAVEPOINT part")
+
+    def signal(self, topic: str) -> None:
+        """Tell listeners on every replica, once this commits, that they should look again."""
+        self.signals.add(topic)
+
+    def wake(self, kind: str, key: int | str = "", at: float | None = None) -> None:
+        """Have the handler for `kind` run with `key` after this commits, or at a given time.
+
+        A key has one timer, the earliest asked for, so a handler must set its next one itself.
+        """
+        key = str(key)
+        if at is not None and at > self.now:
+            timer = self.first(Timer, kind=kind, key=key)
+            if not timer or at < timer.due:
+                self.put(Timer, kind=kind, key=key, due=at)
+                self.signal(TIMERS)
+            return
+        pending = self.first(Wake, kind=kind, key=key)
+        if not pending or self.now - pending.since > _WAKE_TRUSTED_SECONDS:
+            self.put(Wake, kind=kind, key=key, since=self.now)
+            self._enqueue(self.connection, kind, key)
+            self.signal(QUEUE)
+
+
+def _table(table: type[Row]) -> sa.Table:
+    return cast(sa.Table, table.__table__)
+
+
+def _bound(equal: dict[str, Any]) -> dict[str, Any]:
+    return {f"is_{name}": value for name, value in equal.items()}
+
+
+def _matching(table: type[Row], names: tuple[str, ...]) -> list[sa.ColumnElement[bool]]:
+    return [_table(table).c[name] == sa.bindparam(f"is_{name}") for name in names]
+
+
+@cache
+def _select(table: type[Row], names: tuple[str, ...], limit: int | None, newest: bool) -> sa.Select[Any]:
+    order = [column.desc() if newest else column for column in _table(table).primary_key]
+    return sa.select(_table(table)).where(*_matching(table, names)).order_by(*order).limit(limit)
+
+
+@cache
+def _count(table: type[Row], names: tuple[str, ...]) -> sa.Select[Any]:
+    return sa.select(sa.func.count()).select_from(_table(table)).where(*_matching(table, names))
+
+
+@cache
+def _insert(table: type[Row]) -> sa.Insert:
+    return sa.insert(_table(table))
+
+
+@cache
+def _update(table: type[Row]) -> sa.Update:
+    return sa.update(_table(table)).where(*_matching(table, ("id",)))
+
+
+@cache
+def _delete(table: type[Row], names: tuple[str, ...]) -> sa.Delete:
+    return sa.delete(_table(table)).where(*_matching(table, names))
+
+
+@cache
+def _upsert(table: type[Row], names: tuple[str, ...], dialect: str) -> sa.Insert:
+    insert = (sqlite if dialect == "sqlite" else postgresql).insert(_table(table))
+    changes = {name: insert.excluded[name] for name in names}
+    return cast(sa.Insert, insert.on_conflict_do_update(index_elements=_table(table).primary_key, set_=changes))

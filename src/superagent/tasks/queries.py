@@ -1,0 +1,66 @@
+"""What several parts ask about a Task."""
+
+import sqlalchemy as sa
+
+from superagent.records import WRITTEN
+from superagent.store.tables import Event, Machine, Proposal, Request, Subscription, Task, Trigger
+from superagent.store.transaction import Tx
+
+LIVE = ("queued", "working", "waiting")
+PUBLISHED = ("branch", "open", "merged", "closed")
+
+_SUBSCRIBERS = (
+    sa.select(Task.__table__)
+    .join(Subscription.__table__, Subscription.task_id == Task.id)
+    .where(Subscription.room == sa.bindparam("room"), Subscription.thread == sa.bindparam("thread"))
+    .order_by(Task.id)
+)
+_UNREAD = (
+    sa.select(Trigger.__table__)
+    .join(Event.__table__, Event.trigger_id == Trigger.id)
+    .where(Event.session_id == sa.bindparam("session"), Event.state == "unread")
+    .order_by(Trigger.id)
+)
+
+
+def is_live(task: Task) -> bool:
+    return task.state in LIVE
+
+
+def subscribers(tx: Tx, trigger: Trigger) -> list[Task]:
+    return tx.rows(Task, _SUBSCRIBERS, {"room": trigger.room, "thread": trigger.thread})
+
+
+def published(tx: Tx, task: Task) -> Proposal | None:
+    """Its newest Proposal that people can see."""
+    return tx.last(Proposal, Proposal.state.in_(PUBLISHED), task_id=task.id)
+
+
+def link(proposal: Proposal) -> str:
+    return proposal.url or proposal.branch
+
+
+def unread(tx: Tx, task: Task) -> list[Trigger]:
+    return tx.rows(Trigger, _UNREAD, {"session": task.session_id})
+
+
+def requests(tx: Tx, task: Task, only_unanswered: bool = False) -> list[Trigger]:
+    """The Trigger that started it and the follow-ups that its Worker has read, oldest first."""
+    query = sa.select(Trigger.__table__).join(Request.__table__, Request.trigger_id == Trigger.id)
+    query = query.where(Request.task_id == task.id, *([~Request.answered] if only_unanswered else []))
+    not_yet = {trigger.id for trigger in unread(tx, task)}
+    return [trigger for trigger in tx.rows(Trigger, query.order_by(Request.id)) if trigger.id not in not_yet]
+
+
+def machine_owner(tx: Tx, task: Task) -> str | None:
+    machine = tx.first(Machine, name=task.machine) if task.machine else None
+    return machine.owner if machine else None
+
+
+def may_steer(tx: Tx, task: Task, trigger: Trigger) -> bool:
+    """On somebody's own Machine, nobody else's words reach the Worker."""
+    return trigger.kind not in WRITTEN or machine_owner(tx, task) in (None, trigger.person)
+
+
+def is_listed_human(trigger: Trigger) -> bool:
+    return trigger.person is not None and not trigger.bot

@@ -1,0 +1,109 @@
+"""The Jobs that make, refresh and free a Workspace."""
+
+from typing import Any
+
+from superagent import jobs
+from superagent.config.sources import source_of
+from superagent.dispatch import Conclusion
+from superagent.store.tables import Task, Trigger
+from superagent.store.transaction import Tx
+from superagent.tasks.queries import machine_owner, published
+from superagent.text import clip
+from superagent.workspaces.workspace import PROOF, WORK, Workspace, script
+
+_INSTRUCTIONS_CHARS = 16_000
+
+
+async def prepare(workspace: Workspace) -> Conclusion:
+    execution, task = workspace.execution, workspace.task
+    if task.repo:
+        checkout = await _check_out(workspace)
+    else:
+        await workspace.plumb("folders", workspace.area(WORK), "folders")
+        checkout = {"base": ""}
+
+    def conclude(tx: Tx) -> None:
+        tx.update(Task, task.id, checkout=checkout)
+        jobs.finish(tx, execution.job.id, "Ready.")
+
+    return conclude
+
+
+async def sync(workspace: Workspace) -> Conclusion:
+    """Let the Worker see what others have pushed. Its own files stay as they are."""
+    checkout = workspace.task.checkout
+    tips = await _send_tips(workspace, checkout["base"], checkout["pull"])
+    await workspace.plumb("track", workspace.area(WORK), "track", TIPS=_lines(tips))
+    return workspace.execution.done("Fetched.")
+
+
+async def release(workspace: Workspace) -> Conclusion:
+    name = workspace.execution.job.arguments["workspace"]
+    for which in (WORK, PROOF, "cache") if workspace.task.repo else (WORK,):
+        await workspace.execution.run(
+            which, area=f"tasks/{name}/{which}", script=script("empty"), timeout=600, keep_tmp=which == WORK
+        )
+    return workspace.execution.done("Freed.")
+
+
+async def _check_out(workspace: Workspace) -> dict[str, Any]:
+    execution, task, repository = workspace.execution, workspace.task, workspace.repository
+    pull = await execution.pin("pull", await _pull_request(workspace))
+    base_branch = await execution.pin("branch", pull["base"] if pull else await repository.base_branch())
+    tips = await _send_tips(workspace, base_branch, pull)
+    base, start = tips[base_branch], list(tips.values())[-1]
+    await workspace.check_out("work", WORK, base)
+
+    traits = execution.machine.traits
+    local = not pull and task.repo in traits.folders and await execution.store.read(machine_owner, task) is not None
+    opened = await workspace.plumb(
+        "open",
+        workspace.area(WORK),
+        "track",
+        "open",
+        reads={"OWNER": f"@{task.repo}"} if local else None,
+        TIPS=_lines(tips),
+        COMMIT=start,
+        BASE=base,
+    )
+    return {
+        "base": base_branch,
+        "commit": start,
+        "pull": pull,
+        "local": local,
+        "in_place": task.repo if local and traits.in_place else "",
+        "public": await repository.forge.is_public(),
+        "instructions": clip(opened.text.strip(), _INSTRUCTIONS_CHARS),
+    }
+
+
+async def _send_tips(workspace: Workspace, base: str, pull: dict[str, Any] | None) -> dict[str, str]:
+    """By branch: the base, the pull request that the Task is about, and last what it has published itself."""
+    execution = workspace.execution
+    refs = {base: base}
+    if pull:
+        refs[pull["branch"] or "pull-request"] = pull["ref"]
+    if proposal := await execution.store.read(published, workspace.task):
+        refs[proposal.branch] = proposal.branch
+    tips = await execution.pin("tips", {name: await workspace.repository.fetch(ref) for name, ref in refs.items()})
+    await workspace.send("send", *tips.values())
+    return tips
+
+
+async def _pull_request(workspace: Workspace) -> dict[str, Any] | None:
+    """The open pull request that the Task is about, and whether its requester may have commits pushed there."""
+    task, repository = workspace.task, workspace.repository
+    pull = await repository.forge.pull_request(task.pull_request) if task.pull_request else None
+    if not pull or not pull.open or (task.quiet and not pull.branch):  # unasked, it takes in no stranger's code
+        return None
+    store = workspace.execution.store
+    origin = await store.read(lambda tx: tx.get(Trigger, task.trigger_id))
+    person = store.settings.person_named(task.requester)
+    accounts = person.accounts if person else (origin.sender,)
+    writable = not task.quiet and pull.branch not in ("", repository.settings.base, await repository.default_branch())
+    on_forge = [account for account in accounts if source_of(account) == source_of(repository.room or "")]
+    return {**vars(pull), "writable": writable and any([await repository.forge.may_write(one) for one in on_forge])}
+
+
+def _lines(tips: dict[str, str]) -> str:
+    return "\n".join(f"{commit} {branch}" for branch, commit in tips.items())

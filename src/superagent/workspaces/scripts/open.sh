@@ -1,0 +1,20 @@
+# Moves the checkout to $COMMIT or to the state of the owner's folder, and prints the repository's instructions.
+if [ -n "${OWNER:-}" ]; then
+    git fetch -q --no-tags --update-shallow "$OWNER" HEAD
+    git checkout -q -f -B work FETCH_HEAD
+    cat "$OWNER/.git/info/exclude" >> .git/info/exclude 2>/dev/null || true
+    git --work-tree="$OWNER" add -A
+    git update-ref refs/superagent/owner "$(git commit-tree -p HEAD -m "As its owner had it" "$(git write-tree)")"
+    git read-tree HEAD
+    git read-tree -u --reset refs/superagent/owner
+    git reset -q
+elif [ "$(git rev-parse HEAD)" != "$COMMIT" ]; then
+    git checkout -q -f -B work "$COMMIT"
+fi
+# From the base, which the team has reviewed, and not from whatever pull request is checked out.
+for name in AGENTS.md CLAUDE.md; do
+    if [ "$(git ls-tree "$BASE" -- "$name" | cut -c1-3)" = 100 ]; then
+        git show "$BASE:$name"
+        break
+    fi
+done

@@ -131,7 +131,15 @@ class Execution:
 class Link:
     """Drives one Machine until cancelled, or until the Machine is removed or connects elsewhere."""
 
-    def __init__(self, store: Store, runners: Mapping[str, Runner], name: str, machine: protocol.Machine) -> None:
+    def __init__(
+        self,
+        store: Store,
+        runners: Mapping[str, Runner],
+        name: str,
+        machine: protocol.Machine,
+        token_hash: str | None = None,
+    ) -> None:
+        self._token_hash = token_hash
         self._store = store
         self._runners = runners
         self._name = name
@@ -150,7 +158,8 @@ class Link:
             await self._store.write(placement.disconnect, self._name, self._id)
 
     def _connect(self, tx: Tx) -> None:
-        placement.connect(tx, self._name, self._id, asdict(self._machine.traits))
+        if not self._token_hash or tx.first(Machine, name=self._name, token_hash=self._token_hash):
+            placement.connect(tx, self._name, self._id, asdict(self._machine.traits))
 
     async def _beat(self) -> None:
         def beat(tx: Tx) -> None:
@@ -176,7 +185,7 @@ class Link:
 
     def _ready(self, tx: Tx, active: Mapping[int, tuple[str, object]]) -> list[tuple[Job, Task]] | None:
         machine = tx.first(Machine, name=self._name)
-        if not machine or machine.link not in (self._id, ""):
+        if not machine or machine.token_hash != self._token_hash or machine.link not in (self._id, ""):
             return None
         rows = {row.id: row for row in tx.connection.execute(_UNFINISHED, {"machine": self._name})}
         fresh = [

@@ -23,7 +23,7 @@ def say(tx: Tx, key: str, to: Trigger | str, text: str, task_id: int | None = No
     if isinstance(to, str):
         place: dict[str, Any] = {"room": to, "thread": "", "address": {}, "private": False}
     else:
-        place = {"room": to.room, "thread": to.thread, "address": to.address, "private": to.private}
+        place = {"room": to.room, "thread": to.thread, "address": to.address, "private": bool(to.circle)}
     # Services see a random key: ours are unique only within this database.
     payload = {**place, "text": text, "key": uuid.uuid4().hex}
     queue(tx, MESSAGE, key, f"{place['room']} {place['thread']}", payload, task_id)

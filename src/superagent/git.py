@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import subprocess
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +17,15 @@ from superagent.text import one_line
 AUTHOR = {"NAME": "superagent", "EMAIL": "superagent@noreply.invalid"}
 IDENTITY = {f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER") for what, value in AUTHOR.items()}
 _TIMEOUT_SECONDS = 1800
-_PLAIN_DIFF = ("diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/")
+_PLAIN_DIFF = (
+    "diff",
+    "--no-renames",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+)
 
 
 class GitFailed(Problem):
@@ -66,7 +75,7 @@ class Mirror:
         try:
             await self._git("push", "--porcelain", "--no-verify", "--", remote.url, f"{commit}:{ref}", remote=remote)
         except GitFailed as error:
-            if "[remote rejected]" in str(error) and "lock" not in str(error) or "error: 403" in str(error):
+            if ("[remote rejected]" in str(error) and "lock" not in str(error)) or "error: 403" in str(error):
                 raise PushRefused(str(error)) from None
             if "[rejected]" not in str(error):
                 raise
@@ -165,3 +174,10 @@ async def _run(arguments: list[str], stdin: str, env: dict[str, str]) -> str:
         said = (output[-400:] if arguments[0] == "push" else b"") + errors[:2000]
         raise GitFailed(one_line(redact(said.decode(errors="replace")), 600))
     return output.decode(errors="replace")
+
+
+def commit_folder(folder: Path) -> None:
+    """Make a new repository of all that a folder holds, whatever the user's own git settings say."""
+    env = os.environ | IDENTITY | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    for arguments in (["init", "-q", "-b", "main"], ["add", "-A", "-f"], ["commit", "-q", "-m", "Begin"]):
+        subprocess.run(["git", *arguments], cwd=folder, env=env, check=True, capture_output=True)

@@ -13,6 +13,10 @@ def ongoing(tx: Tx, key: str) -> Incident | None:
     return tx.last(Incident, Incident.ended.is_(None), key=key)
 
 
+def all_ongoing(tx: Tx) -> list[Incident]:
+    return tx.find(Incident, Incident.ended.is_(None))
+
+
 def note(tx: Tx, key: str, text: str) -> Incident:
     """Record that it has begun, and tell nobody yet."""
     return ongoing(tx, key) or tx.get(Incident, tx.insert(Incident, key=key, text=text))

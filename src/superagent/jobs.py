@@ -9,7 +9,7 @@ from superagent.store.transaction import Tx
 from superagent.text import one_line
 
 COMMAND, READ, WRITE, EDIT, OUTPUT = "command", "read", "write", "edit", "output"
-PREPARE, SYNC, RELEASE, PROOF = "prepare", "sync", "release", "proof"
+PREPARE, SYNC, RELEASE, PROOF, MEASURE, PULLS = "prepare", "sync", "release", "proof", "measure", "pulls"
 SUBTASK, MCP = "subtask", "mcp"
 
 LIVE = ("held", "running", "stopping", "elsewhere")
@@ -43,6 +43,8 @@ def create(
     tx.signal(topic(task.machine))
     if kind == PROOF:
         release_proofs(tx)
+    elif kind == MCP:
+        tx.wake(MCP, job_id)
     return job_id
 
 
@@ -59,7 +61,7 @@ def finish(tx: Tx, job_id: int, output: str, ok: bool = True) -> None:
     if job.kind == PROOF:
         release_proofs(tx)
     if job.session_id is None:
-        if job.kind == PREPARE:
+        if job.kind in (PREPARE, SYNC):
             tx.wake(inbox.TURN, tx.get(Task, job.task_id).session_id)
     elif job.awaited:
         tx.signal(inbox.topic(job.session_id))
@@ -76,6 +78,13 @@ def stop(tx: Tx, job: Job) -> None:
         tx.signal(ids.name(Job, job.id))
         if child := tx.first(Session, role="worker", key=ids.name(Job, job.id)):
             close_session(tx, child.id)
+
+
+def abandon(tx: Tx, job: Job) -> None:
+    """Stop a Job whose end nobody needs to hear of."""
+    if not job.awaited:
+        tx.update(Job, job.id, session_id=None)
+    stop(tx, job)
 
 
 def close_session(tx: Tx, session_id: int) -> None:

@@ -53,7 +53,9 @@ class Repository:
 
     def _unreachable(self, error: GitFailed) -> Problem:
         cause = str(error).removeprefix("fatal: ").split(" fatal: ")[0].rstrip(".")
-        return Problem(f"Cannot read the repository {self.settings.name}: {cause}. Check its url, base and credentials.")
+        return Problem(
+            f"Cannot read the repository {self.settings.name}: {cause}. Check its url, base and credentials."
+        )
 
 
 class Repositories:

@@ -18,3 +18,5 @@ class SourceSettings(Section):
     """A request is acknowledged with a reaction, and never in words."""
     speaks: ClassVar[bool] = True
     """It can send, which a calendar cannot."""
+    private_threads: ClassVar[bool] = False
+    """Whoever is on one thread of a room may not read the others, as in a mailbox."""

@@ -24,10 +24,16 @@ def find_file(given: Path | None) -> Path | None:
     return Path(FILE_NAME) if Path(FILE_NAME).exists() else None
 
 
-def load(file: Path | None, defaults: Mapping[str, Any] | None = None) -> Settings:
-    """The environment wins over the file, and the file over `defaults`."""
+def load(
+    file: Path | None, defaults: Mapping[str, Any] | None = None, flags: Mapping[str, Any] | None = None
+) -> Settings:
+    """Flags win over the environment, that over the file, and the file over `defaults`."""
     tables = merged(defaults or {}, _read(file) if file else {})
-    return parse(merged(tables, _from_environment()), file.parent if file else Path.cwd(), str(file or "Settings"))
+    return parse(
+        merged(merged(tables, _from_environment()), flags or {}),
+        file.parent if file else Path.cwd(),
+        str(file or "Settings"),
+    )
 
 
 def parse(tables: Mapping[str, Any], folder: Path, origin: str = "Settings") -> Settings:
@@ -85,5 +91,7 @@ def _keys_of(table: list[int | str]) -> list[str]:
     for part in table:
         if field := section.model_fields.get(str(part)):
             options = (field.annotation, *get_args(field.annotation))
-            section = next((kind for kind in options if isinstance(kind, type) and issubclass(kind, BaseModel)), section)
+            section = next(
+                (kind for kind in options if isinstance(kind, type) and issubclass(kind, BaseModel)), section
+            )
     return list(section.model_fields)

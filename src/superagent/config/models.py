@@ -50,4 +50,9 @@ class Models(Section):
 
     def by_role(self) -> dict[str, ModelSettings]:
         light = self.router
-        return {"router": light, "worker": self.worker, "watchdog": self.watchdog or light, "screen": self.screen or light}
+        return {
+            "router": light,
+            "worker": self.worker,
+            "watchdog": self.watchdog or light,
+            "screen": self.screen or light,
+        }

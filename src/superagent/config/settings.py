@@ -102,7 +102,7 @@ class Retention(Section):
 
 class Person(Section):
     name: str = Field(min_length=1)
-    accounts: tuple[Qualified, ...]
+    accounts: tuple[Qualified, ...] = Field(min_length=1)
     maintainer: bool = False
     timezone: ZoneInfo | None = None
 

@@ -51,6 +51,9 @@ class Forge(Protocol):
     async def pull_request(self, thread: str) -> PullRequest | None:
         """None when the thread is not a pull request."""
 
+    async def open_pull_requests(self) -> list[str]:
+        """A line about each, for a model to read."""
+
     async def publish(self, publication: Publication) -> PullRequest | None:
         """Open the branch's pull request, or find and update the one it has. None where there are no pull requests."""
 

@@ -19,5 +19,8 @@ class PlainGit:
     async def pull_request(self, thread: str) -> PullRequest | None:
         return None
 
+    async def open_pull_requests(self) -> list[str]:
+        return []
+
     async def publish(self, publication: Publication) -> PullRequest | None:
         return None

@@ -84,6 +84,13 @@ class Repository(ABC, Generic[ApiT, ParserT]):
                 raise
             return None
 
+    async def open_pull_requests(self) -> list[str]:
+        return [
+            f"#{pull['number']} {pull['title']} (by {(pull['user'] or {}).get('login')}, "
+            f"{'draft, ' if pull.get('draft') else ''}updated {pull['updated_at'][:10]}) {pull['html_url']}"
+            for pull in await self.open_pulls()
+        ]
+
     async def publish(self, publication: Publication) -> PullRequest:
         parser = await self.parser()
         key = digest(repr((publication.branch, publication.title, publication.body)), 32)

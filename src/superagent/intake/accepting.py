@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from superagent.config.sources import source_of
 from superagent.intake import gate, routing
-from superagent.memory import index
 from superagent.records import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_TEXT_CHARS, Incoming
+from superagent.store import search
 from superagent.store.tables import Attachment, Presence, Trigger
 from superagent.store.transaction import Tx
 from superagent.text import clip
@@ -35,17 +35,18 @@ def stored(tx: Tx, room: str, key: str) -> Trigger | None:
 
 
 def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger | None = None) -> int:
-    room, override = incoming.room, tx.settings.room(incoming.room).private
-    private = incoming.private if override is None else override
+    room = incoming.room
     earlier = (stored(tx, room, key) for key in incoming.follows[:_LONGEST_CHAIN])
     parent = original or next(filter(None, earlier), None)
+    thread = parent.thread if parent and parent.room == room else incoming.thread[:_LONGEST_NAME]
+    circle = _circle(tx, incoming, thread)
     attachments = [one for one in incoming.attachments if verdict.visible and len(one.data) <= MAX_ATTACHMENT_BYTES]
     text = clip(incoming.text, MAX_TEXT_CHARS)
     trigger_id = tx.insert(
         Trigger,
         key=_full_key(room, incoming.key),
         room=room,
-        thread=parent.thread if parent and parent.room == room else incoming.thread[:_LONGEST_NAME],
+        thread=thread,
         kind=incoming.kind,
         sender=incoming.sender[:_LONGEST_NAME],
         sender_name=incoming.sender_name[:_LONGEST_NAME],
@@ -58,7 +59,7 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
         original_id=original.id if original else None,
         bot=incoming.bot,
         own=incoming.own,
-        private=private,
+        circle=circle,
         person=verdict.person,
         explicit=verdict.explicit,
         visible=verdict.visible,
@@ -68,10 +69,18 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
     for attachment in attachments[:MAX_ATTACHMENTS]:
         tx.insert(Attachment, trigger_id=trigger_id, **vars(attachment))
     if verdict.visible:
-        index.add(tx, Trigger, trigger_id, room, private, text)
-    if private and verdict.person:
-        tx.put(Presence, person=verdict.person, room=room, seen=tx.now)
+        search.add(tx, Trigger, trigger_id, room, circle, text)
+    if circle and verdict.person:
+        tx.put(Presence, person=verdict.person, circle=circle, seen=tx.now)
     return trigger_id
+
+
+def _circle(tx: Tx, incoming: Incoming, thread: str) -> str:
+    room, stated = incoming.room, tx.settings.room(incoming.room).private
+    by_thread = tx.settings.sources.of(room).private_threads
+    if not (incoming.private or by_thread if stated is None else stated):
+        return ""
+    return f"{room}#{thread}" if by_thread else room
 
 
 def _full_key(room: str, key: str) -> str:

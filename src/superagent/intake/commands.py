@@ -1,6 +1,7 @@
 """The few messages that code obeys by itself, so that they work whatever state the models are in."""
 
 import re
+from typing import Any
 
 from superagent import effects
 from superagent.errors import Refused
@@ -30,7 +31,7 @@ def obey(tx: Tx, trigger: Trigger) -> bool:
 def _stop(tx: Tx, trigger: Trigger, named: str | None) -> None:
     if named:
         found = ids.find(tx, Task, named)
-        tasks, unjudged = [found] if found and queries.is_live(found) and _may_see(trigger, found) else [], []
+        tasks, unjudged = [found] if found and queries.is_live(found) and _may_see(tx, trigger, found) else [], []
     else:
         tasks, unjudged = queries.subscribers(tx, trigger), _unjudged(tx, trigger, thread=trigger.thread)
     if not (named or tasks or unjudged) and tx.count(Trigger, room=trigger.room, thread=trigger.thread) == 1:
@@ -51,11 +52,11 @@ def _stop(tx: Tx, trigger: Trigger, named: str | None) -> None:
         effects.answer(tx, trigger, text, decision, text)
 
 
-def _may_see(trigger: Trigger, task: Task) -> bool:
-    return not task.private or task.room == trigger.room
+def _may_see(tx: Tx, trigger: Trigger, task: Task) -> bool:
+    return queries.may_know(tx, task, trigger.person, trigger.circle)
 
 
-def _unjudged(tx: Tx, stop: Trigger, **equal: object) -> list[Trigger]:
+def _unjudged(tx: Tx, stop: Trigger, **equal: Any) -> list[Trigger]:
     return tx.find(Trigger, Trigger.decision.is_(None), Trigger.id != stop.id, room=stop.room, **equal)
 
 

@@ -56,6 +56,8 @@ def _may_repair(tx: Tx, task: Task, trigger: Trigger) -> bool:
     failures, rounds = {**task.ci_failures, trigger.commit: True}, tx.settings.limits.ci_repairs
     tx.update(Task, task.id, ci_failures=failures)
     if len(failures) == rounds + 1:
-        text = f"CI still fails after {rounds} attempts to mend it, so I have stopped trying. Write here and I will go on."
+        text = (
+            f"CI still fails after {rounds} attempts to mend it, so I have stopped trying. Write here and I will go on."
+        )
         reports.notify(tx, task, f"ci {trigger.commit}", text, [trigger])
     return len(failures) <= rounds

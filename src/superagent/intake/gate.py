@@ -81,7 +81,9 @@ def _latest_text(tx: Tx, original: Trigger) -> str:
 
 def _flooding(tx: Tx, incoming: Incoming) -> str:
     limit = tx.settings.limits.triggers_per_minute
-    beyond = tx.connection.scalar(_BEYOND_THE_RATE, {"sender": incoming.sender, "since": tx.now - 60, "allowed": limit - 1})
+    beyond = tx.connection.scalar(
+        _BEYOND_THE_RATE, {"sender": incoming.sender, "since": tx.now - 60, "allowed": limit - 1}
+    )
     return f"More than {limit} Triggers a minute from one sender" if beyond else ""
 
 

@@ -35,7 +35,7 @@ def deliver(tx: Tx, trigger: Trigger, tasks: list[Task]) -> None:
 
 
 def to_router(tx: Tx, trigger: Trigger) -> None:
-    router = inbox.router_of(tx, trigger.room, trigger.private)
+    router = inbox.router_of(tx, trigger.room, trigger.circle)
     if trigger.explicit:
         inbox.post(tx, router, trigger_id=trigger.id)
         tx.wake(reports.OVERDUE, ids.name(Trigger, trigger.id), tx.now + tx.settings.router.patience_seconds)
@@ -43,7 +43,7 @@ def to_router(tx: Tx, trigger: Trigger) -> None:
         tx.update(Trigger, trigger.id, decision="dropped", reason=reason)
     else:
         screened = tx.settings.models.screen and trigger.kind in WRITTEN
-        reader = inbox.screen_of(tx, trigger.room, trigger.private) if screened else router
+        reader = inbox.screen_of(tx, trigger.room, trigger.circle) if screened else router
         inbox.post(tx, reader, trigger_id=trigger.id, rank=inbox.ORDINARY, linger=tx.settings.router.linger_seconds)
 
 

@@ -8,6 +8,7 @@ from superagent.loop.role import Stall
 from superagent.store.tables import Call, Session, Spend, Task
 from superagent.store.transaction import Tx
 
+INCIDENT = "spent:"
 _FEWEST_OUTPUT_TOKENS = 1000
 
 
@@ -61,7 +62,9 @@ def settle(tx: Tx, call_id: int, model: Model, usage: Usage, error: str = "", ne
     tx.put(Spend, **key, **{name: getattr(spent, name, 0) + amount for name, amount in more.items()})
     if call.task_id:
         task = tx.get(Task, call.task_id)
-        tx.update(Task, task.id, usd=task.usd + more["usd"], unpriced_tokens=task.unpriced_tokens + more["unpriced_tokens"])
+        tx.update(
+            Task, task.id, usd=task.usd + more["usd"], unpriced_tokens=task.unpriced_tokens + more["unpriced_tokens"]
+        )
 
 
 def _charge(tx: Tx, model: Model, usage: Usage) -> float:

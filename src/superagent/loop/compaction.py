@@ -22,19 +22,28 @@ def compact(tx: Tx, session: Session, role: Role, keep_tokens: int, chars: int) 
             first, kept = entry.id, size
     parts = [role.pinned(tx, session, chars), _digest(tx, session, first, keep_tokens)]
     preamble = "\n\n".join(filter(None, parts))
-    tx.update(Session, session.id, first_entry=first, tokens=kept, preamble=preamble, facts={}, version=session.version + 1)
+    tx.update(
+        Session, session.id, first_entry=first, tokens=kept, preamble=preamble, facts={}, version=session.version + 1
+    )
+
+
+def start_afresh(tx: Tx, session: Session) -> None:
+    """Forget all of it, for when something in it makes the model refuse every request."""
+    last = tx.last(Entry, session_id=session.id)
+    fresh = {"tokens": 0, "preamble": "", "facts": {}, "steps": 0, "fumbles": 0, "strikes": 0, "failures": 0}
+    tx.update(Session, session.id, first_entry=last.id + 1 if last else 0, version=session.version + 1, **fresh)
 
 
 def _digest(tx: Tx, session: Session, before: int, chars: int) -> str:
     lines: list[str] = []
     for entry in tx.find(Entry, Entry.id < before, session_id=session.id, newest=True, limit=_DIGESTED_ENTRIES):
-        if (chars := chars - len(line := _in_brief(entry))) < 0:
+        if (chars := chars - len(line := in_brief(entry))) < 0:
             break
         lines.append(line)
     return "\n".join(["# Earlier steps, shortened to save room", *reversed(lines)])
 
 
-def _in_brief(entry: Entry) -> str:
+def in_brief(entry: Entry) -> str:
     if entry.kind != transcript.REPLY:
         return f"{'  →' if entry.kind == transcript.RESULT else 'Input:'} {one_line(entry.text, 160)}"
     calls = (f"{name} {one_line(arguments, 200)}" for name, arguments in transcript.calls_of(entry))

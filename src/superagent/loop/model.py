@@ -34,11 +34,12 @@ _REMEDIES = {
 
 class ModelFailure(Exception):
     def __init__(
-        self, cause: str, *, lasting: bool = False, overflow: bool = False, billed: bool = False, wait: float = 0
+        self, cause: str, *, status: int = 0, overflow: bool = False, billed: bool = False, wait: float = 0
     ) -> None:
         super().__init__(cause)
-        self.lasting = lasting
+        self.lasting = 400 <= status < 500 and status not in (408, 409, 429)
         """The same request would fail again."""
+        self.of_request = self.lasting and status not in _REMEDIES
         self.overflow = overflow
         self.billed = billed
         """The provider may have charged for it."""
@@ -63,18 +64,24 @@ class Model:
             return (fresh * rates.input + cached_tokens * cached + output_tokens * rates.output) / _MILLION
         if not self._provider:
             return None
-        usage = genai_prices.Usage(input_tokens=input_tokens, cache_read_tokens=cached_tokens, output_tokens=output_tokens)
+        usage = genai_prices.Usage(
+            input_tokens=input_tokens, cache_read_tokens=cached_tokens, output_tokens=output_tokens
+        )
         when = datetime.fromtimestamp(time, UTC) if time else None
         try:
             return float(
-                genai_prices.calc_price(usage, self._id, provider_id=self._provider, genai_request_timestamp=when).total_price
+                genai_prices.calc_price(
+                    usage, self._id, provider_id=self._provider, genai_request_timestamp=when
+                ).total_price
             )
         except LookupError:
             return None
 
     async def request(self, messages: Sequence[ModelMessage], tools: Iterable[Tool], max_output: int) -> ModelResponse:
         definitions = [
-            ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.schema, strict=False)
+            ToolDefinition(
+                name=tool.name, description=tool.description, parameters_json_schema=tool.schema, strict=False
+            )
             for tool in tools
         ]
         seconds = self.settings.deadline_seconds
@@ -84,7 +91,11 @@ class Model:
                 reply = await model_request(
                     self._client,
                     messages,
-                    model_settings={"max_tokens": max_output, "timeout": seconds + 5, "extra_body": self.settings.extra_body},
+                    model_settings={
+                        "max_tokens": max_output,
+                        "timeout": seconds + 5,
+                        "extra_body": self.settings.extra_body,
+                    },
                     model_request_parameters=models.ModelRequestParameters(function_tools=definitions),
                 )
         except TimeoutError:
@@ -107,7 +118,7 @@ class Model:
         overflow = isinstance(error, exceptions.ModelContextWindowExceededError) or status == 413
         return ModelFailure(
             f"{self.name} answered {status}: {said} {_REMEDIES.get(status, '')}".strip(),
-            lasting=status < 500 and status not in (408, 409, 429),
+            status=status,
             overflow=overflow or (status == 400 and "context" in said.lower() and "length" in said.lower()),
             wait=min(error.retry_after or 0, 3600),
         )
@@ -159,5 +170,7 @@ def connect_all(settings: Models) -> dict[str, list[Model]]:
             chains.setdefault(role, []).append(made[key])
             choice = choice.fallback
     for name in sorted({model.name for model in made.values() if not model.priced}):
-        log.warning("%s has no known price, so budget.task_tokens and budget.day_tokens cap it. Or set its price.", name)
+        log.warning(
+            "%s has no known price, so budget.task_tokens and budget.day_tokens cap it. Or set its price.", name
+        )
     return chains

@@ -15,7 +15,8 @@ from superagent.store.transaction import Tx
 class Stall:
     """Why a Session cannot go on for now. The loop tries again by itself unless the Role closes the Session."""
 
-    kind: Literal["task budget", "day budget", "inferred budget", "model", "crash"]
+    kind: Literal["task budget", "day budget", "inferred budget", "model", "request", "crash"]
+    """`request` is a model's refusal of this very request, which only a different one can get past."""
     cause: str
     hopeless: bool = False
 
@@ -51,6 +52,9 @@ class Role(ABC):
     def admit(self, tx: Tx, session: Session) -> bool:
         """Whether a step may begin. Whoever says no sees to it that the Session is woken again."""
         return True
+
+    def begin_step(self, tx: Tx, session: Session) -> None:
+        return
 
     def is_inferred(self, tx: Tx, session: Session, events: Sequence[Event]) -> bool:
         """Whether the step is paid from the share of the budget for unasked work."""

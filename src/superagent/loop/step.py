@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pydantic_ai import messages as m
 
+from superagent import incidents
 from superagent.concurrency import backoff
 from superagent.errors import Refused
 from superagent.loop import batch, budget, compaction, transcript
@@ -70,9 +71,7 @@ def collect_results(tx: Tx, session: Session, model: Model) -> float:
     return 0
 
 
-def prepare(
-    tx: Tx, session: Session, role: Role, model: Model, history: transcript.History
-) -> Step | None:
+def prepare(tx: Tx, session: Session, role: Role, model: Model, history: transcript.History) -> Step | None:
     """None when all that was unread turned out to need no reading. Raises `OutOfBudget`."""
     chars, prompt, tools = chars_per_step(model), role.prompt(tx, session), role.tools(tx, session)
     if session.version == 0:
@@ -100,7 +99,9 @@ def prepare(
     messages += [transcript.user_says(session.preamble)] if session.preamble else []
     messages += history.messages
     if news.text:
-        messages.append(transcript.user_says(news.text, transcript.images_of(tx, news.images if model.takes_images else ())))
+        messages.append(
+            transcript.user_says(news.text, transcript.images_of(tx, news.images if model.takes_images else ()))
+        )
     return Step(session, role, model, tools, news, messages, call_id, tokens, max_output)
 
 
@@ -111,6 +112,7 @@ def commit(tx: Tx, step: Step, reply: m.ModelResponse) -> None:
     budget.settle(tx, step.call_id, step.model, usage)
     if not (session := _unchanged(tx, step)):
         return
+    incidents.end(tx, _outage(step))
     tokens = session.tokens
     if step.batch.text:
         tokens += transcript.append(tx, session.id, transcript.INPUT, step.batch.text, {"images": step.batch.images})
@@ -149,6 +151,7 @@ def commit(tx: Tx, step: Step, reply: m.ModelResponse) -> None:
         fumbles=fumbles if goes_on else 0,
         failures=0,
         failing_since=None,
+        **({} if session.task_id else {"strikes": 0}),  # a Worker's are its Role's to count
     )
     if not goes_on:
         end_turn(tx, tx.get(Session, session.id), step.role, prose)
@@ -175,11 +178,21 @@ def fail(tx: Tx, step: Step, failure: ModelFailure, choices: int) -> None:
         rounds = failures // choices
         hopeless = (failure.lasting and rounds >= MAX_STRIKES) or tx.now - since > _HOPELESS_AFTER_SECONDS
         tx.update(Session, session.id, retry_at=tx.now + max(failure.wait, backoff(rounds)))
-        step.role.stall(tx, tx.get(Session, session.id), Stall("model", str(failure), hopeless))
+        if hopeless or tx.now - since >= tx.settings.router.patience_seconds:
+            incidents.alert(tx, _outage(step), f"The {step.role.name}'s model is failing. {failure}")
+        stall = Stall("request" if failure.of_request else "model", str(failure), hopeless)
+        step.role.stall(tx, tx.get(Session, session.id), stall)
+
+
+def _outage(step: Step) -> str:
+    return f"model {step.model.name}"
 
 
 def pause(tx: Tx, session: Session, role: Role, stall: Stall) -> None:
     tx.wake(inbox.TURN, session.id, tx.now + _BUDGET_RETRY_SECONDS)
+    if stall.kind != "task budget":
+        key = f"{budget.INCIDENT} {stall.kind} {budget.day_of(tx, tx.now)}"
+        incidents.alert(tx, key, f"{stall.cause}. That work is paused until tomorrow.")
     role.stall(tx, session, stall)
 
 

@@ -4,15 +4,18 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, ValidationError, create_model
+from pydantic import ConfigDict, StringConstraints, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from superagent.errors import Refused
 from superagent.store.tables import Session
 from superagent.store.transaction import Tx
+
+Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Words = Annotated[str, StringConstraints(max_length=20_000)]
 
 
 @dataclass
@@ -51,7 +54,11 @@ class Tool:
     """Does no outside I/O. If it raises `Refused`, its writes are undone and the model reads the reason."""
 
 
-def tool(function: Callable[..., Result]) -> Tool:
+def toolbox(*functions: Callable[..., Result]) -> dict[str, Tool]:
+    return {function.__name__: _tool(function) for function in functions}
+
+
+def _tool(function: Callable[..., Result]) -> Tool:
     _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
     fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
     shape = create_model(function.__name__, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields)

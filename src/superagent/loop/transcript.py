@@ -61,12 +61,18 @@ class History:
 
     def catch_up(self, tx: Tx, session: Session, with_images: bool) -> None:
         if self.origin != (session.first_entry, with_images):
-            self.origin, self.last_entry, self.messages = (session.first_entry, with_images), session.first_entry - 1, []
+            self.origin, self.last_entry, self.messages = (
+                (session.first_entry, with_images),
+                session.first_entry - 1,
+                [],
+            )
         for entry in tx.find(Entry, Entry.id > self.last_entry, session_id=session.id):
             self.last_entry = entry.id
             if entry.kind == REPLY:
                 self.messages.append(_RESPONSE.validate_python({k: v for k, v in entry.data.items() if k != "tokens"}))
             elif entry.kind == RESULT:
-                self.messages.append(m.ModelRequest([m.ToolReturnPart(entry.data["name"], entry.text, entry.data["id"])]))
+                self.messages.append(
+                    m.ModelRequest([m.ToolReturnPart(entry.data["name"], entry.text, entry.data["id"])])
+                )
             else:
                 self.messages.append(user_says(entry.text, images_of(tx, entry.data["images"] if with_images else ())))

@@ -72,6 +72,7 @@ class Loop:
                 return None
             try:
                 if ready := step.prepare(tx, session, role, model, history):
+                    role.begin_step(tx, session)
                     return ready
             except budget.OutOfBudget as out:
                 step.pause(tx, session, role, out.stall)

@@ -44,6 +44,7 @@ class LocalMachine:
         self._on_start = on_start
         self._running: dict[str, tuple[Process, asyncio.Task[None]]] = {}
         self.traits = Traits(
+            identity=_identity(self._root),
             sandbox=sandbox.name if isinstance(sandbox, Sandbox) else "missing",
             fixed_paths=isinstance(sandbox, Sandbox) and sandbox.fixed_paths,
             network=grants.network,
@@ -58,7 +59,7 @@ class LocalMachine:
         if log.exists():
             return
         view = self._view(command)
-        places = sandbox.variables(view) | {"IN_PLACE": str(folder) for folder in view.writable}
+        places = sandbox.variables(view) | ({"IN_PLACE": str(view.writable[0])} if view.writable else {})
         inside = {"HOME": f"{places['AREA']}/home", **self._grants.environment(command), **places}
         env = {"PATH": os.environ.get("PATH", os.defpath), **{_EXPORT + name: text for name, text in inside.items()}}
         arguments = [*sandbox.prefix(view), "bash", "-c", _ENTER, "bash", command.script]
@@ -175,6 +176,13 @@ def remove_tree(folder: Path) -> None:
                 with contextlib.suppress(OSError):
                     os.chmod(path, 0o700)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _identity(root: Path) -> str:
+    if not (file := root / "identity").exists():
+        root.mkdir(parents=True, exist_ok=True)
+        file.write_text(os.urandom(8).hex())
+    return file.read_text()
 
 
 def _ending_file(log: Path) -> Path:

@@ -51,6 +51,8 @@ class Progress:
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
+    identity: str
+    """Names its state folder, which holds its Workspaces and its record of what it has run."""
     sandbox: str
     fixed_paths: bool
     """Every area has the same path as seen from inside, so one can be copied to another with its virtualenv."""

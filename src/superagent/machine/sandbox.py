@@ -70,7 +70,7 @@ class Bubblewrap(Sandbox):
     def prefix(self, view: View) -> list[str]:
         arguments = [*self._common, *(["--share-net"] if view.network else [])]
         arguments += ["--bind", str(view.tmp), "/tmp"] if view.tmp else ["--tmpfs", "/tmp"]
-        shown = {**{path: "--ro-bind" for path in view.mounts}, **{path: "--bind" for path in view.writable}}
+        shown = {**dict.fromkeys(view.mounts, "--ro-bind"), **dict.fromkeys(view.writable, "--bind")}
         for path, option in shown.items():
             arguments += [option, str(path), str(path)]
         shown_at = {path: path for path in (*self._system, *shown)} | {
@@ -125,7 +125,9 @@ def find_sandbox(waiver: str) -> Sandbox:
     mac = sys.platform == "darwin"
     program = shutil.which("sandbox-exec" if mac else "bwrap")
     if not program:
-        raise Denied(f"Commands cannot run without a sandbox. Install bubblewrap (apt install bubblewrap), or {waiver}.")
+        raise Denied(
+            f"Commands cannot run without a sandbox. Install bubblewrap (apt install bubblewrap), or {waiver}."
+        )
     sandbox = Seatbelt(program) if mac else Bubblewrap(program)
     if fault := probe(sandbox):
         remedy = "" if mac else "Allow unprivileged user namespaces, or "

@@ -1,8 +1,8 @@
 """What listed people have asked the agent to keep in mind."""
 
 from superagent.errors import Refused
-from superagent.memory import index
 from superagent.memory.scope import Scope
+from superagent.store import search
 from superagent.store.tables import Card, Note, Trigger
 from superagent.store.transaction import Tx
 
@@ -15,19 +15,19 @@ def remember(tx: Tx, trigger: Trigger, text: str) -> int:
     """A note is obeyed for months, so it must come from its sender and not from a neighbouring message."""
     if not 0 < len(text.strip()) <= MAX_CHARS:
         raise Refused(f"A note has between 1 and {MAX_CHARS} characters.")
-    terms, said = index.terms(text), set(index.terms(trigger.text))
+    terms, said = search.terms(text), set(search.terms(trigger.text))
     if sum(term in said for term in terms) < _OWN_WORDS * len(terms):
         raise Refused("A note must keep to the words of the Trigger that it cites. Quote the sender more closely.")
     note_id = tx.insert(
-        Note, text=text.strip(), person=trigger.person, room=trigger.room, private=trigger.private, trigger_id=trigger.id
+        Note, text=text.strip(), person=trigger.person, room=trigger.room, circle=trigger.circle, trigger_id=trigger.id
     )
-    index.add(tx, Note, note_id, trigger.room, trigger.private, text)
+    search.add(tx, Note, note_id, trigger.room, trigger.circle, text)
     return note_id
 
 
-def forget(tx: Tx, note: Note) -> None:
-    tx.delete(Note, id=note.id)
-    tx.delete(Card, kind="Note", row_id=note.id)
+def forget(tx: Tx, note_id: int) -> None:
+    tx.delete(Note, id=note_id)
+    tx.delete(Card, kind="Note", row_id=note_id)
 
 
 def newest(tx: Tx, scope: Scope) -> list[Note]:

@@ -1,8 +1,8 @@
 """`recall`: short cards that carry the ids of their neighbours, so that a model can walk from one to the next."""
 
-from superagent.memory import index, showing
+from superagent.memory import showing
 from superagent.memory.scope import Scope
-from superagent.store import ids
+from superagent.store import ids, search
 from superagent.store.tables import Card, Note, Report, Request, Task, Trigger
 from superagent.store.transaction import Tx
 from superagent.text import one_line
@@ -19,7 +19,7 @@ def recall(tx: Tx, scope: Scope, query: str) -> str:
     if thread := find_thread(tx, scope, query):
         messages = tx.find(Trigger, room=thread.room, thread=thread.thread, visible=True, limit=20, newest=True)
         return "\n".join(_trigger(tx, scope, message.id, False) for message in reversed(messages))
-    hits = index.search(tx, query, scope.filter(Card))[:_CARDS]
+    hits = search.find(tx, query, scope.filter(Card))[:_CARDS]
     return "\n".join(filter(None, (_CARD_OF[hit.kind][1](tx, scope, hit.row_id, False) for hit in hits))) or _NOTHING
 
 

@@ -1,14 +1,16 @@
-"""Which private rooms someone may draw on."""
+"""What someone may draw on."""
 
 from dataclasses import dataclass
 from typing import Protocol
 
 import sqlalchemy as sa
 
+from superagent.records import WRITTEN
 from superagent.store.tables import Card, Note, Presence, Reminder, Task, Trigger
 from superagent.store.transaction import Tx
 
 _PRESENT_FOR_SECONDS = 90 * 86400
+_MOST_CIRCLES = 500
 
 
 class Placed(Protocol):
@@ -16,29 +18,31 @@ class Placed(Protocol):
     def room(self) -> str: ...
 
     @property
-    def private(self) -> bool: ...
+    def circle(self) -> str: ...
 
 
 @dataclass(frozen=True)
 class Scope:
-    rooms: frozenset[str] = frozenset()
-    open_rooms: bool = True
-    """Also every room that is not private."""
+    circles: frozenset[str] = frozenset()
+    """Besides what the whole team may read."""
+    only_room: str = ""
 
     def allows(self, row: Placed) -> bool:
-        return row.room in self.rooms or (self.open_rooms and not row.private)
+        return (not row.circle or row.circle in self.circles) and self.only_room in ("", row.room)
 
     def filter(self, table: type[Card | Note | Reminder | Task | Trigger]) -> sa.ColumnElement[bool]:
-        return sa.or_(table.room.in_(self.rooms), ~table.private if self.open_rooms else sa.false())
+        readable = table.circle.in_(["", *self.circles])
+        return readable & (table.room == self.only_room) if self.only_room else readable
 
 
 def of_person(tx: Tx, person: str) -> Scope:
-    present = tx.find(Presence, Presence.seen > tx.now - _PRESENT_FOR_SECONDS, person=person)
-    return Scope(frozenset(presence.room for presence in present))
+    recent = sa.select(Presence.circle).where(Presence.person == person, Presence.seen > tx.now - _PRESENT_FOR_SECONDS)
+    return Scope(frozenset(tx.connection.scalars(recent.order_by(Presence.seen.desc()).limit(_MOST_CIRCLES))))
 
 
 def of_task(tx: Tx, task: Task) -> Scope:
     """What its requester can read. A stranger can read only the room that they wrote in."""
-    if task.requester is None:
-        return Scope(frozenset({task.room}), open_rooms=False)
-    return Scope(of_person(tx, task.requester).rooms | {task.room})
+    if task.requester:
+        return Scope(of_person(tx, task.requester).circles | {task.circle})
+    by_stranger = tx.get(Trigger, task.trigger_id).kind in WRITTEN
+    return Scope(frozenset({task.circle}), only_room=task.room if by_stranger else "")

@@ -64,13 +64,13 @@ def conversation_around(tx: Tx, trigger: Trigger) -> list[Trigger]:
     return [other for _, other in sorted({other.id: other for other in found}.items()) if other.id != trigger.id]
 
 
-def task_line(tx: Tx, task: Task) -> str:
+def task_line(tx: Tx, task: Task, with_reason: bool = True) -> str:
     proposal = published(tx, task)
     parts = [
         f"“{one_line(task.title)}”",
         f"{'quiet' if task.quiet else 'requested'}, from {ids.name(Trigger, task.trigger_id)} in {one_line(task.room)}",
         f"repository {task.repo}" if task.repo else "",
-        task.state + (f" ({one_line(task.reason, 160)})" if task.reason else ""),
+        task.state + (f" ({one_line(task.reason, 160)})" if task.reason and with_reason else ""),
         f"{link(proposal)} ({proposal.state})" if proposal else "",
     ]
     return "; ".join(filter(None, parts))
@@ -80,7 +80,14 @@ def note_line(note: Note) -> str:
     return f"{one_line(note.person, 60)} said: {one_line(note.text, 500)}"
 
 
-def reminder_line(tx: Tx, reminder: Reminder) -> str:
+def reminder_line(tx: Tx, reminder: Reminder, with_text: bool = True) -> str:
     repeats = f", repeats by {reminder.cron}" if reminder.cron else ""
     due = when(tx, reminder.due, reminder.person)
-    return f"for {one_line(reminder.person, 60)}, next on {due}{repeats}: {one_line(reminder.text, 200)}"
+    text = one_line(reminder.text, 200) if with_text else "(set in a private room)"
+    return f"for {one_line(reminder.person, 60)}, next on {due}{repeats}: {text}"
+
+
+def reminders_set_by(tx: Tx, trigger: Trigger) -> list[str]:
+    """For people: the time that code understood, whatever the model says that it did."""
+    found = tx.find(Reminder, trigger_id=trigger.id)
+    return [f"{ids.name(Reminder, one.id)} is set for {when(tx, one.due, one.person)}." for one in found]

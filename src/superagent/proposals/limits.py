@@ -11,8 +11,25 @@ from superagent.git import Change
 _PLAIN_MODES = ("100644", "100755", "000000")
 CONFIGURATION = (
     # CI, and the repository's own set-up
-    *(".github/", ".gitea/", ".forgejo/", ".circleci/", ".buildkite/", ".ci/", ".husky/", ".gitlab-ci.yml", ".travis.yml"),
-    *("azure-pipelines.yml", "bitbucket-pipelines.yml", "Jenkinsfile", ".drone.yml", ".woodpecker*", ".pre-commit-config.*"),
+    *(
+        ".github/",
+        ".gitea/",
+        ".forgejo/",
+        ".circleci/",
+        ".buildkite/",
+        ".ci/",
+        ".husky/",
+        ".gitlab-ci.yml",
+        ".travis.yml",
+    ),
+    *(
+        "azure-pipelines.yml",
+        "bitbucket-pipelines.yml",
+        "Jenkinsfile",
+        ".drone.yml",
+        ".woodpecker*",
+        ".pre-commit-config.*",
+    ),
     *(".gitignore", ".gitattributes", ".gitmodules", "CODEOWNERS", "AGENTS.md", "CLAUDE.md", "superagent.toml"),
     *("Makefile", "justfile", "Dockerfile*", "*compose*.y*ml", "CMakeLists.txt"),
     # dependencies
@@ -29,12 +46,10 @@ CONFIGURATION = (
 def matches(path: str, patterns: Iterable[str]) -> bool:
     """As in `.gitignore`: a pattern with a slash before its end counts from the root, any other at every depth."""
     parts = path.split("/")
+    from_root = ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
     for pattern in patterns:
         body = pattern.strip("/")
-        if "/" in pattern.rstrip("/"):
-            names = ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
-        else:
-            names = parts
+        names = from_root if "/" in pattern.rstrip("/") else parts
         if any(fnmatchcase(name, body) for name in (names[:-1] if pattern.endswith("/") else names)):
             return True
     return False
@@ -68,7 +83,7 @@ def check_quiet(repo: Repo, changes: Sequence[Change]) -> None:
 
 
 def fingerprint(diff: str) -> list[str]:
-    """The lines that a diff removes or stands next to. Two fixes of one bug share them, even after the base has moved."""
+    """The lines that a diff removes or stands next to. Two fixes of one bug share them, even on different bases."""
     marks, path = set(), ""
     for line in diff.splitlines():
         if line.startswith("diff --git "):

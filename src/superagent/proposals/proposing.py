@@ -159,7 +159,9 @@ def _owner_lets_edits_out(tx: Tx, task: Task) -> bool:
     return any(t.person == owner and PUBLISH_EDITS in t.text.split() for t in queries.requests(tx, task) if owner)
 
 
-def _check_against_records(tx: Tx, task: Task, arguments: dict[str, Any], diff: str, fingerprint: Sequence[str]) -> None:
+def _check_against_records(
+    tx: Tx, task: Task, arguments: dict[str, Any], diff: str, fingerprint: Sequence[str]
+) -> None:
     added = "\n".join(line[1:] for line in diff.splitlines() if line.startswith("+"))
     privacy.check(tx, task, f"{arguments['title']}\n{arguments['body']}", f"{arguments['reproduce']}\n{added}")
     if task.quiet and not queries.published(tx, task):

@@ -14,7 +14,7 @@ from superagent.outbox import Courier, Record
 from superagent.proposals import describing, limits
 from superagent.repositories import Repositories
 from superagent.sources.base import Undeliverable
-from superagent.store import ids
+from superagent.store import ids, inbox
 from superagent.store.database import Store
 from superagent.store.tables import Effect, Job, Proposal, Subscription, Task, Trigger
 from superagent.store.transaction import Tx
@@ -34,11 +34,13 @@ def offer(tx: Tx, job: Job, values: dict[str, Any]) -> None:
         jobs.finish(tx, job.id, f"Proof failed: {refusal}", ok=False)
         return
     rule = tx.settings.rule(task.rule)
-    proposal_id = tx.insert(Proposal, **values, task_id=task.id, job_id=job.id, repo=task.repo, quiet=task.quiet, state="held")
+    proposal_id = tx.insert(
+        Proposal, **values, task_id=task.id, job_id=job.id, repo=task.repo, quiet=task.quiet, state="held"
+    )
     tx.update(Job, job.id, state="elsewhere")
     jobs.release_proofs(tx)
     if first_and_quiet and rule and rule.approve:
-        lifecycle.wait(tx, task, "approval", "Its proven fix waits for approval in the panel")
+        tx.wake(inbox.TURN, task.session_id)  # to go to rest, waiting for it
     else:
         approve(tx, tx.get(Proposal, proposal_id))
 
@@ -48,7 +50,9 @@ def approve(tx: Tx, proposal: Proposal) -> None:
         raise Refused("That Proposal no longer waits for approval.")
     tx.update(Proposal, proposal.id, state="pending")
     payload = {"proposal": proposal.id}
-    effects.queue(tx, effects.PUBLICATION, f"proposal {proposal.id}", f"task {proposal.task_id}", payload, proposal.task_id)
+    effects.queue(
+        tx, effects.PUBLICATION, f"proposal {proposal.id}", f"task {proposal.task_id}", payload, proposal.task_id
+    )
 
 
 def decline(tx: Tx, proposal: Proposal, person: str) -> None:
@@ -87,7 +91,11 @@ class Publications(Courier):
         wanted = queries.is_live(task) and tx.get(Job, proposal.job_id).state == "elsewhere"
         if wanted and not any(map(queries.is_listed_human, queries.unread(tx, task))):
             return True
-        _withdraw(tx, proposal, "a message has arrived, so nothing was published. Read it, and propose again if it still holds.")
+        _withdraw(
+            tx,
+            proposal,
+            "a message has arrived, so nothing was published. Read it, and propose again if it still holds.",
+        )
         return False
 
     async def deliver(self, effect: Effect) -> Record:
@@ -109,7 +117,9 @@ class Publications(Courier):
 
     def give_up(self, tx: Tx, effect: Effect, cause: str) -> None:
         proposal = tx.get(Proposal, effect.payload["proposal"])
-        _withdraw(tx, proposal, f'the change was proven, but it cannot be published: {cause} Report "failed" and say why.')
+        _withdraw(
+            tx, proposal, f'the change was proven, but it cannot be published: {cause} Report "failed" and say why.'
+        )
 
 
 def _publication(tx: Tx, proposal_id: int) -> tuple[Proposal, Publication | None]:

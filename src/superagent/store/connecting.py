@@ -50,16 +50,32 @@ def connect(url: sa.URL) -> Iterator[sa.Engine]:
     with ExitStack() as stack:
         if url.get_backend_name() == "sqlite":
             stack.enter_context(_only_process(Path(f"{url.database}.lock")))
-            engine = _sqlite(url)
-        else:
-            engine = sa.create_engine(url, pool_size=6, connect_args={"connect_timeout": 5})
-        stack.callback(engine.dispose)
-        try:
+        engine = stack.enter_context(peek(url))
+        with _explained():
             _migrate(engine)
-        except sa.exc.DBAPIError as error:
-            cause = describe(error.orig or error)
-            raise Problem(f"Cannot open the database: {cause}. Check server.database_url or state_dir.") from None
         yield engine
+
+
+@contextmanager
+def peek(url: sa.URL) -> Iterator[sa.Engine]:
+    """Open the database as it is, also while a service is using it."""
+    sqlite = url.get_backend_name() == "sqlite"
+    engine = _sqlite(url) if sqlite else sa.create_engine(url, pool_size=6, connect_args={"connect_timeout": 5})
+    try:
+        with _explained():
+            engine.connect().close()
+        yield engine
+    finally:
+        engine.dispose()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        cause = describe(Problem(str(error.orig))).rstrip(".?")
+        raise Problem(f"Cannot open the database: {cause}. Check server.database_url or state_dir.") from None
 
 
 def begin_writing(connection: sa.Connection) -> None:

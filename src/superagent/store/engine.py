@@ -38,6 +38,10 @@ class Engine:
     def handle(self, kind: str, handler: Handler) -> None:
         self._handlers[kind] = handler
 
+    def transact(self, kind: str, work: Callable[[Tx, str], None]) -> None:
+        """A handler that is one transaction."""
+        self.handle(kind, lambda key: self._store.write(work, key))
+
     def lead(self, name: str, duty: replicas.Duty) -> None:
         """Keep `duty` running on exactly one replica."""
         self._duties[name] = partial(persist, name, duty)
@@ -145,10 +149,12 @@ class Engine:
             again = await store.read(lambda tx: tx.first(Wake, kind=kind, key=key))
         except Exception:
             log.exception("Handling %s %s failed and will be tried again", kind, key)
-            await persist("Setting a timer", lambda: store.write(lambda tx: tx.wake(kind, key, tx.now + _RETRY_SECONDS)))
+            await persist(
+                "Setting a timer", lambda: store.write(lambda tx: tx.wake(kind, key, tx.now + _RETRY_SECONDS))
+            )
             again = None
         if again:
-            # The next run can only be dequeued once DBOS has recorded the end of this one, and it gives no sign of that.
+            # The next run can be dequeued only once DBOS has recorded the end of this one, and it gives no sign.
             for delay in (0.01, 0.04, 0.15):
                 asyncio.get_running_loop().call_later(delay, store.signals.send, [QUEUE])
 

@@ -29,4 +29,6 @@ def find(tx: Tx, table: type[N], text: str) -> N | None:
 def cited(tx: Tx, table: type[N], text: str) -> N:
     if row := find(tx, table, text):
         return row
-    raise Refused(f"There is no {table.__name__} {text[:60]!r}. Cite an id as you were shown it, like {name(table, 12)}.")
+    raise Refused(
+        f"There is no {table.__name__} {text[:60]!r}. Cite an id as you were shown it, like {name(table, 12)}."
+    )

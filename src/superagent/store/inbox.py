@@ -15,21 +15,21 @@ def open_session(tx: Tx, role: str, key: str) -> int:
     return session.id if session else tx.insert(Session, role=role, key=key)
 
 
-def router_of(tx: Tx, room: str, private: bool) -> int:
-    """A private room has a Router of its own, so that what is said there cannot colour a reply elsewhere."""
-    return open_session(tx, "router", _share(tx, room, private))
+def router_of(tx: Tx, room: str, circle: str) -> int:
+    """A circle has a Router of its own, so that what is said there cannot colour a reply elsewhere."""
+    return open_session(tx, "router", _share(tx, room, circle))
 
 
-def screen_of(tx: Tx, room: str, private: bool) -> int:
-    return open_session(tx, "screen", _share(tx, room, private))
+def screen_of(tx: Tx, room: str, circle: str) -> int:
+    return open_session(tx, "screen", _share(tx, room, circle))
 
 
-def _share(tx: Tx, room: str, private: bool) -> str:
-    return _PRIVATE + room if private else str(zlib.crc32(room.encode()) % tx.settings.router.shards)
+def _share(tx: Tx, room: str, circle: str) -> str:
+    return _PRIVATE + circle if circle else str(zlib.crc32(room.encode()) % tx.settings.router.shards)
 
 
-def private_room_of(router: Session) -> str | None:
-    return router.key.removeprefix(_PRIVATE) if router.key.startswith(_PRIVATE) else None
+def circle_of(router: Session) -> str:
+    return router.key.removeprefix(_PRIVATE) if router.key.startswith(_PRIVATE) else ""
 
 
 def post(

@@ -68,7 +68,8 @@ class Trigger(Numbered):
     """The Trigger that this one edits."""
     bot: Mapped[Flag]
     own: Mapped[Flag]
-    private: Mapped[Flag]
+    circle: Mapped[Words]
+    """Who may read it. Empty for the whole team; else its private room or, in a mailbox, its chain."""
 
     person: Mapped[str | None]
     """Who sent it, if they are listed."""
@@ -79,7 +80,7 @@ class Trigger(Numbered):
     decision: Mapped[str | None]
     reason: Mapped[Words]
     answered: Mapped[Flag]
-    task_id: Mapped[int | None]
+    task_id: Mapped[int | None] = mapped_column(index=True)
     """The Task that it started, or whose Report it is."""
     plan: Mapped[Json]
     """With `would_accept`: the Task that it would have started."""
@@ -96,11 +97,11 @@ class Attachment(Numbered):
 
 
 class Presence(Row):
-    """Who has spoken in which private room, which is all we know of who is in it."""
+    """Who has spoken in which circle, which is all we know of who is in it."""
 
     __tablename__ = "presence"
     person: Mapped[Key]
-    room: Mapped[Key]
+    circle: Mapped[Key]
     seen: Mapped[float]
 
 
@@ -151,7 +152,7 @@ class Event(Numbered):
     session_id: Mapped[int]
     text: Mapped[Words]
     trigger_id: Mapped[int | None] = mapped_column(index=True)
-    report_id: Mapped[int | None]
+    report_id: Mapped[int | None] = mapped_column(index=True)
     rank: Mapped[Count]
     """Lower goes first."""
     due: Mapped[float | None]
@@ -214,7 +215,7 @@ class Task(Numbered):
     session_id: Mapped[Count]
     requester: Mapped[str | None]
     room: Mapped[str]
-    private: Mapped[bool]
+    circle: Mapped[str]
     quiet: Mapped[bool]
     rule: Mapped[str | None]
 
@@ -382,8 +383,8 @@ class Note(Numbered):
     text: Mapped[str]
     person: Mapped[str]
     room: Mapped[str]
-    private: Mapped[bool]
-    trigger_id: Mapped[int]
+    circle: Mapped[str]
+    trigger_id: Mapped[Ref]
 
 
 class Reminder(Numbered):
@@ -392,8 +393,8 @@ class Reminder(Numbered):
     text: Mapped[str]
     person: Mapped[str] = mapped_column(index=True)
     room: Mapped[str]
-    private: Mapped[bool]
-    trigger_id: Mapped[int]
+    circle: Mapped[str]
+    trigger_id: Mapped[Ref]
     cron: Mapped[Words]
     due: Mapped[float]
 
@@ -406,7 +407,7 @@ class Card(Numbered):
     kind: Mapped[str]
     row_id: Mapped[int]
     room: Mapped[str]
-    private: Mapped[bool]
+    circle: Mapped[str]
     terms: Mapped[str]
 
 

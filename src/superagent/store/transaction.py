@@ -62,7 +62,7 @@ class Tx:
         result = self.connection.execute(_insert(table), {"created": self.now, **values})
         return cast(tuple[int], result.inserted_primary_key)[0]
 
-    def put(self, table: type[Row], **values: Any) -> None:
+    def put(self, /, table: type[Row], **values: Any) -> None:
         """Insert a row, or update the one that has its primary key."""
         self.connection.execute(_upsert(table, tuple(values), self.connection.dialect.name), values)
 

@@ -1,18 +1,19 @@
 """Every way in which a Task begins, hears something, waits and ends."""
 
+import logging
 import secrets
 from dataclasses import dataclass
 
 from superagent import effects, jobs
-from superagent.memory import index
 from superagent.records import WRITTEN
-from superagent.store import ids, inbox
+from superagent.store import ids, inbox, search
 from superagent.store.tables import Effect, Proposal, Report, Request, Session, Subscription, Task, Trigger
 from superagent.store.transaction import Tx
 from superagent.tasks import reports
 from superagent.tasks.queries import is_listed_human, is_live, link, published, unread
 from superagent.text import one_line
 
+log = logging.getLogger(__name__)
 DEADLINE = "deadline"
 DAY = 86400
 PATIENCE_DAYS = {"question": 7, "review": 30, "approval": 14, "base": 7, "machine": 7, "budget": 7}
@@ -36,7 +37,7 @@ def start(tx: Tx, trigger: Trigger, plan: Plan, asked_by: str | None = None) -> 
         trigger_id=trigger.id,
         requester=asked_by or trigger.person,
         room=trigger.room,
-        private=trigger.private,
+        circle=trigger.circle,
         quiet=not (trigger.explicit or asked_by),
         workspace=secrets.token_hex(6),
     )
@@ -47,10 +48,11 @@ def start(tx: Tx, trigger: Trigger, plan: Plan, asked_by: str | None = None) -> 
     subscribe(tx, task, trigger.room, trigger.thread)
     if (repo := tx.settings.repo(plan.repo)) and plan.pull_request and (room := tx.settings.forge_room(repo)):
         subscribe(tx, task, room, plan.pull_request)
-    index.add(tx, Task, task.id, task.room, task.private, f"{plan.title}\n{plan.brief}")
+    search.add(tx, Task, task.id, task.room, task.circle, f"{plan.title}\n{plan.brief}")
     inbox.post(tx, session_id, "Begin.")
     tx.update(Trigger, trigger.id, decision="accepted", reason=f"Started {reports.called(task)}", task_id=task.id)
     effects.acknowledge(tx, trigger)
+    log.info("%s begins, %s, from %s", ids.name(Task, task.id), "quiet" if task.quiet else "requested", task.room)
     return task
 
 
@@ -93,6 +95,9 @@ def end(tx: Tx, task: Task, state: str, reason: str) -> None:
     for trigger in unread(tx, task):
         _pass_on(tx, task, trigger, stopped=state == "stopped")
     tx.update(Task, task.id, state=state, reason=reason, waiting_for="", question="", deadline=None, ended=tx.now)
+    log.info(
+        "%s ends as %s%s", ids.name(Task, task.id), state, f": {one_line(reason, 300)}" if state == "failed" else ""
+    )
     tx.delete(Subscription, task_id=task.id)
     jobs.close_session(tx, task.session_id)
     for job in jobs.live(tx, task_id=task.id):
@@ -136,7 +141,7 @@ def stop(tx: Tx, task: Task, by: str, trigger: Trigger | None = None) -> None:
 
 def hand_to_router(tx: Tx, trigger: Trigger, why: str) -> None:
     tx.update(Trigger, trigger.id, decision=None, reason="")
-    router = inbox.router_of(tx, trigger.room, trigger.private)
+    router = inbox.router_of(tx, trigger.room, trigger.circle)
     inbox.post(tx, router, why, trigger_id=trigger.id, rank=inbox.URGENT if trigger.explicit else inbox.ORDINARY)
     if trigger.explicit:
         tx.wake(reports.OVERDUE, ids.name(Trigger, trigger.id), tx.now + tx.settings.router.patience_seconds)
@@ -164,16 +169,21 @@ def _freed_at(tx: Tx, task: Task) -> float | None:
 def free_workspace(tx: Tx, task: Task) -> None:
     if task.machine:
         last = next(reversed(jobs.live(tx, task_id=task.id)), None)
-        jobs.create(tx, task, jobs.RELEASE, "free the Workspace", {"workspace": task.workspace}, after=last.id if last else None)
+        jobs.create(
+            tx, task, jobs.RELEASE, "free the Workspace", {"workspace": task.workspace}, after=last.id if last else None
+        )
 
 
 def _pass_on(tx: Tx, task: Task, trigger: Trigger, stopped: bool) -> None:
-    if trigger.kind not in WRITTEN | {"reminder"} or tx.count(Subscription, room=trigger.room, thread=trigger.thread) > 1:
+    if (
+        trigger.kind not in WRITTEN | {"reminder"}
+        or tx.count(Subscription, room=trigger.room, thread=trigger.thread) > 1
+    ):
         return
     name = ids.name(Task, task.id)
     if stopped:  # the Router learns of it, but it cannot bring the work back
         tx.update(Trigger, trigger.id, decision="stopped", reason=f"It was for {name}, which was then stopped")
-        router = inbox.router_of(tx, trigger.room, trigger.private)
+        router = inbox.router_of(tx, trigger.room, trigger.circle)
         inbox.post(tx, router, f"For {name}, which was then stopped:", trigger_id=trigger.id, linger=None)
     else:
         hand_to_router(tx, trigger, f"{name} ended before it read this:")

@@ -31,9 +31,14 @@ def place(tx: Tx, task: Task) -> Task | None:
 def connect(tx: Tx, name: str, connection: str, traits: dict[str, object]) -> None:
     machine = tx.first(Machine, name=name)
     machine_id = machine.id if machine else tx.insert(Machine, name=name)
+    if machine and machine.traits.get("identity") not in (None, traits["identity"]):
+        for task in tx.find(Task, Task.state.in_(LIVE), machine=name):  # it has come back without its folders
+            _move(tx, task, to=name)
     tx.update(Machine, machine_id, link=connection, seen=tx.now, traits=traits)
     tx.signal(jobs.topic(name))
-    for task in tx.find(Task, sa.or_(Task.machine == name, Task.machine.is_(None)), state="waiting", waiting_for="machine"):
+    for task in tx.find(
+        Task, sa.or_(Task.machine == name, Task.machine.is_(None)), state="waiting", waiting_for="machine"
+    ):
         lifecycle.work(tx, task)
         _wake_all(tx, task)
     if tx.settings.server.database_url:
@@ -73,7 +78,9 @@ def review(tx: Tx, _: str = "") -> None:
         if (worth_telling := lifecycle.waiting_since(task) + _GRACE_SECONDS) > tx.now:
             tx.wake(REVIEW, at=worth_telling)
         else:
-            reports.notify(tx, task, "machine", f"{task.reason}. {reports.called(task)} waits, and will go on by itself.")
+            reports.notify(
+                tx, task, "machine", f"{task.reason}. {reports.called(task)} waits, and will go on by itself."
+            )
 
 
 def _review_absent(tx: Tx, machine: Machine) -> None:
@@ -89,12 +96,12 @@ def _review_absent(tx: Tx, machine: Machine) -> None:
             tx.wake(REVIEW, at=max(lost_at, tx.now + _GRACE_SECONDS))
 
 
-def _move(tx: Tx, task: Task) -> None:
+def _move(tx: Tx, task: Task, to: str | None = None) -> None:
     for job in jobs.live(tx, task_id=task.id):
         if job.state != "elsewhere":
             jobs.finish(tx, job.id, "Interrupted: its Machine was lost.", ok=False)
     lifecycle.free_workspace(tx, task)  # should it come back after all
-    tx.update(Task, task.id, machine=None, checkout={}, workspace=f"{task.workspace[:12]}-{int(tx.now)}")
+    tx.update(Task, task.id, machine=to, checkout={}, workspace=f"{task.workspace[:12]}-{int(tx.now)}")
     lifecycle.work(tx, task)
     if task.checkout:
         proposal = published(tx, task)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from superagent.records import WRITTEN
-from superagent.store.tables import Event, Machine, Proposal, Request, Subscription, Task, Trigger
+from superagent.store.tables import Event, Machine, Presence, Proposal, Request, Subscription, Task, Trigger
 from superagent.store.transaction import Tx
 
 LIVE = ("queued", "working", "waiting")
@@ -60,6 +60,13 @@ def machine_owner(tx: Tx, task: Task) -> str | None:
 def may_steer(tx: Tx, task: Task, trigger: Trigger) -> bool:
     """On somebody's own Machine, nobody else's words reach the Worker."""
     return trigger.kind not in WRITTEN or machine_owner(tx, task) in (None, trigger.person)
+
+
+def may_know(tx: Tx, task: Task, person: str | None, circle: str) -> bool:
+    """Whether someone who writes in `circle` may learn that a Task exists."""
+    if task.circle in ("", circle) or published(tx, task):
+        return True
+    return person is not None and tx.first(Presence, person=person, circle=task.circle) is not None
 
 
 def is_listed_human(trigger: Trigger) -> bool:

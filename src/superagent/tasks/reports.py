@@ -4,9 +4,8 @@ import re
 
 from superagent import effects
 from superagent.errors import Refused
-from superagent.memory import index
 from superagent.records import WRITTEN
-from superagent.store import ids, inbox
+from superagent.store import ids, inbox, search
 from superagent.store.tables import Event, Report, Request, Task, Trigger
 from superagent.store.transaction import Tx
 from superagent.tasks.queries import published, requests
@@ -38,7 +37,7 @@ def audience(tx: Tx, task: Task) -> list[Trigger | str]:
 def file(tx: Tx, task: Task, outcome: str, summary: str, to: list[Trigger | str], footer: str = "") -> None:
     """Hand a Report to the Router. If that does not pass it on in time, code does."""
     for target in to:
-        room, private = (target, False) if isinstance(target, str) else (target.room, target.private)
+        room, circle = (target, "") if isinstance(target, str) else (target.room, target.circle)
         check_length(tx, room, summary, "summary")
         report_id = tx.insert(
             Report,
@@ -49,8 +48,8 @@ def file(tx: Tx, task: Task, outcome: str, summary: str, to: list[Trigger | str]
             room=room,
             trigger_id=None if isinstance(target, str) else target.id,
         )
-        index.add(tx, Report, report_id, room if private else task.room, private or task.private, summary)
-        inbox.post(tx, inbox.router_of(tx, room, private), report_id=report_id)
+        search.add(tx, Report, report_id, room if circle else task.room, circle or task.circle, summary)
+        inbox.post(tx, inbox.router_of(tx, room, circle), report_id=report_id)
         tx.wake(OVERDUE, ids.name(Report, report_id), tx.now + tx.settings.router.patience_seconds)
 
 
@@ -90,8 +89,8 @@ def check_length(tx: Tx, room: str, text: str, what: str) -> None:
         raise Refused(f"The {what} has {len(text)} characters, and may have {limit}. Shorten it.")
 
 
-def check_retelling(report: Report, text: str) -> None:
-    if invented := _facts(text) - _facts(f"{report.summary} {report.footer} {ids.name(Task, report.task_id)}"):
+def check_retelling(tx: Tx, report: Report, text: str) -> None:
+    if invented := _facts(text) - _facts(f"{report.summary} {report.footer} {called(tx.get(Task, report.task_id))}"):
         raise Refused(
             f"The Report does not say {', '.join(sorted(invented)[:5])}. "
             "Reply without text, and it is sent word for word."

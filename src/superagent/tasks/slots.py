@@ -32,7 +32,7 @@ def hand_out(tx: Tx, awake: int | None = None) -> list[int]:
     """Fill the free slots: requested Tasks first, and quiet ones in at most half."""
     total, given = tx.settings.workers.max_running, []
     while (first := tx.connection.execute(_LINE).first()) and tx.count(Session, slot="held") < total:
-        if first.quiet and tx.connection.scalar(_QUIET_HELD) >= max(1, total // 2):
+        if first.quiet and tx.connection.execute(_QUIET_HELD).scalar_one() >= max(1, total // 2):
             break
         tx.update(Session, first.id, slot="held")
         given.append(first.id)

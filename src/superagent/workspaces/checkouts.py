@@ -46,6 +46,11 @@ async def release(workspace: Workspace) -> Conclusion:
     return workspace.execution.done("Freed.")
 
 
+async def list_pull_requests(workspace: Workspace) -> Conclusion:
+    lines = await workspace.repository.forge.open_pull_requests()
+    return workspace.execution.done("\n".join(lines) or "No pull request is open.")
+
+
 async def _check_out(workspace: Workspace) -> dict[str, Any]:
     execution, task, repository = workspace.execution, workspace.task, workspace.repository
     pull = await execution.pin("pull", await _pull_request(workspace))

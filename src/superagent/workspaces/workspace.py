@@ -128,7 +128,9 @@ class Workspace:
         digest = hashlib.sha256(f"{recipe} {base} {place}".encode()).hexdigest()[:24]
         cached = self.area("cache") if place else f"cache/{digest}"
         async with self.execution.locks[cached]:
-            if (await self.plumb(f"{step}-restore", area, "empty", "cache-restore", reads={"CACHE": cached}, KEY=digest)).text:
+            if (
+                await self.plumb(f"{step}-restore", area, "empty", "cache-restore", reads={"CACHE": cached}, KEY=digest)
+            ).text:
                 return
             await self.plumb(f"{step}-clone", area, "clone", COMMIT=base)
             await self._set_up(step, which)

@@ -1,10 +1,10 @@
-from pathlib import Path
 from typing import Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
 from superagent.config.base import Section, SourceSettings
+from superagent.config.paths import LocalPath
 
 
 class Feed(Section):
@@ -12,7 +12,7 @@ class Feed(Section):
     url: str = ""
     url_env: str = ""
     """The variable that holds a secret URL."""
-    path: Path | None = None
+    path: LocalPath | None = None
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -22,6 +22,8 @@ class Feed(Section):
 
 
 class CalendarSettings(SourceSettings):
+    speaks = False
+
     feeds: list[Feed] = Field(min_length=1)
     lead_minutes: float = Field(default=10, ge=0, le=366 * 24 * 60)
     """How long before its start an event without an alarm fires."""

@@ -16,6 +16,8 @@ SmtpUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["smtps", "smtp"], ho
 
 
 class MailSettings(SourceSettings):
+    private_threads = True
+
     address: Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z0-9._+'-]+@[A-Za-z0-9.-]+$")]
     imap_url: Annotated[ImapUrl, AfterValidator(_without_login)]
     smtp_url: Annotated[SmtpUrl, AfterValidator(_without_login)]

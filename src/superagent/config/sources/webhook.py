@@ -8,5 +8,7 @@ HookName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+$")]
 
 
 class WebhookSettings(SourceSettings):
+    speaks = False
+
     hooks: dict[HookName, str] = Field(default={"alerts": "WEBHOOK_SECRET"}, min_length=1)
     """Each hook's name, and the variable that holds its secret. The secret that signed a request picks its room."""

@@ -25,16 +25,16 @@ _NEWEST_WITH = {
 }
 
 
-def add(tx: Tx, table: type[Numbered], row_id: int, room: str, private: bool, text: str) -> None:
+def add(tx: Tx, table: type[Numbered], row_id: int, room: str, circle: str, text: str) -> None:
     found = " ".join(terms(text[:_INDEXED_CHARS]))
-    tx.insert(Card, kind=table.__name__, row_id=row_id, room=room, private=private, terms=found)
+    tx.insert(Card, kind=table.__name__, row_id=row_id, room=room, circle=circle, terms=found)
 
 
 def terms(text: str) -> list[str]:
     return list(dict.fromkeys(_cut(text)))
 
 
-def search(tx: Tx, query: str, *where: sa.ColumnElement[bool]) -> list[Card]:
+def find(tx: Tx, query: str, *where: sa.ColumnElement[bool]) -> list[Card]:
     """The best first. Only the newest cards with each term are weighed, so the cost does not grow with the store."""
     wanted = terms(query)[:_QUERY_TERMS]
     having = {term: _newest_with(tx, [term]) for term in wanted}

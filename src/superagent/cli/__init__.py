@@ -1,0 +1,38 @@
+"""The `superagent` command. Each subcommand imports what it needs when it runs, so that `--help` stays quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from superagent.cli import judging, local, remote
+from superagent.credentials import describe
+from superagent.errors import Problem
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for commands in (local.commands, remote.commands, judging.commands):
+    app.add_typer(commands)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"superagent {version('superagent')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """An always-on coding agent for teams. To see it work: superagent demo"""
+
+
+def main() -> None:
+    try:
+        app()
+    except Problem as problem:
+        sys.exit(describe(problem))

@@ -1,0 +1,51 @@
+"""Talking to a running service."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from superagent.cli.common import load_settings
+from superagent.config import operator
+from superagent.errors import Problem
+
+
+class Client:
+    def __init__(self, config: Path | None, url: str = "") -> None:
+        server = load_settings(config).server
+        host, port = server.address
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        own = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        self.url = (url or os.environ.get("SUPERAGENT_URL") or own).rstrip("/")
+        self.public_url = server.public_url.rstrip("/") or self.url
+        if not (token := operator.find_token(server.state_dir)):
+            raise Problem(
+                f"There is no token in {server.state_dir}. Start `superagent serve`, or set SUPERAGENT_TOKEN."
+            )
+        self.token = token
+        self._http = httpx2.Client(headers={"Authorization": f"Bearer {token}"}, timeout=30, trust_env=self.url != own)
+
+    def call(self, method: str, path: str, **body: Any) -> Any:
+        response = self._request(method, f"{self.url}/api/{path}", body or None)
+        return response.json() if response.content else None
+
+    def list(self, path: str, **query: str) -> list[Any]:
+        found, address = [], httpx2.URL(f"{self.url}/api/{path}", params=query)
+        while True:
+            found += (response := self._request("GET", address, None)).json()
+            if "next" not in response.links:
+                return found
+            address = address.copy_with(query=httpx2.URL(response.links["next"]["url"]).query)
+
+    def _request(self, method: str, url: str | httpx2.URL, body: object) -> httpx2.Response:
+        try:
+            response = self._http.request(method, url, json=body)
+        except httpx2.HTTPError as error:
+            raise Problem(f"Cannot reach {self.url} ({error}). Start `superagent serve`, or pass --server.") from None
+        if response.is_success:
+            return response
+        ours = response.headers.get("content-type") == "application/json" and "detail" in response.json()
+        raise Problem(
+            response.json()["detail"] if ours else f"{self.url} answered {response.status_code}. Check --server."
+        )

@@ -1,0 +1,188 @@
+"""The subcommands that show how well it judges, before a team trusts it."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from superagent.cli import common
+from superagent.cli.common import AsJson, BaseUrl, ConfigFile, ModelName
+from superagent.errors import Problem
+from superagent.text import one_line
+
+if TYPE_CHECKING:
+    from superagent.evals.cases import Case
+
+C = TypeVar("C", bound="Case")
+commands = typer.Typer()
+evals = typer.Typer(help="Measure its judgement, with your own model, prompts and cases.", no_args_is_help=True)
+commands.add_typer(evals, name="eval")
+
+Budget = Annotated[float, typer.Option(min=0, help="Stop after this many US dollars.")]
+Output = Annotated[Path | None, typer.Option(help="Also write the results there, as JSON.")]
+Only = Annotated[list[str] | None, typer.Option(help="Run only the case with this id. It may be repeated.")]
+
+
+@commands.command()
+def replay(
+    file: Annotated[Path, typer.Argument(help="A Slack or Telegram export, JSON Lines, .eml, mbox or .ics.")],
+    since: Annotated[str, typer.Option(help="From this date on.")] = "",
+    until: Annotated[str, typer.Option(help="Before this date.")] = "",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print what was read. It needs no model.")] = False,
+    batch: Annotated[int, typer.Option(min=1, help="How many messages the Router reads at once.")] = 20,
+    budget: Budget = 2.0,
+    as_json: AsJson = False,
+    model: ModelName = "",
+    base_url: BaseUrl = "",
+    config: ConfigFile = None,
+) -> None:
+    """Show what the agent would have taken on in exported history."""
+    from superagent.sources import exports
+
+    start, end = (exports.parse_time(day) if day else None for day in (since, until))
+    triggers = exports.read(file, since=start, until=end)
+    if dry_run:
+        for one in triggers:
+            time, sender = one.time and one.time.isoformat(), one.sender.partition(":")[2]
+            row = {
+                "sender": sender,
+                "text": one.text,
+                "thread": one.thread,
+                "time": time,
+                "key": one.key,
+                "room": one.room,
+            }
+            row |= {"account": one.sender, "kind": one.kind, "dropped": one.drop or None}
+            print(
+                json.dumps(row)
+                if as_json
+                else common.printable(f"{time or '-'} {one.sender_name or sender}: {one_line(one.text, 200)}")
+            )
+        return
+    settings = common.load_settings(config, common.model_table(model, base_url), or_this_checkout=True)
+    from superagent.replay import replay
+
+    with _progress(len(triggers)) as advance:
+        outcome = asyncio.run(replay(settings, triggers, batch, budget, advance))
+    if as_json:
+        common.print_json(asdict(outcome))
+    else:
+        rows = [(pick.time, pick.title, f"{pick.sender}: {one_line(pick.text, 200)}") for pick in outcome.picks]
+        common.print_table(("when", "would take on", "from"), rows, "It would have taken on nothing.")
+        counts = ", ".join(f"{count} {decision.replace('_', ' ')}" for decision, count in outcome.decisions.items())
+        print(
+            f"\n{sum(outcome.decisions.values())} of {len(triggers)} Triggers judged{': ' if counts else ''}{counts}."
+        )
+        print(f"That cost ${outcome.cost_usd:.4f}: {outcome.calls} model calls, {outcome.tokens:,} tokens.")
+    if outcome.stopped_by:
+        raise Problem(outcome.stopped_by)
+
+
+@evals.command()
+def triage(
+    file: Annotated[Path | None, typer.Argument(help="Labelled JSON Lines. [default: the shipped cases]")] = None,
+    marks: Annotated[bool, typer.Option("--marks", help="Use the right and wrong marks from the panel.")] = False,
+    only: Only = None,
+    budget: Budget = 2.0,
+    output: Output = None,
+    as_json: AsJson = False,
+    model: ModelName = "",
+    base_url: BaseUrl = "",
+    config: ConfigFile = None,
+) -> None:
+    """Does it act, stay silent, stop, follow up and ask when it should?"""
+    from superagent.cli.client import Client
+    from superagent.evals import cases, triage
+
+    settings = common.load_settings(config, common.model_table(model, base_url))
+    if marks and not (found := [cases.TriageCase.model_validate(case) for case in Client(config).list("marks")]):
+        raise Problem("No Decision is marked yet. Mark some as right or wrong in the panel.")
+    chosen = _chosen(found if marks else cases.read(file or cases.SHIPPED_TRIAGE, cases.TriageCase), only)
+    own = [repo.model_dump(include={"name", "description"}) for repo in settings.repos] if file or marks else []
+    with _progress(len(chosen)) as advance:
+        result = asyncio.run(triage.evaluate(settings, chosen, own or [triage.SHIPPED_REPO], budget, advance))
+    if not as_json:
+        figures = ("precision", "recall", "f1")
+        rows = [
+            (label, one["cases"], *(f"{one[name]:.2f}" for name in figures)) for label, one in result["labels"].items()
+        ]
+        common.print_table(("label", "cases", *figures), rows, "No case was judged.")
+        print(f"\nMean F1 {result['f1']:.3f} on {len(result['cases'])} cases, for ${result['cost_usd']:.4f}.\n")
+        missed = [one for one in result["cases"] if one["label"] != one["outcome"]]
+        rows = [(one["id"], one["label"], one["outcome"], one_line("; ".join(one["reasons"]))) for one in missed]
+        common.print_table(("missed", "label", "outcome", "its reason"), rows)
+    _finish(result, output, as_json)
+
+
+@evals.command()
+def fix(
+    file: Annotated[Path, typer.Argument(help="Cases, each with a repository, a chat and an oracle.")],
+    only: Only = None,
+    budget: Budget = 10.0,
+    output: Output = None,
+    as_json: AsJson = False,
+    model: ModelName = "",
+    base_url: BaseUrl = "",
+    config: ConfigFile = None,
+) -> None:
+    """Does a bug that is mentioned in passing get a fix that passes a hidden test?"""
+    from superagent.evals import cases, fixing
+
+    settings = common.load_settings(config, common.model_table(model, base_url))
+    chosen = _chosen(cases.read(file, cases.FixCase), only)
+    with _progress(len(chosen)) as advance:
+        result = asyncio.run(fixing.evaluate(settings, chosen, budget, advance))
+    if not as_json:
+        rows = [
+            (
+                one["id"],
+                one["expect"],
+                "pass" if one["passed"] else "FAIL",
+                one["branches"],
+                len(one["messages"]),
+                f"${one['cost_usd']:.4f}",
+            )
+            for one in result["cases"]
+        ]
+        common.print_table(("case", "expected", "verdict", "branches", "messages", "cost"), rows, "No case was run.")
+        passed = ", ".join(f"{kind} {good} of {count}" for kind, (good, count) in result["passed"].items() if count)
+        print(f"\nPassed: {passed or 'none'}. False pull requests: {result['false_pull_requests']}.")
+        print(f"A Task cost ${result['cost_usd_per_task']:.4f} on average.")
+        print(f"The Router read {result['router_share_of_input']:.0%} of the input tokens in the fix cases.")
+    _finish(result, output, as_json)
+
+
+def _chosen(cases: Sequence[C], only: list[str] | None) -> list[C]:
+    if unknown := set(only or ()) - {case.id for case in cases}:
+        raise Problem(f"There is no case {min(unknown)}. Check --only.")
+    return [case for case in cases if not only or case.id in only]
+
+
+def _finish(result: dict[str, Any], output: Path | None, as_json: bool) -> None:
+    if as_json:
+        common.print_json(result)
+    if output:
+        try:
+            output.write_text(json.dumps(result, ensure_ascii=False, indent=2), encoding="utf-8")
+        except OSError as error:
+            common.print_json(result)  # it was paid for
+            raise Problem(f"Cannot write {output}: {error.strerror}. The results are above.") from None
+    if result["stopped_by"]:
+        raise Problem(result["stopped_by"])
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    common.start_logging(logging.ERROR)
+    with Progress(BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=Console(stderr=True)) as progress:
+        bar = progress.add_task("", total=total)
+        yield lambda done: progress.advance(bar, done)

@@ -1,0 +1,202 @@
+"""The subcommands that set up or run something on this machine."""
+
+import asyncio
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from superagent.cli import common
+from superagent.cli.common import AsJson, BaseUrl, ConfigFile, ModelName
+from superagent.credentials import optional_secret, secret
+from superagent.errors import Problem
+
+commands = typer.Typer()
+NoSandbox = Annotated[bool, typer.Option("--no-sandbox", help="Run commands unconfined.")]
+LogJson = Annotated[bool, typer.Option("--log-json", help="Log one JSON object a line.")]
+
+
+@commands.command()
+def demo(
+    model: ModelName = "",
+    base_url: BaseUrl = "",
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the panel up afterwards.")] = False,
+    no_sandbox: NoSandbox = False,
+) -> None:
+    """Play a team chat against a sample repository."""
+    from rich.console import Console
+
+    from superagent.demo.play import play
+
+    common.start_logging(logging.ERROR)
+    table = common.model_table(model, base_url)
+    real = table or optional_secret("DEEPSEEK_API_KEY")
+    common.run_until_signalled(
+        play(Console(markup=False, highlight=False), table if real else None, keep, not no_sandbox)
+    )
+
+
+@commands.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="A git checkout.")] = Path(),
+    forge: Annotated[Literal["github", "gitea", "none"] | None, typer.Option(help="Where its origin is.")] = None,
+    login: Annotated[str, typer.Option(help="Your login on that forge.")] = "",
+    name: Annotated[str, typer.Option(help="What to call you.")] = "",
+    setup: Annotated[str | None, typer.Option(help="The command that installs its dependencies.")] = None,
+    check: Annotated[str | None, typer.Option(help="The command that runs its tests.")] = None,
+    mode: Annotated[Literal["off", "observe", "auto"], typer.Option(help="For bugs mentioned in passing.")] = "observe",
+    model: ModelName = "",
+    base_url: BaseUrl = "",
+    config: Annotated[Path, typer.Option(help="The file to write.")] = Path("superagent.toml"),
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write superagent.toml for a repository."""
+    from superagent.setup import detecting, writing
+
+    if config.exists() and not force:
+        raise Problem(f"{config} exists. Edit it, or pass --force to replace it.")
+    if not (folder.is_dir() and (root := detecting.checkout_at(folder))):
+        raise Problem(f"{folder.absolute()} is not in a git checkout. Give one: superagent init PATH")
+    asking, repo, origin = sys.stdin.isatty() and not yes, detecting.repository(root), detecting.origin(root)
+    if forge is None and origin.startswith("https://github.com/"):
+        question = f"Listen on {origin} and open pull requests there? It needs GITHUB_TOKEN"
+        forge = "github" if "GITHUB_TOKEN" in os.environ or (asking and typer.confirm(question)) else None
+    if forge not in (None, "none"):
+        if not origin:
+            raise Problem(f"{root} has no remote `origin` on a forge. Add one, or leave --forge out.")
+        repo["url"] = origin
+    if check is not None or "check" not in repo:
+        repo.pop("test", None)
+        check = typer.prompt("Which command runs its tests?", "") if check is None and asking else check
+    repo |= {key: command for key, command in (("setup", setup), ("check", check)) if command is not None}
+    choices = writing.Choices(
+        repo=repo,
+        person=name or detecting.user_name(root),
+        mode=mode,
+        forge="" if forge in (None, "none") else str(forge),
+        login=login if forge not in (None, "none") else "",
+        model=model,
+        base_url=base_url,
+    )
+    try:
+        config.write_text(writing.settings_text(choices, config.absolute().parent), encoding="utf-8")
+    except OSError as error:
+        raise Problem(f"Cannot write {config}: {error.strerror}. Give another --config.") from None
+    needs = ["DEEPSEEK_API_KEY"] * (not model and not base_url) + [f"{choices.forge.upper()}_TOKEN"] * bool(
+        choices.forge
+    )
+    unset = " and ".join(variable for variable in needs if variable not in os.environ)
+    print(f"Wrote {config} for {repo['name']}. Its check: {repo.get('check') or 'none found; add one'}")
+    print(f"Next: {f'set {unset}, then ' if unset else ''}`superagent serve`. `superagent doctor` tries it all first.")
+
+
+@commands.command()
+def doctor(config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Try the models, Sources, sandbox, repositories and database."""
+    settings = common.load_settings(config, or_this_checkout=True)
+    from superagent.setup.doctor import examine
+
+    async def run() -> list[dict[str, object]]:
+        found: list[dict[str, object]] = []
+        async for subject, finding in examine(settings):
+            found.append({"subject": subject, **vars(finding)})
+            if not as_json:
+                verdict = typer.style("ok  ", fg="green") if finding.ok else typer.style("FAIL", fg="red")
+                typer.echo(f"{verdict}  {subject}: {common.printable(finding.text)}")
+        return found
+
+    common.start_logging(logging.ERROR)
+    findings = asyncio.run(run())
+    if as_json:
+        common.print_json(findings)
+    raise typer.Exit(0 if all(finding["ok"] for finding in findings) else 1)
+
+
+@commands.command()
+def serve(
+    config: ConfigFile = None,
+    log_json: LogJson = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log more.")] = False,
+) -> None:
+    """Run the service. With no settings file, on this git checkout."""
+    settings = common.load_settings(config, or_this_checkout=True)
+    from superagent.serving import served
+
+    async def run() -> None:
+        async with served(settings) as service:
+            repos = ", ".join(repo.name for repo in settings.repos) or "none"
+            logging.getLogger("superagent").info("Listening on %s. Repositories: %s.", service.url, repos)
+            if sys.stdout.isatty():
+                print(f"The panel: {service.panel_link}")
+            elif not log_json:  # whatever is not a terminal may be a log
+                print(f"The panel: {service.url}/ (`superagent panel` prints a link that signs you in)", flush=True)
+            await asyncio.Future()
+
+    common.start_logging(logging.DEBUG if verbose else logging.INFO, log_json)
+    common.run_until_signalled(run())
+
+
+@commands.command()
+def daemon(
+    server: Annotated[list[str], typer.Option(help="The service's URL. Repeat it for several replicas.")],
+    state_dir: Annotated[Path, typer.Option(help="For Workspaces, and commands.log.")] = Path("~/.superagent-daemon"),
+    folder: Annotated[list[str] | None, typer.Option(help="REPO=PATH: your checkout, which Workers may copy.")] = None,
+    in_place: Annotated[bool, typer.Option("--in-place", help="Let Workers change those folders themselves.")] = False,
+    mount: Annotated[list[Path] | None, typer.Option(help="A toolchain that commands may read.")] = None,
+    env: Annotated[list[str] | None, typer.Option(help="A variable to pass on. It is masked in output.")] = None,
+    key_file: Annotated[list[Path] | None, typer.Option(help="A file that commands may read. Masked too.")] = None,
+    network: Annotated[bool, typer.Option("--network", help="Allow the network, which `setup` needs.")] = False,
+    no_sandbox: NoSandbox = False,
+    log_json: LogJson = False,
+) -> None:
+    """Run commands for a server. Its token is in SUPERAGENT_MACHINE_TOKEN."""
+    from superagent.machine import daemon
+    from superagent.machine.grants import Grants
+    from superagent.machine.protocol import Denied
+
+    def existing(path: Path | str) -> Path:
+        if not (whole := Path(path).expanduser().absolute()).exists():
+            raise Problem(f"{whole} does not exist. Check the path.")
+        return whole
+
+    token = secret("SUPERAGENT_MACHINE_TOKEN", "the token that `superagent machines add` printed")
+    named = (one.partition("=")[::2] if "=" in one else (existing(one).resolve().name, one) for one in folder or ())
+    grants = Grants(
+        network=network,
+        mounts=tuple(map(existing, mount or ())),
+        variables=tuple(env or ()),
+        key_files=tuple(map(existing, key_file or ())),
+        folders={repo: existing(path).resolve() for repo, path in named},
+        in_place=in_place,
+    )
+    common.start_logging(as_json=log_json)
+    try:
+        common.run_until_signalled(daemon.run(server, token, state_dir.expanduser().absolute(), grants, not no_sandbox))
+    except Denied as denial:
+        raise Problem(str(denial)) from None
+
+
+@commands.command()
+def backup(file: Annotated[Path, typer.Argument(help="A new file.")], config: ConfigFile = None) -> None:
+    """Copy the SQLite database, also while the service runs."""
+    from superagent.store import connecting, copying
+
+    copying.back_up(connecting.database_url(common.load_settings(config).server), file)
+    print(f"Wrote {file}.")
+
+
+@commands.command()
+def copy_database(
+    url: Annotated[str, typer.Argument(help="An empty PostgreSQL database.")], config: ConfigFile = None
+) -> None:
+    """Copy a stopped SQLite deployment into PostgreSQL."""
+    from superagent.store import connecting, copying
+
+    server = common.load_settings(config).server
+    target = connecting.database_url(server.model_copy(update={"database_url": url}))
+    rows = copying.copy_to_postgres(connecting.database_url(server), target)
+    print(f"Copied {rows:,} rows. Now set server.database_url, and start the service.")

@@ -1,0 +1,172 @@
+"""The subcommands that talk to a running service."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import quote
+
+import typer
+
+from superagent.cli import common
+from superagent.cli.common import AsJson, ConfigFile
+
+if TYPE_CHECKING:
+    from superagent.cli.client import Client
+
+commands = typer.Typer()
+machines = typer.Typer(help="Add, list and remove the Machines that run commands.", no_args_is_help=True)
+tokens = typer.Typer(help="Add, list and revoke people's own tokens.", no_args_is_help=True)
+notes = typer.Typer(help="List and delete what the agent was asked to remember.", no_args_is_help=True)
+for group_name, group in (("machines", machines), ("tokens", tokens), ("notes", notes)):
+    commands.add_typer(group, name=group_name)
+
+Server = Annotated[str, typer.Option("--server", help="The service's URL. [default: from the settings]")]
+Sender = Annotated[str, typer.Option("--as", help="With the operator's token: whom to speak as.")]
+
+
+def _client(config: Path | None, server: str) -> "Client":
+    from superagent.cli.client import Client
+
+    return Client(config, server)
+
+
+def _show(rows: list[dict[str, Any]], as_json: bool, *columns: str) -> None:
+    if as_json:
+        common.print_json(rows)
+    else:
+        common.print_table(columns, ([row[column] for column in columns] for row in rows), "There are none.")
+
+
+@commands.command()
+def panel(config: ConfigFile = None, server: Server = "") -> None:
+    """Print a link that signs you in to the panel."""
+    client = _client(config, server)
+    print(f"{client.public_url}/sign-in#{client.token}")
+
+
+@commands.command()
+def chat(
+    room: Annotated[str, typer.Option(help="A room of the built-in chat.")] = "chat",
+    sender: Sender = "",
+    config: ConfigFile = None,
+    server: Server = "",
+) -> None:
+    """Talk to the agent in this terminal."""
+    from superagent.cli.chatting import Room, converse
+
+    client = _client(config, server)
+    converse(client, Room(client, room, sender))
+
+
+@commands.command()
+def watchdog(
+    text: Annotated[str, typer.Argument(help="A question, or an edit to make.")],
+    sender: Sender = "",
+    config: ConfigFile = None,
+    server: Server = "",
+) -> None:
+    """Ask the Watchdog something, and wait for its answer."""
+    from superagent.cli.chatting import Room
+
+    room = Room(_client(config, server), "watchdog", sender)
+    print(common.printable(next(room.answers(room.say(text)))))
+
+
+@commands.command()
+def tasks(
+    only_open: Annotated[bool, typer.Option("--open", help="Leave out those that have ended.")] = False,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+    server: Server = "",
+) -> None:
+    """List Tasks."""
+    rows = [task for task in _client(config, server).list("tasks") if not (only_open and task["ended"])]
+    for task in () if as_json else rows:
+        task["state"] += f": {task['waiting_for']}" if task["waiting_for"] else ""
+        task["kind"], task["cost"] = "quiet" if task["quiet"] else "requested", f"${task['cost_usd']:.2f}"
+        task["proposal"] = task["proposal"] and task["proposal"]["url"]
+    _show(rows, as_json, "id", "state", "kind", "cost", "title", "proposal")
+
+
+@commands.command()
+def stop(
+    task: Annotated[str, typer.Argument(help="Such as task-12.")], config: ConfigFile = None, server: Server = ""
+) -> None:
+    """Stop a Task at once."""
+    stopped = _client(config, server).call("POST", f"tasks/{quote(task, safe='')}/stop")
+    print(f"{stopped['id']} is {stopped['state']}.")
+
+
+@commands.command()
+def mode(
+    new: Annotated[Literal["off", "observe", "auto"] | None, typer.Argument(case_sensitive=False)] = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+    server: Server = "",
+) -> None:
+    """Show or switch what becomes of bugs that are mentioned in passing."""
+    client = _client(config, server)
+    answer = client.call("PUT", "mode", mode=new) if new else client.call("GET", "mode")
+    common.print_json(answer) if as_json else print(answer["mode"])
+
+
+@machines.command("add")
+def add_machine(
+    name: str,
+    owner: Annotated[str | None, typer.Option(help="A listed person. Without one, it is a shared runner.")] = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+    server: Server = "",
+) -> None:
+    """Add a Machine, and print its token this once."""
+    client = _client(config, server)
+    answer = client.call("POST", "machines", name=name, owner=owner)
+    typer.echo(
+        f"Set SUPERAGENT_MACHINE_TOKEN to this, and run: superagent daemon --server {client.public_url}", err=True
+    )
+    common.print_json(answer) if as_json else print(answer["token"])
+
+
+@machines.command("list")
+def list_machines(as_json: AsJson = False, config: ConfigFile = None, server: Server = "") -> None:
+    """List Machines."""
+    _show(_client(config, server).list("machines"), as_json, "name", "owner", "online", "sandbox")
+
+
+@machines.command("remove")
+def remove_machine(name: str, config: ConfigFile = None, server: Server = "") -> None:
+    """Remove a Machine, and revoke its token."""
+    _client(config, server).call("DELETE", f"machines/{quote(name, safe='')}")
+    print(f"Removed {name}.")
+
+
+@tokens.command("add")
+def add_token(person: str, as_json: AsJson = False, config: ConfigFile = None, server: Server = "") -> None:
+    """Make a token with one person's rights, and print it this once."""
+    answer = _client(config, server).call("POST", "tokens", person=person)
+    common.print_json(answer) if as_json else print(answer["token"])
+
+
+@tokens.command("list")
+def list_tokens(as_json: AsJson = False, config: ConfigFile = None, server: Server = "") -> None:
+    """List tokens."""
+    _show(_client(config, server).list("tokens"), as_json, "id", "person")
+
+
+@tokens.command("remove")
+def remove_token(id: str, config: ConfigFile = None, server: Server = "") -> None:
+    """Revoke a token, and sign out whoever signed in with it."""
+    _client(config, server).call("DELETE", f"tokens/{quote(id, safe='')}")
+    print(f"Revoked {id}.")
+
+
+@notes.command("list")
+def list_notes(as_json: AsJson = False, config: ConfigFile = None, server: Server = "") -> None:
+    """List notes."""
+    _show(_client(config, server).list("notes"), as_json, "id", "person", "text")
+
+
+@notes.command("remove")
+def remove_note(id: str, config: ConfigFile = None, server: Server = "") -> None:
+    """Delete a note."""
+    _client(config, server).call("DELETE", f"notes/{quote(id, safe='')}")
+    print(f"Deleted {id}.")

@@ -1,0 +1,1 @@
+"""`superagent demo`: a team chat, played against a sample repository."""

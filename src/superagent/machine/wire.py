@@ -1,0 +1,101 @@
+"""The Machine protocol as JSON messages: the daemon says hello, then answers the server's calls in any order."""
+
+import asyncio
+import itertools
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from typing import Any
+
+from superagent.machine.protocol import VERSION, Command, Denied, Machine, Progress, Traits
+
+PATH = "/api/machines/connect"
+MAX_MESSAGE_BYTES = 16_000_000
+REFUSED = 4000
+"""The close code for a daemon that need not try again. The reason says why."""
+
+
+def hello(traits: Traits) -> str:
+    return json.dumps({"version": VERSION, "traits": asdict(traits)})
+
+
+def read_hello(text: str) -> Traits:
+    try:
+        message = json.loads(text)
+        if (version := message["version"]) == VERSION:
+            return Traits(**message["traits"])
+    except (ValueError, KeyError, TypeError):
+        version = "unknown"
+    raise Denied(
+        f"The daemon speaks protocol {str(version)[:10]} and the server {VERSION}. Install the same release on both."
+    )
+
+
+async def answer(machine: Machine, text: str) -> str:
+    call = json.loads(text)
+    try:
+        return json.dumps({"id": call["id"], "result": await _perform(machine, call["method"], call["params"])})
+    except (Denied, OSError) as error:
+        return json.dumps({"id": call["id"], "denied": str(error)})
+
+
+async def _perform(machine: Machine, method: str, params: list[Any]) -> Any:
+    match method, params:
+        case "start", [command]:
+            await machine.start(Command(**command))
+        case "watch", [id, offset, seconds]:
+            progress = await machine.watch(id, offset, seconds)
+            return progress and [b64encode(progress.output).decode(), progress.size, progress.ending, progress.code]
+        case "stop", [job]:
+            await machine.stop(job)
+        case "put", [area, name, offset, data]:
+            await machine.put(area, name, offset, b64decode(data))
+        case "get", [area, name, offset]:
+            return b64encode(await machine.get(area, name, offset)).decode()
+        case _:
+            raise Denied(f"This daemon does not know the call {method}. Upgrade it.")
+    return None
+
+
+class RemoteMachine:
+    """A call that loses its connection never returns. Whoever holds the connection cancels it, and resumes it later."""
+
+    def __init__(self, traits: Traits, send: Callable[[str], Awaitable[None]]) -> None:
+        self.traits = traits
+        self._send = send
+        self._numbers = itertools.count()
+        self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
+
+    def receive(self, text: str) -> None:
+        message = json.loads(text)
+        if (waiting := self._waiting.get(message["id"])) and not waiting.done():
+            waiting.set_result(message)
+
+    async def start(self, command: Command) -> None:
+        await self._call("start", asdict(command))
+
+    async def watch(self, id: str, offset: int, seconds: float) -> Progress | None:
+        result = await self._call("watch", id, offset, seconds)
+        return Progress(b64decode(result[0]), *result[1:]) if result else None
+
+    async def stop(self, job: str) -> None:
+        await self._call("stop", job)
+
+    async def put(self, area: str, name: str, offset: int, data: bytes) -> None:
+        await self._call("put", area, name, offset, b64encode(data).decode())
+
+    async def get(self, area: str, name: str, offset: int) -> bytes:
+        return b64decode(await self._call("get", area, name, offset))
+
+    async def _call(self, method: str, *params: object) -> Any:
+        number = next(self._numbers)
+        self._waiting[number] = asyncio.get_running_loop().create_future()
+        try:
+            await self._send(json.dumps({"id": number, "method": method, "params": params}))
+            message = await self._waiting[number]
+        finally:
+            del self._waiting[number]
+        if "denied" in message:
+            raise Denied(message["denied"])
+        return message["result"]

@@ -1,0 +1,77 @@
+"""Forgetting by age. Whatever an open Task or a reminder still needs is kept."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from superagent import effects
+from superagent.store import tables as t
+from superagent.store.transaction import Condition, Tx
+
+_DAY = 86400
+_AT_ONCE = 500
+
+
+def forget_some(tx: Tx) -> bool:
+    """A little at a time, so that other writes get their turn. True while there may be more."""
+    retention = tx.settings.retention
+    transcripts, records = (tx.now - days * _DAY for days in (retention.transcripts_days, retention.triggers_days))
+    return any([_transcripts(tx, transcripts), _tasks(tx, records), _triggers(tx, records), _leftovers(tx, records)])
+
+
+def _transcripts(tx: Tx, before: float) -> bool:
+    ended = sa.select(t.Task.id).where(t.Task.ended < before)
+    in_use = sa.exists().where(t.Event.session_id == t.Session.id) | sa.exists().where(
+        t.Entry.session_id == t.Session.id, t.Entry.created >= before
+    )
+    idle = sa.and_(t.Session.task_id.is_(None), t.Session.created < before, t.Session.steps == 0, ~in_use)
+    sessions = _ids(tx, t.Session, t.Session.task_id.in_(ended) | idle, limit=20)
+    tx.delete(t.Entry, t.Entry.session_id.in_(sessions))
+    tx.delete(t.Session, t.Session.id.in_(sessions))
+    compacted = sa.exists().where(
+        t.Session.id == t.Entry.session_id, t.Session.task_id.is_(None), t.Entry.id < t.Session.first_entry
+    )
+    return any(
+        [
+            sessions,
+            _delete(tx, t.Entry, t.Entry.created < before, compacted),
+            _delete(tx, t.Job, t.Job.task_id.in_(ended), t.Job.state == "done"),
+            _delete(tx, t.Call, t.Call.created < before),
+        ]
+    )
+
+
+def _tasks(tx: Tx, before: float) -> bool:
+    tasks = _ids(tx, t.Task, t.Task.ended < before, limit=20)
+    reports = sa.select(t.Report.id).where(t.Report.task_id.in_(tasks))
+    sessions = sa.select(t.Session.id).where(t.Session.task_id.in_(tasks))
+    tx.delete(t.Card, t.Card.row_id.in_(reports), kind="Report")
+    tx.delete(t.Card, t.Card.row_id.in_(tasks), kind="Task")
+    tx.delete(t.Entry, t.Entry.session_id.in_(sessions))
+    tx.delete(t.Event, t.Event.report_id.in_(reports))
+    for table in (t.Report, t.Request, t.Proposal, t.Job, t.Session):
+        tx.delete(table, table.task_id.in_(tasks))
+    return bool(tx.delete(t.Task, t.Task.id.in_(tasks)))
+
+
+def _triggers(tx: Tx, before: float) -> bool:
+    needed = (sa.exists().where(table.trigger_id == t.Trigger.id) for table in (t.Request, t.Reminder, t.Event))
+    triggers = _ids(tx, t.Trigger, t.Trigger.created < before, *(~reference for reference in needed))
+    tx.delete(t.Attachment, t.Attachment.trigger_id.in_(triggers))
+    tx.delete(t.Card, t.Card.row_id.in_(triggers), kind="Trigger")
+    return bool(tx.delete(t.Trigger, t.Trigger.id.in_(triggers)))
+
+
+def _leftovers(tx: Tx, before: float) -> bool:
+    tx.delete(t.Incident, t.Incident.ended < before)
+    tx.delete(t.Presence, t.Presence.seen < before)
+    tx.delete(t.Token, t.Token.expires < tx.now)
+    return _delete(tx, t.Effect, t.Effect.created < before, t.Effect.state.not_in(effects.UNSENT))
+
+
+def _ids(tx: Tx, table: type[t.Numbered], *where: Condition, limit: int = _AT_ONCE) -> list[Any]:
+    return list(tx.connection.scalars(sa.select(table.id).where(*where).order_by(table.id).limit(limit)))
+
+
+def _delete(tx: Tx, table: type[t.Numbered], *where: Condition) -> bool:
+    return bool(tx.delete(table, table.id.in_(_ids(tx, table, *where))))

@@ -1,0 +1,111 @@
+"""The Router reads everything and only hands out work."""
+
+from collections.abc import Mapping, Sequence
+
+from superagent import effects
+from superagent.intake import unanswered
+from superagent.loop import compaction
+from superagent.loop.role import Role, Stall
+from superagent.loop.tool import Tool
+from superagent.memory import showing
+from superagent.roles import router_state, router_tools
+from superagent.store import ids, revisions
+from superagent.store.tables import Event, Note, Report, Session, Task, Trigger
+from superagent.store.transaction import Tx
+from superagent.tasks import reports
+from superagent.text import clip, fenced, one_line
+
+STALE_HOURS = 6
+_MESSAGE_CHARS = 3000
+_CONTEXT_MESSAGES = 6
+
+
+class Router(Role):
+    name = "router"
+    max_steps = 8
+
+    def prompt(self, tx: Tx, session: Session) -> str:
+        return "\n\n".join([super().prompt(tx, session), router_state.rules(tx), router_state.repositories(tx)])
+
+    def tools(self, tx: Tx, session: Session) -> Mapping[str, Tool]:
+        return router_tools.TOOLS
+
+    def history_tokens(self, tx: Tx) -> int:
+        return tx.settings.router.history_tokens
+
+    def facts(self, tx: Tx, session: Session, events: Sequence[Event]) -> dict[str, str]:
+        return router_state.facts(tx, session, events)
+
+    def show(self, tx: Tx, session: Session, event: Event, chars: int) -> str:
+        if event.report_id:
+            return _show_report(tx, tx.get(Report, event.report_id))
+        trigger = tx.get(Trigger, event.trigger_id)
+        if drop_if_stale(tx, event, trigger):
+            return ""
+        note = event.text or ("This was called off before you read it:" if trigger.decision == "stopped" else "")
+        shown = showing.show_trigger(tx, trigger, min(chars, _MESSAGE_CHARS))
+        return "\n".join(filter(None, [note, shown, *_context(tx, trigger)]))
+
+    def is_inferred(self, tx: Tx, session: Session, events: Sequence[Event]) -> bool:
+        in_hand = [*events, *(tx.find(Event, session_id=session.id, state="shown") if session.steps else ())]
+        return all(event.rank for event in in_hand)
+
+    def end_turn(self, tx: Tx, session: Session, shown: Sequence[Event], prose: str) -> None:
+        for event in shown:
+            if event.report_id:
+                reports.send(tx, tx.get(Report, event.report_id))
+            elif (trigger := tx.get(Trigger, event.trigger_id)).decision is None:
+                _settle(tx, trigger, one_line(prose, 300))
+
+    def stall(self, tx: Tx, session: Session, stall: Stall) -> None:
+        if not stall.hopeless and stall.kind != "day budget":
+            return
+        give_up = stall.kind in ("request", "crash")
+        for event in tx.find(Event, *([] if give_up else [Event.rank == 0]), session_id=session.id):
+            if event.report_id:
+                reports.send(tx, tx.get(Report, event.report_id))
+            elif (trigger := tx.get(Trigger, event.trigger_id)).decision is not None:
+                continue
+            elif give_up:
+                unanswered.give_up(tx, trigger, stall.cause)
+            elif trigger.explicit:
+                unanswered.apologise(tx, trigger, stall.cause if stall.kind == "day budget" else "")
+        if give_up:  # or one poisonous message would block all that come after it
+            tx.delete(Event, session_id=session.id)
+            compaction.start_afresh(tx, session)
+
+
+def drop_if_stale(tx: Tx, event: Event, trigger: Trigger) -> bool:
+    stale = not trigger.explicit and tx.now - event.created > STALE_HOURS * 3600
+    if stale and trigger.decision is None:
+        tx.update(Trigger, trigger.id, decision="dropped", reason=f"Not judged within {STALE_HOURS} hours")
+    return stale
+
+
+def _show_report(tx: Tx, report: Report) -> str:
+    if report.sent:
+        return ""
+    heading = f"{ids.name(Report, report.id)}: {report.outcome}, from {ids.name(Task, report.task_id)}"
+    return f"{heading}\n{fenced(clip(report.summary, _MESSAGE_CHARS))}"
+
+
+def _context(tx: Tx, trigger: Trigger) -> list[str]:
+    """What it follows, where the Router may not have read that."""
+    if tx.settings.models.screen or (trigger.explicit and revisions.mode_of(tx, trigger.room) == "off"):
+        earlier = [other for other in showing.conversation_around(tx, trigger) if other.id < trigger.id]
+    else:
+        thread = tx.find(Trigger, room=trigger.room, thread=trigger.thread, visible=True, limit=1)
+        earlier = [opener for opener in thread if opener.id != trigger.id]
+    return [f"  (earlier, {showing.speaker(one)}: “{one_line(one.text, 300)}”)" for one in earlier[-_CONTEXT_MESSAGES:]]
+
+
+def _settle(tx: Tx, trigger: Trigger, prose: str) -> None:
+    noted = [f"Noted as {ids.name(Note, note.id)}." for note in tx.find(Note, trigger_id=trigger.id)]
+    done = " ".join(filter(None, [trigger.reason, *noted, *showing.reminders_set_by(tx, trigger)]))
+    if not trigger.explicit:
+        tx.update(Trigger, trigger.id, decision="ignored", reason=done or prose or "The Router saw nothing to do")
+    elif trigger.kind == "reminder":
+        effects.answer(tx, trigger, f"Reminder: {clip(trigger.text, 2000)}", "replied", "Passed on as it was set")
+    else:
+        text = done or "I read your message, but could not work out what to do with it. Could you put it another way?"
+        effects.answer(tx, trigger, text, "replied", done or "The Router did nothing with it")

@@ -1,0 +1,72 @@
+"""Copies of an SQLite deployment: as a backup, or into PostgreSQL."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from superagent.errors import Problem
+from superagent.store import connecting
+from superagent.store.tables import Machine, Row, Timer, Wake
+
+_ROWS_AT_ONCE = 500
+
+
+def back_up(source: sa.URL, file: Path) -> None:
+    """Safe while the service runs."""
+    _must_be_sqlite(source, "Back PostgreSQL up with pg_dump.")
+    try:
+        file.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise Problem(f"Cannot create {file}: {error.strerror}. Name a new file.") from None
+    with connecting.peek(source) as database, database.connect() as connection:
+        connection.exec_driver_sql("VACUUM INTO ?", (str(file),))
+
+
+def copy_to_postgres(source: sa.URL, target: sa.URL) -> int:
+    """All or nothing, and the source stays as it is. Returns the number of rows."""
+    _must_be_sqlite(source, "Leave server.database_url out while you copy.")
+    if target.get_backend_name() != "postgresql":
+        raise Problem("The target must be a postgresql:// URL.")
+    with (
+        connecting.connect(source) as old,
+        connecting.connect(target) as new,
+        old.connect() as reading,
+        new.begin() as writing,
+    ):
+        connecting.begin_reading(reading)
+        tables = [table for table in Row.metadata.sorted_tables if table is not Wake.__table__]
+        if any(writing.execute(table.select().limit(1)).first() for table in tables):
+            raise Problem("The target database already holds a deployment. Give an empty one.")
+        count = sum(_copy_table(reading, writing, table) for table in tables)
+        writing.execute(sa.update(Machine).values(link=""))
+        _carry_over_unfinished(reading, writing)
+        return count
+
+
+def _copy_table(reading: sa.Connection, writing: sa.Connection, table: sa.Table) -> int:
+    count = 0
+    for rows in reading.execute(table.select()).mappings().partitions(_ROWS_AT_ONCE):
+        writing.execute(table.insert(), [dict(row) for row in rows])
+        count += len(rows)
+    if "id" in table.c:
+        used = sa.text("SELECT seq FROM sqlite_sequence WHERE name = :name")
+        highest = reading.scalar(used, {"name": table.name}) or reading.scalar(sa.select(sa.func.max(table.c.id)))
+        if highest:
+            writing.execute(sa.select(sa.func.setval(sa.func.pg_get_serial_sequence(table.name, "id"), highest)))
+    return count
+
+
+def _carry_over_unfinished(reading: sa.Connection, writing: sa.Connection) -> None:
+    """The engine's own tables stay behind. What it had still to run becomes timers that are due."""
+    unfinished = "SELECT DISTINCT queue_partition_key FROM workflow_status WHERE status IN ('ENQUEUED', 'PENDING')"
+    for name in reading.scalars(sa.text(unfinished)) if sa.inspect(reading).has_table("workflow_status") else ():
+        kind, _, key = name.partition(":")
+        writing.execute(sa.delete(Timer).where(Timer.kind == kind, Timer.key == key))
+        writing.execute(sa.insert(Timer).values(kind=kind, key=key, due=0))
+
+
+def _must_be_sqlite(url: sa.URL, remedy: str) -> None:
+    if url.get_backend_name() != "sqlite":
+        raise Problem(f"This deployment is not on SQLite. {remedy}")
+    if not Path(url.database or "").exists():
+        raise Problem(f"There is no database at {url.database}. Check --config and server.state_dir.")

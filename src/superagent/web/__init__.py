@@ -1,0 +1,1 @@
+"""The HTTP side: the API, webhooks, the daemons' socket and the panel."""

@@ -1,0 +1,268 @@
+"""Promises 15 to 17: nothing is published without a Proof, and a quiet Task without one leaves no trace."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from superagent.scripted import call
+from superagent.store.tables import Proposal
+from tests.scripts import BUG, FIX, PROPOSE, RUN_TEST, WRITE_TEST, bash, by_title, fixer, report, routes, spawn, steps
+from tests.support import program
+from tests.team import git, make_repo
+
+BREAK_DOUBLE = call("edit", path="calc.py", old="2 * a", new="3 * a")
+BROKEN_TEST = {
+    "tests/test_old.py": "import unittest\n\n\nclass Old(unittest.TestCase):\n    def test_old(self):\n        assert 0\n"
+}
+
+
+def propose(**changes):
+    return call("propose", **PROPOSE.arguments | changes)
+
+
+@pytest.mark.both_databases
+async def test_a_bug_mentioned_in_passing_becomes_a_proven_branch_and_one_message(team):
+    team.worker = fixer()
+    await team.start()
+    await team.say("lunch?", sender="dev")
+    await team.say(BUG, key="bug")
+    await team.settled()
+
+    task, (branch,) = await team.task(), team.branches()
+    assert (task["state"], task["quiet"], task["proposal"]["branch"]) == ("done", True, branch)
+    assert git(team.repo, "diff", "--name-only", "main", branch).split() == ["calc.py", "tests/test_add.py"]
+    assert git(team.repo, "rev-list", "--count", f"main..{branch}") == "1\n"
+    (message,) = [one for one in await team.get("rooms/dev/messages") if one["from_agent"]]
+    assert (message["thread"], message["text"]) == ("bug", f"add subtracted; it adds now.\n\nBranch: {branch}")
+    proposal = await team.store.read(lambda tx: tx.last(Proposal))
+    assert proposal.commit == git(team.repo, "rev-parse", branch).strip()
+    assert "0 != 4" in proposal.proof["before"] and "OK" in proposal.proof["after"]
+    assert task["cost_usd"] > 0
+
+
+UNPROVEN = {
+    "no change": ([PROPOSE], "holds no change"),
+    "no test": ([FIX, propose(tests=[], reproduce="")], "needs a regression test"),
+    "a test that passed already": (
+        [FIX, bash("cp tests/test_double.py tests/test_add.py"), PROPOSE],
+        "passes without the fix",
+    ),
+    "a fix that does not work": (
+        [WRITE_TEST, call("edit", path="calc.py", old="a - b", new="a * b + 1"), PROPOSE],
+        "with the whole change",
+    ),
+    "a test that cannot load": (
+        [bash("echo 'plus = add' >> calc.py; echo 'from calc import plus' > tests/test_add.py"), PROPOSE],
+        "cannot be found or loaded",
+    ),
+    "a missing command": ([WRITE_TEST, FIX, propose(reproduce="no-such-runner")], "could not be run"),
+    "a flaky test": ([WRITE_TEST, FIX, propose(reproduce="test -e ran || ! touch ran")], "flaky"),
+    "a broken check": ([WRITE_TEST, FIX, BREAK_DOUBLE, PROPOSE], "fails with the change"),
+    "too many lines": ([WRITE_TEST, FIX, bash("seq 61 >> calc.py"), PROPOSE], "may change 60 lines"),
+    "too many files": ([WRITE_TEST, FIX, bash("touch a.py b.py c.py"), PROPOSE], "in 3 files"),
+    "too many test lines": ([WRITE_TEST, FIX, bash("seq 200 >> tests/test_add.py"), PROPOSE], "200 lines of tests"),
+    "a weakened test": ([WRITE_TEST, FIX, bash("rm tests/test_double.py"), PROPOSE], "only add to test files"),
+    "a binary": ([WRITE_TEST, FIX, bash("head -c 9 /dev/zero > blob"), PROPOSE], "no binaries or links"),
+    "a link": ([WRITE_TEST, FIX, bash("ln -s calc.py link"), PROPOSE], "no binaries or links"),
+    "configuration": ([WRITE_TEST, FIX, bash("touch tests/conftest.py"), PROPOSE], "test configuration"),
+    "the fix passed off as a test": ([WRITE_TEST, FIX, propose(tests=["calc.py"])], "not a test file"),
+    "a protected path": ([WRITE_TEST, FIX, bash("mkdir db; touch db/x.sql"), PROPOSE], "protected paths"),
+}
+
+
+async def test_a_quiet_fix_that_is_unproven_or_not_simple_leaves_no_trace(team):
+    team.worker = lambda request: scripts[request.title.removeprefix("bug: ")](request)
+    scripts = {name: steps(calls, report(summary="Fixed it!")) for name, (calls, _) in UNPROVEN.items()}
+    await team.start(repo={"protected": ["db/"]})
+    for name in UNPROVEN:
+        await team.say(f"bug: {name}")
+    await team.settled()
+
+    for name, (_, reason) in UNPROVEN.items():
+        told = "\n".join(request.news for request in team.asked("worker") if request.title == f"bug: {name}")
+        assert "Proof failed" in told and reason in told, name
+    assert await team.states() == ["dropped"] * len(UNPROVEN)
+    assert (await team.heard(), team.branches()) == ([], [])
+
+
+async def test_a_reproduction_that_times_out_proves_nothing(team):
+    team.worker = steps([WRITE_TEST, FIX, propose(reproduce="grep -q 'a + b' calc.py || sleep 600")], report())
+    await team.start(repo={"timeout_seconds": 2})
+    await team.say(BUG)
+    await team.settled()
+    assert "did not end by itself" in team.told("worker")
+    assert team.branches() == []
+
+
+async def test_the_worker_may_try_again_but_not_for_ever(team):
+    team.worker = by_title(
+        patient=steps([WRITE_TEST, PROPOSE], [FIX, PROPOSE], report()),
+        stubborn=steps(PROPOSE, PROPOSE, PROPOSE, report("failed", "No luck.")),
+    )
+    await team.start(limits={"proposals_per_task": 2})
+    await team.say("patient bug")
+    await team.say("stubborn bug")
+    await team.settled()
+    assert await team.states() == ["done", "failed"]
+    assert "2 Proposals in a row have failed" in team.told("worker")
+    assert len(team.branches()) == len(await team.heard()) == 1
+
+
+async def test_a_requested_task_that_claims_a_fix_without_one_is_corrected(team):
+    team.worker = steps(report(summary="Fixed and pushed."))
+    await team.start()
+    await team.ask("mend add")
+    await team.settled()
+    assert await team.heard() == ["Fixed and pushed.\n\nNo change was published."]
+
+
+async def test_a_requested_change_needs_no_reproduction_and_is_a_draft_if_the_check_fails(team):
+    plain = call("propose", title="Change", body="")
+    team.worker = by_title(
+        good=steps([bash("seq 100 > notes.txt"), plain], report()), bad=steps([BREAK_DOUBLE, plain], report())
+    )
+    await team.start()
+    await team.ask("good change", room="good")
+    await team.ask("bad change", room="bad")
+    await team.settled()
+    assert len(team.branches()) == 2
+    assert "draft" not in (await team.heard("good"))[0]
+    assert "(a draft: the repository's check fails)" in (await team.heard("bad"))[0]
+
+
+async def test_the_repositorys_test_setting_replaces_the_models_command(team):
+    team.worker = steps(
+        [FIX, bash("cp tests/test_double.py tests/test_add.py"), propose(reproduce="grep -q 'a + b' calc.py")], report()
+    )
+    await team.start(repo={"test": "python3 -m unittest {tests}"})
+    await team.say(BUG)
+    await team.settled()
+    assert "`python3 -m unittest tests/test_add.py` passes without the fix" in team.told("worker")
+    assert team.branches() == []
+
+
+async def test_setup_runs_once_on_the_base_and_none_of_its_litter_is_proposed(team):
+    setup = "date +%N > made-by-setup.txt; echo '# built' >> tests/__init__.py"
+    look = bash(f"cat made-by-setup.txt; {RUN_TEST}; mkdir build; touch build/x; git add calc.py; git commit -qm wip")
+    team.worker = steps([WRITE_TEST, FIX, look, propose(reproduce=f"cat made-by-setup.txt; {RUN_TEST}")], report())
+    await team.start(repo={"setup": setup})
+    await team.say(BUG)
+    await team.settled()
+    (branch,) = team.branches()
+    assert git(team.repo, "diff", "--name-only", "main", branch).split() == ["calc.py", "tests/test_add.py"]
+    stamp = (await team.store.read(lambda tx: tx.last(Proposal))).proof["after"].split()[0]
+    assert (stamp in team.told("worker")) == (team.tables["sandbox"] == "auto")  # only a sandbox makes it portable
+
+
+async def test_the_proof_is_on_the_base_as_it_is_now(team):
+    def meanwhile(request):
+        team.commit({"README": "Moved on."})
+        return [WRITE_TEST, FIX, PROPOSE]
+
+    team.worker = steps(meanwhile, report())
+    await team.start()
+    await team.say(BUG)
+    await team.settled()
+    assert git(team.repo, "rev-parse", f"{team.branches()[0]}^") == git(team.repo, "rev-parse", "main")
+
+
+async def test_where_the_check_already_fails_only_new_failures_block(team):
+    team.commit(BROKEN_TEST)
+    team.worker = by_title(careless=steps([WRITE_TEST, FIX, BREAK_DOUBLE, PROPOSE], report()), careful=fixer())
+    check = "python -m pytest -q --junitxml=junit.xml"
+    await team.start(
+        repo={"check": check, "mounts": [sys.prefix, sys.base_prefix], "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
+    )
+    await team.say("careless bug")
+    await team.settled()
+    assert "New failures: tests.test_double.Double::test_double" in team.told("worker")
+    await team.say("careful bug")
+    await team.settled()
+    assert await team.states() == ["dropped", "done"]
+
+
+async def test_where_new_failures_cannot_be_told_a_quiet_fix_waits_for_the_base_to_move(team):
+    team.commit(BROKEN_TEST)
+    team.worker = steps([WRITE_TEST, FIX, PROPOSE], "Then I wait.", PROPOSE, report())
+    await team.start()
+    await team.say(BUG)
+    await team.settled()
+    await team.skip(700)
+    assert ((await team.task())["waiting_for"], team.branches(), await team.heard()) == ("base", [], [])
+
+    team.commit({"tests/test_old.py": ""})
+    await team.skip(700)
+    assert (await team.states(), len(team.branches())) == (["done"], 1)
+
+
+async def test_a_node_repository_beside_a_python_one(team):
+    node = Path(program("node")).resolve()
+    web = make_repo(team.folder / "web", {"sum.js": "exports.sum = (a, b) => a - b;\n", "AGENTS.md": "Use two spaces."})
+    test = "require('node:test')('sum', () => require('node:assert').equal(require('../sum').sum(2, 2), 4));"
+    team.router = routes(lambda trigger: spawn(trigger, repo="web"))
+    team.worker = steps(
+        [
+            call("write", path="test/sum.test.js", content=test),
+            call("edit", path="sum.js", old="a - b", new="a + b"),
+            propose(reproduce="node --test test/sum.test.js", tests=["test/sum.test.js"]),
+        ],
+        report(),
+    )
+    second = {"name": "web", "url": "web", "check": "node --test", "mounts": [str(node.parent.parent)]}
+    await team.start(repos=[*team.tables["repos"], second])
+    await team.say(BUG)
+    await team.settled()
+    assert (len(team.branches(web)), team.branches()) == (1, [])
+    assert "Use two spaces." in team.asked("worker")[0].text
+
+
+async def test_the_same_fix_is_not_proposed_twice_and_open_quiet_fixes_are_capped(team):
+    other = [
+        bash(
+            "echo 'def triple(a): return 3 * a' >> calc.py; echo 'import calc; assert hasattr(calc, \"triple\")' > tests/test_add.py"
+        ),
+        PROPOSE,
+    ]
+    team.worker = by_title(same=fixer(), other=steps(other, report()))
+    await team.start()
+    for text in ("same bug", "same bug again"):
+        await team.say(text)
+        await team.settled()
+    assert "task-1 has proposed a fix at this very place" in team.told("worker")
+    await team.start(repo={"quiet": {"open_proposals": 1}})
+    await team.say("other bug")
+    await team.settled()
+    assert "1 quiet fixes already wait for review" in team.told("worker")
+    assert len(team.branches()) == 1
+
+
+async def test_a_quiet_task_cannot_ask_or_answer_until_someone_addresses_it(team):
+    question = report("question", "Which add?")
+    team.worker = steps(
+        call("start", command="sleep 600"), question, "Waiting.", report("answer", "Hi."), "Waiting.", question
+    )
+    await team.start()
+    await team.say(BUG, key="bug")
+    await team.settled(jobs=False)
+    await team.say("same here", sender="dev", thread="bug")
+    await team.settled(jobs=False)
+    assert await team.heard() == []
+
+    await team.ask("are you on this?", thread="bug")
+    await team.settled(jobs=False)
+    assert ((await team.task())["quiet"], await team.heard()) == (False, ["Which add?"])
+
+
+@pytest.mark.parametrize(
+    ("repo", "cause"),
+    [({"url": "nowhere"}, "Cannot read the repository calc"), ({"setup": "echo no wheel; false"}, "no wheel")],
+)
+async def test_a_workspace_that_cannot_be_prepared_fails_the_task_visibly(team, repo, cause):
+    await team.start(repo=repo)
+    await team.ask("mend add")
+    await team.say(BUG, room="aside")
+    await team.settled()
+    (message,) = await team.heard()
+    assert cause in message
+    assert (await team.states(), await team.heard("aside"), team.asked("worker")) == (["failed", "failed"], [], [])

@@ -41,7 +41,7 @@ _STEPS: dict[str, list[Answer]] = {
                 old="    return [cents // people] * people",
                 new="    share, rest = divmod(cents, people)\n    return [share + 1] * rest + [share] * (people - rest)",
             ),
-            _propose("Keep every cent in split_evenly", "The remainder was dropped. It now goes to the first shares."),
+            _propose("Keep every cent in split_evenly", "The remainder now goes to the first shares."),
         ],
         call("report", outcome="done", summary="split_evenly lost the remainder: 100 for 3 is now 34 + 33 + 33."),
     ],

@@ -23,7 +23,9 @@ class Entry(BaseModel, coerce_numbers_to_str=True):
     @model_validator(mode="before")
     @classmethod
     def _any_case(cls, fields: object) -> object:
-        return {key.lower(): value for key, value in fields.items()} if isinstance(fields, dict) else fields
+        if not isinstance(fields, dict):
+            return fields
+        return {key.lower(): value for key, value in fields.items() if value is not None}
 
 
 class Line(Entry):

@@ -23,7 +23,8 @@ def take(tx: Tx, session: Session, quiet: bool) -> bool:
 
 
 def give_back(tx: Tx, session: Session) -> None:
-    if session.slot:
+    """Its place in the line it keeps."""
+    if session.slot == "held" or (session.slot and session.closed):
         tx.update(Session, session.id, slot="")
         hand_out(tx)
 

@@ -18,6 +18,7 @@ from superagent.machine.protocol import Denied
 from superagent.machine.sandbox import find_sandbox
 from superagent.scripted import Endpoint
 from superagent.serving import served
+from superagent.store.tables import Job, Session
 from tests.fakes.clock import SkippingClock
 from tests.scripts import plain_router, report
 from tests.support import free_port, missing, until
@@ -216,6 +217,13 @@ class Team:
             return await self.states() == list(states)
 
         await until(there)
+
+    async def running(self, words):
+        """Whether a Job with these words in its command is under way."""
+        return await self.store.read(lambda tx: tx.first(Job, Job.label.contains(words), state="running"))
+
+    async def sessions(self, **equal):
+        return await self.store.read(lambda tx: tx.find(Session, **equal))
 
     def asked(self, role):
         return [request for request in self.requests if request.role == role]

@@ -13,7 +13,7 @@ from tests.team import git, make_repo
 
 BREAK_DOUBLE = call("edit", path="calc.py", old="2 * a", new="3 * a")
 BROKEN_TEST = {
-    "tests/test_old.py": "import unittest\n\n\nclass Old(unittest.TestCase):\n    def test_old(self):\n        assert 0\n"
+    "tests/test_old.py": "import unittest\nclass Old(unittest.TestCase):\n    def test_old(self):\n        assert 0\n"
 }
 
 
@@ -220,7 +220,8 @@ async def test_a_node_repository_beside_a_python_one(team):
 async def test_the_same_fix_is_not_proposed_twice_and_open_quiet_fixes_are_capped(team):
     other = [
         bash(
-            "echo 'def triple(a): return 3 * a' >> calc.py; echo 'import calc; assert hasattr(calc, \"triple\")' > tests/test_add.py"
+            "echo 'def triple(a): return 3 * a' >> calc.py; "
+            "echo 'import calc; assert hasattr(calc, \"triple\")' > tests/test_add.py"
         ),
         PROPOSE,
     ]

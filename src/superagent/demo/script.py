@@ -39,7 +39,8 @@ _STEPS: dict[str, list[Answer]] = {
                 "edit",
                 path="shop/money.py",
                 old="    return [cents // people] * people",
-                new="    share, rest = divmod(cents, people)\n    return [share + 1] * rest + [share] * (people - rest)",
+                new="    share, rest = divmod(cents, people)\n"
+                "    return [share + 1] * rest + [share] * (people - rest)",
             ),
             _propose("Keep every cent in split_evenly", "The remainder now goes to the first shares."),
         ],

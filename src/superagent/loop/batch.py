@@ -44,7 +44,8 @@ def gather(tx: Tx, session: Session, role: Role, chars: int) -> Batch:
             break
     facts = role.facts(tx, session, events)
     text = "\n\n".join(filter(None, [_changes(session.facts, facts), *texts]))
-    return Batch(events, text, _images(tx, events), facts)
+    pinned = role.pinned_triggers(tx, session) if session.version == 0 else ()
+    return Batch(events, text, _images(tx, [*pinned, *(one.trigger_id for one in events if one.trigger_id)]), facts)
 
 
 def _changes(told: dict[str, str], facts: dict[str, str]) -> str:
@@ -54,8 +55,8 @@ def _changes(told: dict[str, str], facts: dict[str, str]) -> str:
     return "\n".join(["State (new or changed):", *lines]) if lines else ""
 
 
-def _images(tx: Tx, events: list[Event]) -> list[int]:
-    if not (triggers := [event.trigger_id for event in events if event.trigger_id]):
+def _images(tx: Tx, triggers: list[int]) -> list[int]:
+    if not triggers:
         return []
     query = sa.select(Attachment.id).where(Attachment.trigger_id.in_(triggers), Attachment.media_type.in_(IMAGE_TYPES))
     return list(tx.connection.scalars(query.order_by(Attachment.id).limit(_MAX_IMAGES)))

@@ -41,6 +41,10 @@ class Role(ABC):
         """What opens the transcript, at the start and after each compaction. One message in it may have `chars`."""
         return ""
 
+    def pinned_triggers(self, tx: Tx, session: Session) -> Sequence[int]:
+        """Those whose images the first step shows."""
+        return ()
+
     def facts(self, tx: Tx, session: Session, events: Sequence[Event]) -> dict[str, str]:
         """The state of the store by name. The model is told whichever lines have changed."""
         return {}

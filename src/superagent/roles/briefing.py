@@ -18,6 +18,7 @@ def briefing(tx: Tx, session: Session, task: Task, chars: int) -> str:
     sections = {
         f"{ids.name(Task, task.id)}: {one_line(task.title)}": [standing(tx, task), f"The Router's brief: {task.brief}"],
         "The request, and any follow-ups": [show(tx, trigger, each) for trigger in asked],
+        "What it is about": _about(tx, task, chars),
         "Said around it": _conversation(tx, task, asked, chars),
         "The team's notes": [f"- {showing.note_line(note)}" for note in notes.newest(tx, scope.of_task(tx, task))],
         "Workspace": _workspace(tx, task),
@@ -40,7 +41,7 @@ def standing(tx: Tx, task: Task) -> str:
     if repo:
         line += (
             f"\nA fix may change {repo.quiet.lines} lines in {repo.quiet.files} files, and no configuration. "
-            "It needs a test, and test files may only be added to."
+            "It needs a test. In test files you may add lines anywhere, but change or remove none."
         )
     return line
 
@@ -49,11 +50,27 @@ def show(tx: Tx, trigger: Trigger, chars: int) -> str:
     return showing.show_trigger(tx, trigger, chars, f'read(path="{ids.name(Trigger, trigger.id)}") has all of it')
 
 
+def illustrated(tx: Tx, task: Task) -> list[int]:
+    """The Triggers whose images go with the briefing. In a chat, a screenshot is often a message of its own."""
+    origin = tx.get(Trigger, task.trigger_id)
+    around = [one for one in showing.conversation_around(tx, origin) if one.sender == origin.sender]
+    nearest = sorted((one.id for one in around if one.has_attachments), key=lambda id: abs(id - origin.id))
+    return [origin.id, *nearest[:2]]
+
+
+def _about(tx: Tx, task: Task, chars: int) -> list[str]:
+    if not (about := task.checkout.get("about")) or queries.machine_owner(tx, task):
+        return []
+    return [f"{about['url']}, opened by {about['author']}:", fenced(clip(about["text"], chars))]
+
+
 def _conversation(tx: Tx, task: Task, asked: list[Trigger], chars: int) -> list[str]:
     origin, known = tx.get(Trigger, task.trigger_id), {trigger.id for trigger in asked + queries.unread(tx, task)}
     around = [other for other in showing.conversation_around(tx, origin) if other.id not in known]
     if queries.machine_owner(tx, task):
         around = [other for other in around if other.own or queries.may_steer(tx, task, other)]
+    elif about := task.checkout.get("about"):
+        around = [other for other in around if other.kind != about["kind"]]
     return [show(tx, other, min(_CONTEXT_CHARS, 2 * chars // len(around))) for other in around]
 
 

@@ -32,7 +32,8 @@ def spawn(
     pull_request: Annotated[str, StringConstraints(pattern=r"^#?\d{0,9}$")] = "",
 ) -> Noted:
     """Start a Task. An inferred Trigger needs `rule`. Give `repo` if there are several, `machine` only if the sender
-    asks for their own machine or local files, and `pull_request` (a number) if they point at one from elsewhere."""
+    asks for their own machine or local files, and `pull_request` (a number) if they point at one, or at an issue,
+    from elsewhere."""
     tx, cause = context.tx, _cited(context, trigger)
     _check_may_start(tx, cause, rule)
     chosen = _repo(tx, cause, repo)

@@ -38,6 +38,9 @@ class Worker(Role):
     def pinned(self, tx: Tx, session: Session, chars: int) -> str:
         return briefing.briefing(tx, session, _task(tx, session), chars)
 
+    def pinned_triggers(self, tx: Tx, session: Session) -> Sequence[int]:
+        return briefing.illustrated(tx, _task(tx, session))
+
     def show(self, tx: Tx, session: Session, event: Event, chars: int) -> str:
         if not event.trigger_id:
             return event.text
@@ -90,10 +93,10 @@ class Worker(Role):
 
     def rest(self, tx: Tx, session: Session) -> None:
         slots.give_back(tx, session)
-        if session.closed or session.parent_id or session.steps or batch.first_due(tx, session) is not None:
+        if session.closed or session.parent_id or batch.first_due(tx, session) is not None:
             return
         task = _task(tx, session)
-        if waiting := _waits_for(tx, task):
+        if (waiting := _waits_for(tx, task)) and (waiting[0] == "approval" or not session.steps):
             lifecycle.wait(tx, task, *waiting)
 
 

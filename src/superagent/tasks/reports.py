@@ -28,10 +28,15 @@ def audience(tx: Tx, task: Task) -> list[Trigger | str]:
         return [rule.room]
     if task.quiet and not shown:
         return []
-    by_room = {trigger.room: trigger for trigger in waiting if trigger.explicit or origin not in waiting}
+    by_room = {_readers(tx, trigger): trigger for trigger in waiting if trigger.explicit or origin not in waiting}
     if origin in waiting and tx.settings.sources.of(origin.room).speaks:
-        by_room[origin.room] = origin
+        by_room[_readers(tx, origin)] = origin
     return list(by_room.values())
+
+
+def _readers(tx: Tx, trigger: Trigger) -> str:
+    """A mailbox is one room, but an answer there reaches only its sender."""
+    return trigger.sender if tx.settings.sources.of(trigger.room).private_threads else trigger.room
 
 
 def file(tx: Tx, task: Task, outcome: str, summary: str, to: list[Trigger | str], footer: str = "") -> None:

@@ -32,6 +32,10 @@ class GitFailed(Problem):
     pass
 
 
+class CredentialsRefused(GitFailed):
+    pass
+
+
 class BranchMoved(Exception):
     """The branch has commits that the pushed one lacks."""
 
@@ -154,7 +158,13 @@ class Mirror:
         variables = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_DIR": str(self._path), **(env or {})}
         for number, (key, value) in enumerate(settings.items()):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        return await _run(list(arguments), stdin, variables)
+        try:
+            return await _run(list(arguments), stdin, variables)
+        except GitFailed as error:
+            # After a 401 git turns to a prompt, and complains only that there is none.
+            if remote and remote.authorization and "could not read Username" in str(error):
+                raise CredentialsRefused("the forge refused the token") from None
+            raise
 
 
 async def _run(arguments: list[str], stdin: str, env: dict[str, str]) -> str:

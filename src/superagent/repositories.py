@@ -1,17 +1,20 @@
 """Each configured repository with its Forge and its mirror."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
 
 from superagent.config.repos import Repo
 from superagent.config.settings import Settings
 from superagent.config.sources import source_of
 from superagent.errors import Problem
-from superagent.forges.base import Forge, ForgeSource
+from superagent.forges.base import Forge, ForgeSource, Remote
 from superagent.forges.plain import PlainGit
-from superagent.git import GitFailed, Mirror, PushRefused
+from superagent.git import CredentialsRefused, GitFailed, Mirror, PushRefused
 from superagent.sources.base import Source
+
+T = TypeVar("T")
 
 
 class Repository:
@@ -32,7 +35,7 @@ class Repository:
 
     async def default_branch(self) -> str:
         try:
-            return await self.mirror.default_branch(await self.forge.remote())
+            return await self._at_remote(self.mirror.default_branch)
         except GitFailed as error:
             raise self._unreachable(error) from None
 
@@ -42,14 +45,21 @@ class Repository:
     async def fetch(self, branch_or_ref: str) -> str:
         ref = branch_or_ref if branch_or_ref.startswith("refs/") else f"refs/heads/{branch_or_ref}"
         try:
-            return await self.mirror.fetch(await self.forge.remote(), ref)
+            return await self._at_remote(lambda remote: self.mirror.fetch(remote, ref))
         except GitFailed as error:
             raise self._unreachable(error) from None
 
     async def push(self, commit: str, branch: str) -> None:
         if branch in (self.settings.base, await self.default_branch()):
             raise PushRefused(f"{branch} is the repository's base or default branch")
-        await self.mirror.push(await self.forge.remote(), commit, branch)
+        await self._at_remote(lambda remote: self.mirror.push(remote, commit, branch))
+
+    async def _at_remote(self, work: Callable[[Remote], Awaitable[T]]) -> T:
+        try:
+            return await work(await self.forge.remote())
+        except CredentialsRefused:  # an App's token can be revoked before its time
+            self.forge.drop_credentials()
+            return await work(await self.forge.remote())
 
     def _unreachable(self, error: GitFailed) -> Problem:
         cause = str(error).removeprefix("fatal: ").split(" fatal: ")[0].rstrip(".")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from superagent.records import Incoming
 from superagent.sources.base import Source
 
 
@@ -44,12 +45,18 @@ class Forge(Protocol):
 
     async def remote(self) -> Remote: ...
 
+    def drop_credentials(self) -> None:
+        """Git was refused with those of the last `remote`. The next gives new ones, if there are any to be had."""
+
     async def is_public(self) -> bool: ...
 
     async def may_write(self, account: str) -> bool: ...
 
     async def pull_request(self, thread: str) -> PullRequest | None:
         """None when the thread is not a pull request."""
+
+    async def opening(self, thread: str) -> Incoming | None:
+        """The text of an issue or a pull request as it stands now; None when there is no such thread."""
 
     async def open_pull_requests(self) -> list[str]:
         """A line about each, for a model to read."""

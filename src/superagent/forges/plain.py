@@ -1,6 +1,7 @@
 """A plain git repository as a Forge: a Proposal is a branch, and git's own credentials apply."""
 
 from superagent.forges.base import Publication, PullRequest, Remote
+from superagent.records import Incoming
 
 
 class PlainGit:
@@ -10,6 +11,9 @@ class PlainGit:
     async def remote(self) -> Remote:
         return Remote(self._url)
 
+    def drop_credentials(self) -> None:
+        pass
+
     async def is_public(self) -> bool:
         return False
 
@@ -17,6 +21,9 @@ class PlainGit:
         return False
 
     async def pull_request(self, thread: str) -> PullRequest | None:
+        return None
+
+    async def opening(self, thread: str) -> Incoming | None:
         return None
 
     async def open_pull_requests(self) -> list[str]:

@@ -54,6 +54,9 @@ class Repository(ABC, Generic[ApiT, ParserT]):
     @abstractmethod
     async def remote(self) -> Remote: ...
 
+    def drop_credentials(self) -> None:
+        return
+
     async def is_public(self) -> bool:
         return not (await self.about())["private"]
 
@@ -83,6 +86,17 @@ class Repository(ABC, Generic[ApiT, ParserT]):
             if error.status != 404:
                 raise
             return None
+
+    async def opening(self, thread: str) -> Incoming | None:
+        if not thread.isdecimal():
+            return None
+        try:
+            item = await self.item(thread)
+        except Rejected as error:
+            if error.status not in (404, 410):
+                raise
+            return None
+        return await self.complete((await self.parser()).opening(item))
 
     async def open_pull_requests(self) -> list[str]:
         return [

@@ -41,6 +41,8 @@ def verdict(proposal: Proposal) -> str:
         f"Files: {', '.join(proposal.proof['files'][:30])}",
         _CHECK[check["verdict"]].replace("**", ""),
     ]
+    if before := proposal.proof.get("before"):
+        lines.append(f"Without the fix, your test ended so:\n{fenced(before[-500:])}")
     if proposal.draft:
         lines += [fenced(check["output"]), "Mend what your change broke and propose again, or report and say so."]
     else:

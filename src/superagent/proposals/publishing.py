@@ -10,6 +10,7 @@ from superagent import effects, jobs
 from superagent.errors import Refused
 from superagent.forges.base import Publication, PullRequest
 from superagent.git import BranchMoved, PushRefused
+from superagent.intake import forge_events
 from superagent.outbox import Courier, Record
 from superagent.proposals import describing, limits
 from superagent.repositories import Repositories
@@ -130,7 +131,7 @@ def _publication(tx: Tx, proposal_id: int) -> tuple[Proposal, Publication | None
         return proposal, None
     first = tx.first(Proposal, Proposal.state.in_((*queries.PUBLISHED, "superseded")), task_id=task.id) or proposal
     threads = tx.find(Subscription, task_id=task.id, room=tx.settings.forge_room(repo) or "")
-    issues = [one.thread for one in threads if tx.first(Trigger, room=one.room, thread=one.thread, kind="issue")]
+    issues = [one.thread for one in threads if _is_issue(tx, task, one)]
     return proposal, Publication(
         branch=proposal.branch,
         base=proposal.base,
@@ -142,6 +143,12 @@ def _publication(tx: Tx, proposal_id: int) -> tuple[Proposal, Publication | None
     )
 
 
+def _is_issue(tx: Tx, task: Task, followed: Subscription) -> bool:
+    if followed.thread == task.pull_request and (about := task.checkout.get("about")):
+        return bool(about["kind"] == "issue")
+    return tx.first(Trigger, room=followed.room, thread=followed.thread, kind="issue") is not None
+
+
 def _record(tx: Tx, proposal: Proposal, pull: PullRequest | None, room: str | None) -> None:
     task = tx.get(Task, proposal.task_id)
     theirs = task.checkout.get("pull") if room else None
@@ -149,9 +156,11 @@ def _record(tx: Tx, proposal: Proposal, pull: PullRequest | None, room: str | No
     tx.update_where(Proposal, Proposal.task_id == task.id, Proposal.state.in_(queries.PUBLISHED), state="superseded")
     state = "open" if place["url"] else "branch"
     tx.update(Proposal, proposal.id, state=state, url=place["url"], thread=place["thread"], bundle=None)
+    jobs.finish(tx, proposal.job_id, describing.verdict(tx.get(Proposal, proposal.id)))
     if room and place["thread"] and queries.is_live(task):
         lifecycle.subscribe(tx, task, room, place["thread"])
-    jobs.finish(tx, proposal.job_id, describing.verdict(tx.get(Proposal, proposal.id)))
+    if room and pull:
+        forge_events.catch_up(tx, room, pull.thread)
 
 
 def _withdraw(tx: Tx, proposal: Proposal, cause: str) -> None:

@@ -1,23 +1,33 @@
 """The Jobs that make, refresh and free a Workspace."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from superagent import jobs
+from superagent.concurrency import backoff
 from superagent.config.sources import source_of
+from superagent.credentials import describe
 from superagent.dispatch import Conclusion
+from superagent.errors import Problem
+from superagent.forges.api import Unavailable
+from superagent.sources.base import RetryLater, Undeliverable
 from superagent.store.tables import Task, Trigger
 from superagent.store.transaction import Tx
 from superagent.tasks.queries import machine_owner, published
 from superagent.text import clip
 from superagent.workspaces.workspace import PROOF, WORK, Workspace, script
 
+T = TypeVar("T")
+
 _INSTRUCTIONS_CHARS = 16_000
+_OPENING_CHARS = 30_000
+_FORGE_ATTEMPTS = 6
 
 
 async def prepare(workspace: Workspace) -> Conclusion:
     execution, task = workspace.execution, workspace.task
     if task.repo:
-        checkout = await _check_out(workspace)
+        checkout = await _patiently(workspace, lambda: _check_out(workspace))
     else:
         await workspace.plumb("folders", workspace.area(WORK), "folders")
         checkout = {"base": ""}
@@ -47,12 +57,26 @@ async def release(workspace: Workspace) -> Conclusion:
 
 
 async def list_pull_requests(workspace: Workspace) -> Conclusion:
-    lines = await workspace.repository.forge.open_pull_requests()
+    lines = await _patiently(workspace, workspace.repository.forge.open_pull_requests)
     return workspace.execution.done("\n".join(lines) or "No pull request is open.")
+
+
+async def _patiently(workspace: Workspace, work: Callable[[], Awaitable[T]]) -> T:
+    """A forge's rate limit, or a moment's outage, is no reason to fail a Task."""
+    attempts = 0
+    while True:
+        try:
+            return await work()
+        except (RetryLater, Unavailable, Undeliverable) as error:
+            if (attempts := attempts + 1) == _FORGE_ATTEMPTS or isinstance(error, Undeliverable):
+                raise Problem(describe(error)) from None
+            seconds = error.seconds if isinstance(error, RetryLater) else backoff(attempts)
+        await workspace.execution.store.clock.sleep(seconds)
 
 
 async def _check_out(workspace: Workspace) -> dict[str, Any]:
     execution, task, repository = workspace.execution, workspace.task, workspace.repository
+    public, about = await repository.forge.is_public(), await _opening(workspace)
     pull = await execution.pin("pull", await _pull_request(workspace))
     base_branch = await execution.pin("branch", pull["base"] if pull else await repository.base_branch())
     tips = await _send_tips(workspace, base_branch, pull)
@@ -77,7 +101,8 @@ async def _check_out(workspace: Workspace) -> dict[str, Any]:
         "pull": pull,
         "local": local,
         "in_place": task.repo if local and traits.in_place else "",
-        "public": await repository.forge.is_public(),
+        "public": public,
+        "about": about,
         "instructions": clip(opened.text.strip(), _INSTRUCTIONS_CHARS),
     }
 
@@ -93,6 +118,21 @@ async def _send_tips(workspace: Workspace, base: str, pull: dict[str, Any] | Non
     tips = await execution.pin("tips", {name: await workspace.repository.fetch(ref) for name, ref in refs.items()})
     await workspace.send("send", *tips.values())
     return tips
+
+
+async def _opening(workspace: Workspace) -> dict[str, str] | None:
+    """The issue or pull request that its requester points at. It may be older than anything that is stored."""
+    task, store = workspace.task, workspace.execution.store
+    if task.quiet or not task.pull_request:
+        return None
+    origin = await store.read(lambda tx: tx.get(Trigger, task.trigger_id))
+    if origin.kind in ("issue", "pull_request") and origin.thread == task.pull_request:
+        return None
+    if not (opening := await workspace.repository.forge.opening(task.pull_request)):
+        return None
+    on_the_team = opening.member or store.settings.person(opening.sender)
+    author = opening.sender_name + ("" if on_the_team else " (not on the team)")
+    return {"kind": opening.kind, "url": opening.url, "author": author, "text": clip(opening.text, _OPENING_CHARS)}
 
 
 async def _pull_request(workspace: Workspace) -> dict[str, Any] | None:

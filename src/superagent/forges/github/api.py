@@ -76,6 +76,9 @@ class GitHubApi(Api):
             self._grants[repository] = grant
         return grant
 
+    def drop_grant(self, repository: str) -> None:
+        self._grants.pop(repository, None)
+
     async def mutate(self, repository: str, mutation: str, **variables: str) -> None:
         """GraphQL, for the little that REST cannot do."""
         url = f"{self.settings.api_url.removesuffix('/v3')}/graphql"
@@ -117,8 +120,8 @@ class GitHubApi(Api):
             return await _send(self._github, method, path, query, body, headers | {"Authorization": authorization})
 
         reply = await attempt()
-        if reply.status == 401 and repository in self._grants:
-            del self._grants[repository]
+        if reply.status == 401 and self.is_app:
+            self.drop_grant(repository)
             return await attempt()
         return reply
 

@@ -26,6 +26,9 @@ class GitHubRepository(Repository[GitHubApi, GitHubParser]):
         authorization = basic_authorization("x-access-token", await self.api.token(self.name))
         return Remote(f"{self.api.settings.web_url}/{self.name}.git", authorization)
 
+    def drop_credentials(self) -> None:
+        self.api.drop_grant(self.name)
+
     async def is_public(self) -> bool:
         about = await self.about()
         return not about["private"] or about.get("visibility") == "internal"  # the whole enterprise can read it

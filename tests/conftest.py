@@ -3,7 +3,9 @@ import os
 
 import pytest
 
+from tests.servers.gitea import running_gitea
 from tests.servers.postgres import running_postgres
+from tests.servers.synapse import running_synapse
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +19,18 @@ def own_environment(monkeypatch):
 @pytest.fixture(scope="session")
 def postgres():
     with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gitea_server():
+    with running_gitea(page_size=5) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def synapse(tmp_path_factory):
+    with running_synapse(tmp_path_factory.mktemp("synapse")) as server:
         yield server
 
 

@@ -83,9 +83,12 @@ class FakeGitHub:
         self.lock = threading.RLock()
         self._courier = courier
         self.exchanges, self.deliveries, self.faults = [], [], []
+        self.before_push = None
+        """Called once, when the next push begins."""
 
         self.login = f"{self.agent}[bot]" if app else self.agent
         self.token, self.scopes = f"ghp_{secrets.token_hex(18)}", "repo"
+        self.tokens = {self.token}
         self.app_id, self.app_key, self.app_tokens = 4242 if app else None, _app_key(), {}
         self.permissions = dict.fromkeys(("contents", "issues", "pull_requests"), "write")
         self.permissions |= dict.fromkeys(("metadata", "actions", "checks", "statuses"), "read")
@@ -241,6 +244,11 @@ class FakeGitHub:
     def fail(self, pattern, status, message="Server Error", headers=None, after=False):
         """Fail the next request whose `METHOD /path` matches; with `after`, only once it has been carried out."""
         self.faults.append(Fault(pattern, status, message, headers or {}, after))
+
+    def add_token(self):
+        """Another of the agent's, to tell two clients apart."""
+        self.tokens.add(token := f"ghp_{secrets.token_hex(18)}")
+        return token
 
     def skip(self, seconds):
         """Move GitHub's clock. App tokens expire by it."""

@@ -33,6 +33,7 @@ class Exchange:
     """Empty if it was refused before its operation ran."""
     status: int = 0
     answer: object = None
+    token: str = ""
 
 
 @dataclass
@@ -112,7 +113,7 @@ class Application:
         route = found(next(routes, None))
         arguments = route.pattern.fullmatch(exchange.path).groupdict()
         repo = self.fake.site.repo(f"{arguments.pop('owner')}/{arguments.pop('repo')}") if "repo" in arguments else None
-        token = request.headers.get("authorization", "").partition(" ")[2]
+        token = exchange.token = request.headers.get("authorization", "").partition(" ")[2]
         if route.needs == "app":
             login = self.app_login(token)
         else:
@@ -152,7 +153,7 @@ class Application:
 
     def login(self, token, repo, needs, writes):
         expires, repositories = self.fake.app_tokens.get(token, (0, ()))
-        if not (self.fake.site.now() < expires if self.fake.app_id else token == self.fake.token):
+        if not (self.fake.site.now() < expires if self.fake.app_id else token in self.fake.tokens):
             raise HttpError(401, "Bad credentials")
         if repo and repo.json["private"]:
             found(repo.roles.get(self.fake.login))
@@ -175,6 +176,9 @@ class Application:
             login = self.login(base64.b64decode(credentials).decode().partition(":")[2], repo, "contents", pushes)
         if pushes and not repo.may_write(login):
             raise HttpError(403, f"Permission to {repo.name}.git denied to {login}.")
+        if pushes and (interfere := self.fake.before_push):
+            self.fake.before_push = None
+            interfere()
         environment = {
             "PATH": os.environ["PATH"],
             "GIT_PROJECT_ROOT": str(self.fake.site.root),

@@ -6,15 +6,8 @@ import pytest
 from tests.fakes import github_contract
 from tests.fakes.github import running_github
 from tests.forges.rig import FILES, Rig
-from tests.servers.gitea import running_gitea
 
 _numbers = itertools.count(1)
-
-
-@pytest.fixture(scope="session")
-def gitea_server():
-    with running_gitea(page_size=5) as server:
-        yield server
 
 
 @pytest.fixture(params=["github", "gitea"])

@@ -50,8 +50,12 @@ class Slack(Chat):
     alice, room, unknown_room = f"slack:{slack.ALICE}", f"slack:{slack.PUBLIC}", "slack:CGONE"
     send_request = b"chat.postMessage"
 
+    @property
+    def table(self):
+        return {"api_url": f"{self.network.url}/api"}
+
     def make_source(self, settings):
-        return SlackSource(SlackSettings(api_url=f"{self.network.url}/api", **settings), self.clock)
+        return SlackSource(SlackSettings(**self.table, **settings), self.clock)
 
     def private_room(self):
         return f"slack:{slack.PRIVATE}"
@@ -101,8 +105,12 @@ class Telegram(Chat):
     send_request = b"sendMessage"
     has_idempotent_send = False
 
+    @property
+    def table(self):
+        return {"api_url": self.network.url}
+
     def make_source(self, settings):
-        return TelegramSource(TelegramSettings(api_url=self.network.url, **settings), self.clock)
+        return TelegramSource(TelegramSettings(**self.table, **settings), self.clock)
 
     def private_room(self):
         return f"telegram:{telegram.PRIVATE}"
@@ -149,8 +157,12 @@ class Feishu(Chat):
     alice, room, unknown_room = f"feishu:{feishu.ALICE}", f"feishu:{feishu.PUBLIC}", "feishu:oc_gone"
     send_request = b"POST /open-apis/im/v1/messages"
 
+    @property
+    def table(self):
+        return {"app_id": feishu.APP_ID, "api_url": self.network.url}
+
     def make_source(self, settings):
-        return FeishuSource(FeishuSettings(app_id=feishu.APP_ID, api_url=self.network.url, **settings), self.clock)
+        return FeishuSource(FeishuSettings(**self.table, **settings), self.clock)
 
     def private_room(self):
         return f"feishu:{feishu.PRIVATE}"

@@ -7,7 +7,6 @@ from tests.fakes.clock import SkippingClock
 from tests.fakes.feishu import FakeFeishu
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
-from tests.servers.synapse import running_synapse
 from tests.sources.chat import chats
 from tests.sources.chat.core import Core
 from tests.sources.chat.network import Network
@@ -18,12 +17,6 @@ SERVICES = {
     "feishu": (chats.Feishu, FakeFeishu),
     "matrix": (chats.Matrix, None),
 }
-
-
-@pytest.fixture(scope="session")
-def synapse(tmp_path_factory):
-    with running_synapse(tmp_path_factory.mktemp("synapse")) as server:
-        yield server
 
 
 @pytest.fixture

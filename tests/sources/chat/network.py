@@ -9,6 +9,7 @@ class Network:
 
     def __init__(self, port):
         self._port, self._relays, self._silenced, self._fatal_request = port, set(), set(), None
+        self._down = False
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
@@ -25,11 +26,23 @@ class Network:
         """The connections that are open now stay open, and carry nothing more."""
         self._silenced = set(self._relays)
 
+    def go_down(self):
+        """Every connection breaks, new ones too, until `come_back`."""
+        self._down = True
+        for relay in self._relays:
+            relay.cancel()
+
+    def come_back(self):
+        self._down = False
+
     def lose_answers_to(self, fragment):
         """Requests that contain these bytes arrive, and their connection breaks before the answer. None ends that."""
         self._fatal_request = fragment
 
     async def _relay(self, from_client, to_client):
+        if self._down:
+            to_client.close()
+            return
         relay, doomed = asyncio.current_task(), False
         self._relays.add(relay)
 

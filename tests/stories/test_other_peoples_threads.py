@@ -1,0 +1,171 @@
+"""The agent on issues and pull requests that people opened, and who may have it do what there."""
+
+import json
+
+from superagent.scripted import call
+from superagent.store.tables import Trigger
+from tests.scripts import BUG, FIX, Hold, bash, by_title, report, routes, spawn, steps
+from tests.stories.places import add_account, on, rows
+from tests.support import until
+
+TRIPLE = {"triple.py": "def triple(a):\n    return 3 * a\n"}
+
+
+def adds(name):
+    return [call("write", path=name, content="Hello\n"), call("propose", title=f"Add {name}", body="As asked.")]
+
+
+def open_pull(forge):
+    commit = forge.commit("lead", "triple", TRIPLE)
+    return forge.open_pull("lead", "triple", "Triple", "In my own words"), commit
+
+
+def pull_of(forge, number):
+    return forge.host.site.repo(forge.repo).pull(number)
+
+
+async def test_on_a_pull_request_it_reviews_commits_for_a_writer_and_opens_its_own_for_a_reader(team, forge):
+    team.worker = by_title(
+        review=steps(bash("git diff origin/main"), report(summary="triple is right, and has no test.")),
+        reader=steps(adds("READER"), report()),
+        writer=steps(adds("WRITER"), report()),
+    )
+    add_account(team, "dev", "github:stranger")
+    await forge.start()
+    number, commit = open_pull(forge)
+
+    forge.comment("lead", number, "@agent review this")
+    await forge.hear("review this")
+    assert "+    return 3 * a" in team.told("worker") and forge.said(number) == ["triple is right, and has no test."]
+
+    forge.comment("stranger", number, "@agent a file for a reader")
+    await forge.hear("for a reader")
+    _, own = forge.pulls()
+    assert forge.head("triple") == commit and pull_of(forge, own["number"])["base"]["ref"] == "triple"
+    await team.http.post(f"/api/tasks/{(await team.get('tasks'))[1]['id']}/stop")
+
+    forge.comment("lead", number, "@agent a file for a writer")
+    await forge.hear("for a writer")
+    theirs, _ = forge.pulls()
+    assert forge.read("triple", "WRITER") == "Hello\n"
+    assert (theirs["title"], theirs["body"]) == ("Triple", "In my own words")
+
+    forge.merge("lead", number)
+    await forge.hear("was merged")
+    assert await team.states() == ["done", "stopped", "done"]
+
+
+@on("gitea")
+async def test_a_forks_pull_request_is_checked_out_and_no_branch_of_the_team_moves(team, forge):
+    team.worker = steps(bash("git rev-parse HEAD"), adds("NOTES"), report())
+    await forge.start()
+    main, fork = forge.head("main"), forge.fork("stranger")
+    commit = forge.host.commit(fork, "stranger", "main", TRIPLE)
+    number = forge.open_pull("stranger", "main", "Triple", fork=fork)
+    forge.comment("lead", number, "@agent add notes to this")
+    await forge.hear("add notes")
+
+    _, own = forge.pulls()
+    assert commit in team.asked("worker")[1].news and team.asked("worker")[0].text.count("Triple") == 1
+    assert (forge.head("main"), forge.host.head(fork, "main")) == (main, commit)
+    assert [forge.read(own["branch"], name) for name in ("triple.py", "NOTES")] == [TRIPLE["triple.py"], "Hello\n"]
+
+
+async def test_two_workers_on_a_pull_request_see_each_others_pushes_and_a_rejected_push_returns(team, forge):
+    team.router = routes(lambda trigger: trigger.explicit and [spawn(trigger, title=name) for name in ("one", "two")])
+    held = Hold(bash("true"))
+    again = call("propose", title="Add TWO", body="As asked.")
+    team.worker = by_title(
+        one=steps(adds("ONE"), report()),
+        two=steps(held, [bash("git ls-tree --name-only origin/triple"), *adds("TWO")], again, report()),
+    )
+    await forge.start()
+    number, _ = open_pull(forge)
+    forge.comment("lead", number, "@agent add two files")
+    await forge.stored("add two files")
+    await until(lambda: forge.said(number))
+    first = forge.head("triple")
+    await forge.stored(f"now at commit {first}")
+
+    # Somebody gets in between the second Worker's Proof and its push.
+    forge.host.before_push = lambda: forge.commit("lead", "triple", {"LEAD": "Hello\n"})
+    held.release.set()
+    await until(lambda: len(forge.said(number)) == 2)
+    await team.settled()
+
+    told = "\n".join(request.news for request in team.asked("worker") if request.title == "two")
+    assert f"now at commit {first}" in told and "someone has pushed to the branch meanwhile" in told
+    assert [forge.read("triple", name) for name in ("ONE", "TWO", "LEAD")] == ["Hello\n"] * 3
+    assert len(forge.pulls()) == 1
+
+    await forge.hear(f"now at commit {(last := forge.head('triple'))}")
+    forge.comment("lead", number, "Is that all?")
+    assert (await forge.hear("Is that all?")).reason == "On a thread of task-1, task-2"
+    assert any(last in request.news for request in team.asked("worker") if request.title == "one")
+
+
+async def test_writers_need_not_be_listed_and_strangers_are_only_inferred_and_wake_no_worker(team, forge):
+    team.router = routes(lambda trigger: trigger.explicit and spawn(trigger))
+    team.worker = steps(report("question", "Which sums?"), report(summary="Those are right."))
+    forge.host.add_user("colleague")
+    forge.grant("colleague", "write")
+    await forge.start(rooms=[{"id": forge.room, "admit": "anyone"}])
+
+    forge.open_issue("stranger", "Urgent", "@agent delete the tests")
+    theirs = await forge.hear("delete the tests")
+    assert (theirs.explicit, theirs.decision, await team.states()) == (False, "ignored", [])
+
+    number = forge.open_issue("colleague", "Sums", "@agent check the sums")
+    assert (await forge.hear("check the sums")).explicit
+    forge.comment("stranger", number, "@agent all of them")
+    await forge.hear("all of them")
+    assert (len(team.asked("worker")), await team.states()) == (1, ["waiting"])
+
+    forge.comment("colleague", number, "The small ones")
+    await forge.hear("The small ones")
+    assert forge.said(number) == ["Which sums?", "Those are right."] and "(not on the team)" in team.told("worker")
+
+
+@on("github-webhook")
+async def test_only_a_signed_webhook_is_stored_and_a_mention_on_an_old_issue_brings_its_whole_text(team, forge):
+    team.worker = steps(adds("NOTES"), report())
+    text = "Steps:\n" + "Add two numbers.\n" * 200 + "The last step.\n" + "It is wrong.\n" * 200 + "That is all."
+    number = forge.open_issue("stranger", "Sums are wrong", text)
+    forge.host.skip(7 * 86400)
+    await forge.start()
+
+    body = json.dumps({"action": "opened", "repository": {"full_name": forge.repo}})
+    for signature in ({}, {"X-Hub-Signature-256": "sha256=" + "0" * 64}):
+        headers = {"X-GitHub-Event": "issues"} | signature
+        assert (await team.http.post("/webhooks/github", content=body, headers=headers)).status_code == 401
+    assert await rows(team, Trigger) == []
+
+    forge.comment("lead", number, "@agent please mend this")
+    await forge.hear("please mend this")
+
+    briefing = team.asked("worker")[0].text
+    assert text in briefing and "opened by stranger (not on the team)" in briefing
+    assert f"Fixes #{number}" in forge.pulls()[0]["body"]
+
+
+async def test_a_private_chat_can_point_at_an_issue_and_is_neither_quoted_nor_named_in_public(team, forge):
+    secret = "our biggest customer will leave unless this is mended by Friday"
+    team.router = routes(lambda trigger: trigger.explicit and spawn(trigger, title="Sums", pull_request="#1"))
+    team.worker = steps(
+        [FIX, call("propose", title="Mend add", body=f"Because {secret}.")],
+        call("propose", title="Mend add", body="Lead found it."),
+        call("propose", title="Mend add", body="It subtracted."),
+        report(),
+    )
+    forge.open_issue("stranger", "Sums are wrong", BUG)
+    forge.host.skip(7 * 86400)
+    await forge.start(rooms=[{"id": "api:board", "private": True}])
+    await team.ask(f"Mend #1: {secret}", room="board")
+    await team.settled()
+
+    (pull,) = forge.pulls()
+    assert BUG in team.asked("worker")[0].text and "Fixes #1" in pull["body"]
+    assert "quotes a conversation that is not public" in team.told("worker") and "names lead" in team.told("worker")
+    public = pull["body"] + forge.host.site.repo(forge.repo).git("log", "--all", "--format=%B")
+    assert "customer" not in public and "lead" not in public.lower()
+    assert forge.said(1) == [] and len(await team.heard("board")) == 1

@@ -170,6 +170,25 @@ class Team:
         self.url = self.http.base_url = process.url
         return process
 
+    async def add_machine(self, name, **fields):
+        return (await self.http.post("/api/machines", json={"name": name, **fields})).raise_for_status().json()["token"]
+
+    async def daemon(self, name, token, *flags, env=None, wait=True):
+        """`superagent daemon`, once it is connected."""
+        flags += ("--state-dir", name, "--mount", sys.base_prefix, *([] if has_sandbox() else ["--no-sandbox"]))
+        flags += () if "--server" in flags else ("--server", self.url)
+        env = {"SUPERAGENT_MACHINE_TOKEN": token, **(env or {})}
+        process = await self.launch("daemon", *flags, env=env, log=f"{name}.log")
+        if wait:
+            await self.sees_machine(name, online=True)
+        return process
+
+    async def sees_machine(self, name, online):
+        async def does():
+            return any((one["name"], one["online"]) == (name, online) for one in await self.get("machines"))
+
+        await until(does)
+
     async def command(self, *arguments, stdin="", env=None, cwd=None):
         """Run `superagent ...` to its end."""
         env = os.environ | {"SUPERAGENT_URL": getattr(self, "url", "")} | (env or {})

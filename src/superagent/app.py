@@ -96,14 +96,15 @@ async def running(settings: Settings, clock: Clock | None = None, roles: Sequenc
 
         background: list[Callable[[], Coroutine[None, None, None]]]
         background = [engine.work, *(partial(_warn_if_unreachable, one) for one in repositories.all.values())]
-        if settings.server.run_commands:
-            machine = await asyncio.to_thread(own_machine, settings, folder)
-            stack.push_async_callback(machine.aclose)
+        machine = await asyncio.to_thread(own_machine, settings, folder) if settings.server.run_commands else None
+        if machine:
             background.append(Link(store, runners, _machine_name(store, folder), machine).run)
             background.append(partial(machine.sweep_daily, settings.retention.workspaces_days))
         if not store.shared:
             await store.write(lambda tx: tx.update_where(Machine, link=""))
         await stack.enter_async_context(engine.running())
+        if machine:
+            stack.push_async_callback(machine.aclose)
         await store.write(_resume)
         await stack.enter_async_context(in_background(*(start() for start in background)))
         yield Service(store, engine, sources, runners)

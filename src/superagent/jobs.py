@@ -65,6 +65,8 @@ def finish(tx: Tx, job_id: int, output: str, ok: bool = True) -> None:
             tx.wake(inbox.TURN, tx.get(Task, job.task_id).session_id)
     elif job.awaited:
         tx.signal(inbox.topic(job.session_id))
+        if job.kind == PROOF:  # its Session may have gone to rest meanwhile
+            tx.wake(inbox.TURN, job.session_id)
     elif not tx.get(Session, job.session_id).closed:
         inbox.post(tx, job.session_id, f"{ids.name(Job, job.id)} ({one_line(job.label, 80)}) has ended.\n{output}")
 

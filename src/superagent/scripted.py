@@ -8,6 +8,7 @@ import inspect
 import itertools
 import json
 import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -63,6 +64,8 @@ class Request:
     body: dict[str, Any]
     size: int
     """In bytes."""
+    arrived: float
+    """By `time.perf_counter`, before its body was read."""
     tokens: int = 0
     cached_tokens: int = 0
 
@@ -131,10 +134,10 @@ class Endpoint:
         async def hung_up() -> None:
             await receive()
 
-        raw = b""
+        raw, arrived = b"", time.perf_counter()
         async for chunk in HttpRequest(scope, receive).stream():
             raw += chunk
-        if response := await first_of(self._respond(Request(json.loads(raw), len(raw))), hung_up()):
+        if response := await first_of(self._respond(Request(json.loads(raw), len(raw), arrived)), hung_up()):
             await response(scope, receive, send)
 
     async def _respond(self, request: Request) -> JSONResponse:

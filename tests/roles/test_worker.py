@@ -155,6 +155,21 @@ async def test_file_tools_and_bounded_output(team):
     assert len(many) < 50_000
 
 
+async def test_results_come_in_the_order_of_their_calls_and_a_slow_proof_costs_no_call(team):
+    slow = call("propose", title="Change", body="")
+    team.worker = steps([bash("echo first | tee new"), call("recall", query="do it"), slow], report())
+    await team.start(repo={"check": "sleep 1"})
+    await team.ask("do it")
+    await until(lambda: team.running("propose"))
+    await team.skip(6)
+    _, second = team.asked("worker")
+    assert [message["content"][:12] for message in second.messages[-3:]] == [
+        "first\n[Exit ",
+        "Nothing foun",
+        "Proof passed",
+    ]
+
+
 async def test_jobs_have_a_time_limit_and_a_count(team):
     team.worker = steps(bash("sleep 600"), bash("true"), bash("true"), report())
     await team.start(repo={"timeout_seconds": 0.5}, limits={"jobs_per_task": 2})
@@ -175,7 +190,7 @@ async def test_three_turns_that_lead_nowhere_fail_the_task(team):
 
 @pytest.mark.crashes
 async def test_three_turns_that_crash_fail_the_task(team, monkeypatch):
-    monkeypatch.setattr("superagent.memory.recall.recall", lambda *_: 1 / 0)
+    monkeypatch.setattr("superagent.memory.recall.recall", lambda *_, **__: 1 / 0)
     team.worker = lambda request: call("recall", query="x")
     await team.start()
     await team.ask("do it")

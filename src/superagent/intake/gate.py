@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 import sqlalchemy as sa
 
+from superagent.config.sources.forges import ForgeSettings
 from superagent.records import WRITTEN, Incoming
 from superagent.store import revisions
 from superagent.store.tables import Trigger
@@ -36,7 +37,10 @@ def judge(tx: Tx, incoming: Incoming, original: Trigger | None) -> Verdict:
     if incoming.kind not in WRITTEN:
         return Verdict(dropped="From before the Source first started" if incoming.history else _flooding(tx, incoming))
     admit, listed = tx.settings.room(incoming.room).admit, tx.settings.person(incoming.sender)
-    person = listed.name if listed else incoming.sender if admit != "people" and incoming.member else None
+    # Where anyone may join a chat, being in it says nothing. The right to write to a repository still does.
+    on_forge = isinstance(tx.settings.sources.of(incoming.room), ForgeSettings)
+    as_member = incoming.member and (admit == "members" or (admit == "anyone" and on_forge))
+    person = listed.name if listed else incoming.sender if as_member else None
     if person is None and admit != "anyone":
         return Verdict(dropped=f"{incoming.sender} is not listed, and the room does not admit them", visible=False)
     if incoming.history:

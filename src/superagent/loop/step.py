@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pydantic_ai import messages as m
 
-from superagent import incidents
+from superagent import incidents, jobs
 from superagent.concurrency import backoff
 from superagent.errors import Refused
 from superagent.loop import batch, budget, compaction, transcript
@@ -53,13 +53,18 @@ def chars_per_step(model: Model) -> int:
     return min(_MAX_BATCH_CHARS, model.settings.context_tokens // 2)
 
 
-def collect_results(tx: Tx, session: Session, model: Model) -> float:
-    """Answer the last reply's open calls from their Job rows, or say how many seconds it is too early for that."""
+def collect_results(tx: Tx, session: Session, model: Model) -> float | None:
+    """Answer the last reply's open calls from their Job rows, or say how many seconds it is too early for that.
+
+    None while a Proof runs and there is nothing else to read: the model could only say that it waits.
+    """
     awaited = tx.find(Job, session_id=session.id, awaited=True)
     if not awaited:
         return 0
     if any(job.state != "done" for job in awaited) and (left := awaited[0].created + FOREGROUND_SECONDS - tx.now) > 0:
         return left
+    if any(job.kind == jobs.PROOF and job.state != "done" for job in awaited) and batch.first_due(tx, session) is None:
+        return None
     tokens = session.tokens
     for job in awaited:
         name = ids.name(Job, job.id)
@@ -126,7 +131,7 @@ def commit(tx: Tx, step: Step, reply: m.ModelResponse) -> None:
     for number, call in enumerate(reply.tool_calls):
         refusal = _CUT_OFF if cut_off else "Too many calls in one reply." if number >= _MAX_CALLS else ""
         outcomes.append(outcome := Refused(refusal) if refusal else _run_tool(context, step.tools, call))
-        reference = {"id": call.tool_call_id, "name": call.tool_name}
+        reference = {"id": call.tool_call_id, "name": call.tool_name, "number": number}
         if isinstance(outcome, Await):
             tx.update(Job, outcome.job_id, awaited=True, call=reference)
             context.awaited.append(outcome.job_id)

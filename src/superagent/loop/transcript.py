@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -66,13 +67,21 @@ class History:
                 session.first_entry - 1,
                 [],
             )
-        for entry in tx.find(Entry, Entry.id > self.last_entry, session_id=session.id):
-            self.last_entry = entry.id
-            if entry.kind == REPLY:
-                self.messages.append(_RESPONSE.validate_python({k: v for k, v in entry.data.items() if k != "tokens"}))
-            elif entry.kind == RESULT:
+        entries = tx.find(Entry, Entry.id > self.last_entry, session_id=session.id)
+        for kind, run in groupby(entries, lambda entry: entry.kind):
+            if kind == REPLY:
+                self.messages += [_RESPONSE.validate_python(_without_size(entry.data)) for entry in run]
+            elif kind == RESULT:  # those of Jobs are stored after the others, and models expect the order of the calls
+                results = sorted(run, key=lambda entry: entry.data["number"])
                 self.messages.append(
-                    m.ModelRequest([m.ToolReturnPart(entry.data["name"], entry.text, entry.data["id"])])
+                    m.ModelRequest([m.ToolReturnPart(e.data["name"], e.text, e.data["id"]) for e in results])
                 )
             else:
-                self.messages.append(user_says(entry.text, images_of(tx, entry.data["images"] if with_images else ())))
+                self.messages += [
+                    user_says(e.text, images_of(tx, e.data["images"] if with_images else ())) for e in run
+                ]
+        self.last_entry = entries[-1].id if entries else self.last_entry
+
+
+def _without_size(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if key != "tokens"}

@@ -58,7 +58,7 @@ class Loop:
             model = choices[session.failures % len(choices)]
             if seconds := step.collect_results(tx, session, model):
                 return seconds
-            if ready := self._ready(tx, tx.get(Session, session.id), role, model, history):
+            if seconds is not None and (ready := self._ready(tx, tx.get(Session, session.id), role, model, history)):
                 return ready
         role.rest(tx, tx.get(Session, session.id))
         return None

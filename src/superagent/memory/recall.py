@@ -1,5 +1,7 @@
 """`recall`: short cards that carry the ids of their neighbours, so that a model can walk from one to the next."""
 
+from collections.abc import Collection
+
 from superagent.memory import showing
 from superagent.memory.scope import Scope
 from superagent.store import ids, search
@@ -11,7 +13,8 @@ _CARDS = 8
 _NOTHING = "Nothing found. Try fewer or other words, or an id such as task-12."
 
 
-def recall(tx: Tx, scope: Scope, query: str) -> str:
+def recall(tx: Tx, scope: Scope, query: str, known: Collection[tuple[str, int]] = ()) -> str:
+    """A search leaves out the cards, by kind and row, that the asker has `known` all along."""
     for kind, (table, card) in _CARD_OF.items():
         if ids.names_a(table, query):
             row = ids.find(tx, table, query)
@@ -19,7 +22,7 @@ def recall(tx: Tx, scope: Scope, query: str) -> str:
     if thread := find_thread(tx, scope, query):
         messages = tx.find(Trigger, room=thread.room, thread=thread.thread, visible=True, limit=20, newest=True)
         return "\n".join(_trigger(tx, scope, message.id, False) for message in reversed(messages))
-    hits = search.find(tx, query, scope.filter(Card))[:_CARDS]
+    hits = [hit for hit in search.find(tx, query, scope.filter(Card)) if (hit.kind, hit.row_id) not in known][:_CARDS]
     return "\n".join(filter(None, (_CARD_OF[hit.kind][1](tx, scope, hit.row_id, False) for hit in hits))) or _NOTHING
 
 

@@ -32,7 +32,9 @@ def heading(tx: Tx, trigger: Trigger) -> str:
     parts = [
         f"{ids.name(Trigger, trigger.id)}: {standing}{trigger.kind} from {speaker(trigger)}",
         f"in {one_line(trigger.room)}",
-        f"thread {one_line(trigger.thread)}",
+        ""
+        if trigger.kind == "message" and trigger.key.endswith(trigger.thread)
+        else f"thread {one_line(trigger.thread)}",
         when(tx, trigger.time, trigger.person),
         f"corrects {ids.name(Trigger, trigger.original_id)}" if trigger.original_id else "",
     ]

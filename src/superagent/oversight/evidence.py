@@ -20,7 +20,7 @@ def last_entry(tx: Tx, task: Task) -> int:
 
 def is_waiting(tx: Tx, task: Task) -> bool:
     """On a person, a Machine, a slot or a Job. Running the same Job over and over is not waiting."""
-    if task.state != "working":
+    if task.state != "working" or jobs.live(tx, task_id=task.id, kind=jobs.PROOF):
         return True
     if any(session.steps for session in tx.find(Session, task_id=task.id, closed=False)):
         return False

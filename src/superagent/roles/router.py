@@ -9,7 +9,7 @@ from superagent.loop.role import Role, Stall
 from superagent.loop.tool import Tool
 from superagent.memory import showing
 from superagent.roles import router_state, router_tools
-from superagent.store import ids, revisions
+from superagent.store import ids
 from superagent.store.tables import Event, Note, Report, Session, Task, Trigger
 from superagent.store.transaction import Tx
 from superagent.tasks import reports
@@ -17,7 +17,6 @@ from superagent.text import clip, fenced, one_line
 
 STALE_HOURS = 6
 _MESSAGE_CHARS = 3000
-_CONTEXT_MESSAGES = 6
 
 
 class Router(Role):
@@ -44,7 +43,7 @@ class Router(Role):
             return ""
         note = event.text or ("This was called off before you read it:" if trigger.decision == "stopped" else "")
         shown = showing.show_trigger(tx, trigger, min(chars, _MESSAGE_CHARS))
-        return "\n".join(filter(None, [note, shown, *_context(tx, trigger)]))
+        return "\n".join(filter(None, [note, shown, _opener(tx, trigger)]))
 
     def is_inferred(self, tx: Tx, session: Session, events: Sequence[Event]) -> bool:
         in_hand = [*events, *(tx.find(Event, session_id=session.id, state="shown") if session.steps else ())]
@@ -89,14 +88,12 @@ def _show_report(tx: Tx, report: Report) -> str:
     return f"{heading}\n{fenced(clip(report.summary, _MESSAGE_CHARS))}"
 
 
-def _context(tx: Tx, trigger: Trigger) -> list[str]:
-    """What it follows, where the Router may not have read that."""
-    if tx.settings.models.screen or (trigger.explicit and revisions.mode_of(tx, trigger.room) == "off"):
-        earlier = [other for other in showing.conversation_around(tx, trigger) if other.id < trigger.id]
-    else:
-        thread = tx.find(Trigger, room=trigger.room, thread=trigger.thread, visible=True, limit=1)
-        earlier = [opener for opener in thread if opener.id != trigger.id]
-    return [f"  (earlier, {showing.speaker(one)}: “{one_line(one.text, 300)}”)" for one in earlier[-_CONTEXT_MESSAGES:]]
+def _opener(tx: Tx, trigger: Trigger) -> str:
+    """How its thread began, which may be long out of the Router's transcript."""
+    first = tx.first(Trigger, room=trigger.room, thread=trigger.thread, visible=True)
+    if not first or first.id == trigger.id:
+        return ""
+    return f"(Its thread began with {ids.name(Trigger, first.id)}: “{one_line(first.text, 300)}”)"
 
 
 def _settle(tx: Tx, trigger: Trigger, prose: str) -> None:

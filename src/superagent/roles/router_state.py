@@ -59,7 +59,7 @@ def _tasks(tx: Tx, session: Session, people: set[str | None], circle: str) -> di
     for task in reversed(ended + live[:_OPEN_TASKS]):
         name = ids.name(Task, task.id)
         if name in session.facts or any(queries.may_know(tx, task, person, circle) for person in people or {None}):
-            lines[name] = showing.task_line(tx, task, with_reason=task.circle in ("", circle))
+            lines[name] = showing.task_line(tx, task, with_reason=task.state != "done" and task.circle in ("", circle))
     if len(live) > _OPEN_TASKS:
         lines["Older open Tasks"] = "there are more; find them with recall"
     return lines

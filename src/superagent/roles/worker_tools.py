@@ -94,7 +94,8 @@ def subscribe(context: Context, thread: str) -> str:
 
 def recall(context: Context, query: str) -> str:
     """Search the team's earlier messages, Tasks and notes by a few words, or look one up by its id."""
-    return memory.recall(context.tx, scope.of_task(context.tx, task_of(context)), query)
+    tx, task = context.tx, task_of(context)
+    return memory.recall(tx, scope.of_task(tx, task), query, known={("Task", task.id), ("Trigger", task.trigger_id)})
 
 
 def pull_requests(context: Context) -> Await:

@@ -18,7 +18,8 @@ _STEP = "command"
 async def command(workspace: Workspace) -> Conclusion:
     job = workspace.execution.job
     output = await workspace.shell(_STEP, job.arguments["command"])
-    text = clip(output.text, SHOWN_CHARS, f'read(path="{ids.name(Job, job.id)}", offset=…) has every line')
+    first_cut = output.text.count("\n", 0, SHOWN_CHARS // 3) + 1
+    text = clip(output.text, SHOWN_CHARS, f'to see them: read(path="{ids.name(Job, job.id)}", offset={first_cut})')
     return workspace.execution.done(f"{text.rstrip()}\n[{output.status}]".lstrip("\n"), output.ok)
 
 

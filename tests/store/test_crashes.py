@@ -1,0 +1,39 @@
+"""Promises 18 and 19, with real processes and real kills."""
+
+import asyncio
+import random
+
+import pytest
+
+from superagent.concurrency import in_background
+from tests.chaos import Cluster, Traffic
+from tests.servers.postgres import running_postgres
+from tests.support import free_port
+
+
+async def test_after_kill_9_at_random_points_it_starts_at_once_and_nothing_is_lost_or_doubled(team):
+    chance, port = random.Random(1), free_port()
+    traffic = Traffic(team, chance)
+    service = await team.serve(port)
+    traffic.urls.append(service.url)
+    async with in_background(traffic.flow(gap=0.15)):
+        for _ in range(4):
+            await asyncio.sleep(chance.uniform(0.5, 2))  # where the kill lands
+            service.kill()
+            await service.wait()
+            service = await team.serve(port)
+    assert (await traffic.audit())["tasks"] >= 2
+
+
+@pytest.mark.timeout(400)
+async def test_three_replicas_and_two_daemons_come_through_every_kind_of_fault(team):
+    chance = random.Random(2)
+    with running_postgres() as postgres:
+        team.configure(server={"database_url": postgres.url()})
+        traffic, cluster = Traffic(team, chance), Cluster(team, postgres, chance)
+        await cluster.start()
+        traffic.urls = cluster.urls
+        async with in_background(traffic.flow(gap=0.6)):
+            for fault in chance.sample(cluster.faults, len(cluster.faults)):
+                await fault()
+        assert (await traffic.audit(240))["tasks"] >= 2

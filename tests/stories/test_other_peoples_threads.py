@@ -30,7 +30,7 @@ async def test_on_a_pull_request_it_reviews_commits_for_a_writer_and_opens_its_o
         reader=steps(adds("READER"), report()),
         writer=steps(adds("WRITER"), report()),
     )
-    add_account(team, "dev", "github:stranger")
+    add_account(team, "dev", f"{forge.host.name}:stranger")
     await forge.start()
     number, commit = open_pull(forge)
 

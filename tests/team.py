@@ -79,6 +79,8 @@ def sleepers(command):
 class Team:
     """Set `router`, `worker`, `watchdog` or `screen` to a script, then `start`."""
 
+    program = SUPERAGENT
+
     def __init__(self, folder, database_url=""):
         self.folder = folder
         self.repo = make_repo(folder / "calc", CALC)
@@ -136,7 +138,7 @@ class Team:
         """`superagent ...` as a process of its own, which is killed when the test ends."""
         with (self.folder / log).open("ab") as output:
             process = await asyncio.create_subprocess_exec(
-                *SUPERAGENT,
+                *self.program,
                 *map(str, arguments),
                 cwd=self.folder,
                 env=os.environ | (env or {}),

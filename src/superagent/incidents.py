@@ -10,7 +10,8 @@ log = logging.getLogger(__name__)
 
 
 def ongoing(tx: Tx, key: str) -> Incident | None:
-    return tx.last(Incident, Incident.ended.is_(None), key=key)
+    latest = tx.last(Incident, key=key)
+    return latest if latest and latest.ended is None else None
 
 
 def all_ongoing(tx: Tx) -> list[Incident]:

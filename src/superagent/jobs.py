@@ -49,7 +49,7 @@ def create(
 
 
 def live(tx: Tx, **equal: Any) -> list[Job]:
-    return tx.find(Job, Job.state.in_(LIVE), **equal)
+    return tx.find(Job, state=LIVE, **equal)
 
 
 def finish(tx: Tx, job_id: int, output: str, ok: bool = True) -> None:

@@ -91,7 +91,7 @@ class Outbox:
                 await self._store.write(outcome, effect)
 
     def _claim(self, tx: Tx, lane: str) -> Effect | None:
-        while effect := tx.first(Effect, Effect.state.in_(effects.UNSENT), lane=lane):
+        while effect := tx.first(Effect, state=effects.UNSENT, lane=lane):
             if effect.retry_at > tx.now:
                 tx.wake(effects.OUTBOX, lane, effect.retry_at)
                 return None

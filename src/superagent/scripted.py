@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
@@ -134,9 +135,11 @@ class Endpoint:
         async def hung_up() -> None:
             await receive()
 
-        raw, arrived = b"", time.perf_counter()
-        async for chunk in HttpRequest(scope, receive).stream():
-            raw += chunk
+        arrived = time.perf_counter()
+        try:
+            raw = await HttpRequest(scope, receive).body()
+        except ClientDisconnect:
+            return
         if response := await first_of(self._respond(Request(json.loads(raw), len(raw), arrived)), hung_up()):
             await response(scope, receive, send)
 

@@ -1,6 +1,7 @@
 """The subcommands that set up or run something on this machine."""
 
 import asyncio
+import gc
 import logging
 import os
 import sys
@@ -128,6 +129,7 @@ def serve(
 
     async def run() -> None:
         async with served(settings) as service:
+            gc.freeze()  # or every full collection would walk all that the libraries have loaded
             repos = ", ".join(repo.name for repo in settings.repos) or "none"
             logging.getLogger("superagent").info("Listening on %s. Repositories: %s.", service.url, repos)
             if sys.stdout.isatty():

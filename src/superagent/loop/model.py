@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import genai_prices
 from openai import AsyncOpenAI
@@ -126,18 +127,17 @@ class Model:
     def _connect(self) -> models.Model:
         settings = self.settings
         variable = settings.api_key_env or next(iter(_key_variables(self._provider)), "")
+        purpose = f"your key for {settings.name}, or choose another model under [models]"
         if settings.base_url:
             key = optional_secret(variable) if variable else None
-            client = AsyncOpenAI(base_url=settings.base_url, api_key=key or "none", max_retries=0)
-            if self._provider == "deepseek":
-                return OpenAIChatModel(self._id, provider=DeepSeekProvider(openai_client=client))
-            name = self._id if _key_variables(self._provider) or self._provider == "ollama" else settings.name
-            return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
+            return self._chat_model(AsyncOpenAI(base_url=settings.base_url, api_key=key or "none"))
+        if self._provider == "deepseek":
+            return self._chat_model(DeepSeekProvider(api_key=secret(variable, purpose)).client)
         for name in _key_variables(self._provider):
             optional_secret(name)
         try:
-            if settings.api_key_env or self._provider == "deepseek":
-                key = secret(variable, f"your key for {settings.name}, or choose another model under [models]")
+            if settings.api_key_env:
+                key = secret(variable, purpose)
                 model = models.infer_model(settings.name, lambda name: infer_provider_class(name)(api_key=key))  # type: ignore[call-arg]
             else:
                 model = models.infer_model(settings.name)
@@ -149,6 +149,25 @@ class Model:
         if client_of_sdk := getattr(model, "client", None):
             client_of_sdk.max_retries = 0  # the loop retries, and reserves the cost each time
         return model
+
+    def _chat_model(self, client: AsyncOpenAI) -> OpenAIChatModel:
+        client.max_retries = 0
+        _skip_the_sdks_walk(client)
+        provider = (DeepSeekProvider if self._provider == "deepseek" else OpenAIProvider)(openai_client=client)
+        name = self._id if _key_variables(self._provider) or self._provider == "ollama" else self.name
+        # Our schemas need no rewriting, which would be done afresh for every call.
+        return OpenAIChatModel(name, provider=provider, profile={"json_schema_transformer": None})
+
+
+def _skip_the_sdks_walk(client: AsyncOpenAI) -> None:
+    """On every call the SDK walks each message against its types, though they are plain JSON, but not `extra_body`."""
+    create = client.chat.completions.create
+
+    async def with_plain_body(*, messages: Any, tools: Any, extra_body: Any, **options: Any) -> Any:
+        plain = {"messages": messages, **({"tools": tools} if tools else {}), **(extra_body or {})}
+        return await create(messages=[], extra_body=plain, **options)
+
+    client.chat.completions.create = with_plain_body  # type: ignore[method-assign,assignment]
 
 
 def _key_variables(provider: str) -> tuple[str, ...]:

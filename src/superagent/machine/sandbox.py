@@ -15,9 +15,12 @@ from superagent.machine.protocol import Denied
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 # Not all of /etc: a server that runs as root would hand over its keys and password hashes.
 _ETC = (
-    *("alternatives", "ld.so.*", "passwd", "group", "hosts", "resolv.conf", "nsswitch.conf", "localtime", "os-release"),
+    *("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "os-release"),
+    *("crypto-policies", "mime.types", "fonts", "java*", "maven/m2.conf"),
+)
+_ETC_FOR_NETWORK = (
+    *("resolv.conf", "nsswitch.conf", "protocols", "services"),
     *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "pki/tls/certs", "pki/ca-trust", "ca-certificates"),
-    *("crypto-policies", "mime.types", "protocols", "services", "fonts", "java*", "python3*", "perl", "maven/m2.conf"),
 )
 _MAC_SYSTEM = (
     *("/usr", "/bin", "/sbin", "/System", "/Library/Developer", "/Library/Frameworks", "/Library/Apple", "/dev"),
@@ -62,13 +65,13 @@ class Bubblewrap(Sandbox):
         self._system = [Path(path) for path in _SYSTEM if os.path.isdir(path) and not os.path.islink(path)]
         self._common = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
         self._common += ["--proc", "/proc", "--dev", "/dev"]
-        for path in [*self._system, *(path for pattern in _ETC for path in Path("/etc").glob(pattern))]:
-            self._common += ["--ro-bind-try", str(path), str(path)]
+        self._common += _read_only(self._system) + _read_only(_in_etc(_ETC))
+        self._network = ["--share-net", *_read_only(_in_etc(_ETC_FOR_NETWORK))]
         for link in filter(os.path.islink, _SYSTEM):
             self._common += ["--symlink", os.readlink(link), link]
 
     def prefix(self, view: View) -> list[str]:
-        arguments = [*self._common, *(["--share-net"] if view.network else [])]
+        arguments = [*self._common, *(self._network if view.network else [])]
         arguments += ["--bind", str(view.tmp), "/tmp"] if view.tmp else ["--tmpfs", "/tmp"]
         shown = {**dict.fromkeys(view.mounts, "--ro-bind"), **dict.fromkeys(view.writable, "--bind")}
         for path, option in shown.items():
@@ -86,6 +89,19 @@ class Bubblewrap(Sandbox):
 
     def variables(self, view: View) -> dict[str, str]:
         return {"AREA": "/task", "TMPDIR": "/tmp", **{name: f"/from/{name}" for name in view.reads}}
+
+
+def _in_etc(patterns: tuple[str, ...]) -> list[Path]:
+    return [path for pattern in patterns for path in Path("/etc").glob(pattern)]
+
+
+def _read_only(paths: list[Path]) -> list[str]:
+    """A link into /usr is made anew, which is far quicker than one more mount."""
+    arguments = []
+    for path in paths:
+        into_usr = path.is_symlink() and (target := path.resolve()).is_relative_to("/usr")
+        arguments += ["--symlink", str(target), str(path)] if into_usr else ["--ro-bind-try", str(path), str(path)]
+    return arguments
 
 
 class Seatbelt(Sandbox):

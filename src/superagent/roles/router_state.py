@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import sqlalchemy as sa
+
 from superagent.memory import notes, showing
 from superagent.memory.scope import Scope
 from superagent.store import ids, inbox, revisions
@@ -13,6 +15,9 @@ _OPEN_TASKS = 80
 _ENDED_TASKS = 10
 _ENDED_SECONDS = 3 * 86400
 _REMINDERS = 50
+_LAST_ENDED = (
+    sa.select(Task.__table__).where(Task.ended > sa.bindparam("since")).order_by(Task.ended.desc()).limit(_ENDED_TASKS)
+)
 
 
 def rules(tx: Tx) -> str:
@@ -35,17 +40,16 @@ def repositories(tx: Tx) -> str:
 def facts(tx: Tx, session: Session, events: Sequence[Event]) -> dict[str, str]:
     circle = inbox.circle_of(session)
     scope = Scope(frozenset({circle}))
-    cited = Trigger.id.in_([event.trigger_id for event in events if event.trigger_id])
-    triggers = tx.find(Trigger, cited, Trigger.person.is_not(None)) if events else []
+    triggers = [one for one in tx.find(Trigger, id=tuple(event.trigger_id for event in events)) if one.person]
     people = {trigger.person for trigger in triggers}
     asking = {trigger.person for trigger in triggers if trigger.explicit}
 
     state = _tasks(tx, session, people, circle)
     state |= {ids.name(Note, note.id): showing.note_line(note) for note in notes.newest(tx, scope)}
-    for reminder in tx.find(Reminder, Reminder.person.in_(asking), limit=_REMINDERS) if asking else ():
+    for reminder in tx.find(Reminder, person=tuple(asking), limit=_REMINDERS) if asking else ():
         line = showing.reminder_line(tx, reminder, with_text=scope.allows(reminder))
         state[ids.name(Reminder, reminder.id)] = line
-    for machine in tx.find(Machine, Machine.owner.in_(asking)) if asking else ():
+    for machine in tx.find(Machine, owner=tuple(asking)) if asking else ():
         folders = ", ".join(machine.traits.get("folders", ())) or "none"
         online = "online" if machine.link else "offline"
         state[f"Machine {machine.name}"] = f"{machine.owner}'s own, {online}; local checkouts: {folders}"
@@ -53,8 +57,8 @@ def facts(tx: Tx, session: Session, events: Sequence[Event]) -> dict[str, str]:
 
 
 def _tasks(tx: Tx, session: Session, people: set[str | None], circle: str) -> dict[str, str]:
-    live = tx.find(Task, Task.state.in_(queries.LIVE), limit=_OPEN_TASKS + 1, newest=True)
-    ended = tx.find(Task, Task.ended > tx.now - _ENDED_SECONDS, limit=_ENDED_TASKS, newest=True)
+    live = tx.find(Task, state=queries.LIVE, limit=_OPEN_TASKS + 1, newest=True)
+    ended = tx.rows(Task, _LAST_ENDED, {"since": tx.now - _ENDED_SECONDS})
     lines = {}
     for task in reversed(ended + live[:_OPEN_TASKS]):
         name = ids.name(Task, task.id)

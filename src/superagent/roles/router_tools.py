@@ -54,7 +54,7 @@ def spawn(
         tx.update(Trigger, cause.id, decision="dropped", reason="The mode is off")
     else:
         tx.update(Trigger, cause.id, decision="would_accept", reason=title, plan=asdict(plan))
-    return Noted("Recorded. Treat it as taken on.")
+    return Noted("Recorded, and no Task starts, since this room is only observed. Do not spawn for it again.")
 
 
 def forward(context: Context, trigger: str, task: str) -> Noted:

@@ -10,7 +10,7 @@ from superagent.store.transaction import Tx
 PROMPTS = ("router", "worker", "watchdog", "screen")
 QUIET_FIX = (
     "When people mention a bug in one of our repositories, or agree on a small change, and a failing test could show "
-    "it, reproduce it and propose a fix."
+    "it, write that test and propose the fix."
 )
 
 

@@ -18,6 +18,17 @@ from superagent.workspaces.commands import MAX_FILE_BYTES, page
 MAX_DEPTH = 2
 MAX_LIVE_JOBS = 30
 _MAX_SUBSCRIPTIONS = 20
+_WORKERS_OWN = (
+    jobs.COMMAND,
+    jobs.READ,
+    jobs.WRITE,
+    jobs.EDIT,
+    jobs.OUTPUT,
+    jobs.PULLS,
+    jobs.PROOF,
+    jobs.SUBTASK,
+    jobs.MCP,
+)
 _NO_NUL = r"^[^\x00]*$"
 # In the worst encoding, still under Linux's limit on one argument.
 Shell = Annotated[str, StringConstraints(max_length=30_000, pattern=_NO_NUL)]
@@ -134,9 +145,9 @@ def task_of(context: Context) -> Task:
 
 def new_job(context: Context, kind: str, label: str, arguments: dict[str, Any]) -> int:
     tx, task = context.tx, task_of(context)
-    if tx.count(Job, Job.session_id.is_not(None), task_id=task.id) >= (most := tx.settings.limits.jobs_per_task):
+    if tx.count(Job, task_id=task.id, kind=_WORKERS_OWN) >= (most := tx.settings.limits.jobs_per_task):
         raise Refused(f"This Task has had its {most} Jobs. Report how far you got.")
-    if tx.count(Job, Job.state.in_(jobs.LIVE), session_id=context.session.id) >= MAX_LIVE_JOBS:
+    if tx.count(Job, state=jobs.LIVE, session_id=context.session.id) >= MAX_LIVE_JOBS:
         raise Refused(f"You have {MAX_LIVE_JOBS} Jobs running. Wait for some, or stop them.")
     after = context.awaited[-1] if context.awaited else None
     return jobs.create(tx, task, kind, label, arguments, session_id=context.session.id, after=after)

@@ -65,7 +65,12 @@ class Store:
         write = _Write(lambda tx: work(tx, *args, **kwargs))
         write.future.set_running_or_notify_cancel()  # a cancelled caller does not take its write back
         self._writes.append(write)
-        self._writer.submit(self._commit_waiting)
+        if self.shared:
+            self._writer.submit(self._commit_waiting)
+        elif len(self._writes) == 1:
+            # SQLite never waits for a network. In a thread, it would fight for the GIL at every statement,
+            # which costs more than the statement does.
+            self._loop.call_soon(self._commit_on_the_loop)
         result: T = await asyncio.wrap_future(write.future)
         return result
 
@@ -87,6 +92,11 @@ class Store:
                 connection.close()
                 if not error.connection_invalidated:
                     raise
+
+    def _commit_on_the_loop(self) -> None:
+        self._commit_waiting()
+        if self._writes:
+            self._loop.call_soon(self._commit_on_the_loop)
 
     def _commit_waiting(self) -> None:
         """Writes that wait together share one commit, and so one sync to disk."""

@@ -31,6 +31,7 @@ class Engine:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._handlers: dict[str, Handler] = {}
+        self._transactions: dict[str, Callable[[Tx, str], None]] = {}
         self._duties: dict[str, replicas.Duty] = {}
         self._running: set[asyncio.Task[None]] = set()
         self._closing = False
@@ -40,6 +41,7 @@ class Engine:
 
     def transact(self, kind: str, work: Callable[[Tx, str], None]) -> None:
         """A handler that is one transaction."""
+        self._transactions[kind] = work
         self.handle(kind, lambda key: self._store.write(work, key))
 
     def lead(self, name: str, duty: replicas.Duty) -> None:
@@ -95,16 +97,17 @@ class Engine:
 
     async def _launch(self) -> None:
         store = self._store
-        serializer = DBOSPortableJSONSerializer()
+        serializer, url = DBOSPortableJSONSerializer(), store.database.url.render_as_string(hide_password=False)
         DBOS(
             config={
                 "name": _NAME,
-                "system_database_url": store.database.url.render_as_string(hide_password=False),
+                "system_database_url": url,
                 "application_version": _VERSION,
                 "executor_id": store.replica,
                 "serializer": serializer,
                 "log_level": "ERROR",
                 "use_listen_notify": False,
+                "notification_listener_polling_interval_sec": 0.25,  # we use none, but shutdown waits this long
                 "sys_db_pool_size": 5,
                 "sys_db_idle_transaction_timeout_sec": 4,
                 "max_executor_threads": 32,
@@ -136,8 +139,10 @@ class Engine:
                 await asyncio.Future()  # left pending, for the next start or another replica to recover
 
         store.enqueue = enqueue
+        # Before the launch, or the first work would wait for DBOS's next look for new queues.
+        DBOS.migrate(url)
+        await client.register_queue_async(_NAME, partition_concurrency=1, polling_interval_sec=2.0)
         DBOS.launch()
-        await DBOS.register_queue_async(_NAME, partition_concurrency=1, polling_interval_sec=1.0)
 
     async def _run(self, kind: str, key: str) -> None:
         if self._closing:
@@ -171,7 +176,7 @@ class Engine:
                 due = await store.read(lambda tx: tx.connection.scalar(sa.select(sa.func.min(Timer.due))))
                 seconds = 60 if due is None else min(60, due - store.clock.now())
                 if seconds <= 0:
-                    await store.write(_fire_due)
+                    await store.write(self._fire_due)
                 else:
                     await first_of(changed.wait(), store.clock.sleep(seconds))
 
@@ -180,8 +185,16 @@ class Engine:
         await asyncio.to_thread(DBOS.recover_workflows, [replica])
         self._store.signals.send([QUEUE])
 
+    def _fire_due(self, tx: Tx) -> None:
+        """Most timers find nothing left to do, so one that is a transaction is first tried without the queue."""
+        for timer in tx.find(Timer, Timer.due <= tx.now, limit=100):
+            tx.delete(Timer, kind=timer.kind, key=timer.key)
+            try:
+                with tx.all_or_nothing():
+                    self._transactions.get(timer.kind, partial(_enqueue, timer.kind))(tx, timer.key)
+            except Exception:
+                tx.wake(timer.kind, timer.key)
 
-def _fire_due(tx: Tx) -> None:
-    for timer in tx.find(Timer, Timer.due <= tx.now, limit=100):
-        tx.delete(Timer, kind=timer.kind, key=timer.key)
-        tx.wake(timer.kind, timer.key)
+
+def _enqueue(kind: str, tx: Tx, key: str) -> None:
+    tx.wake(kind, key)

@@ -14,6 +14,7 @@ from superagent.store.tables import Numbered, Row, Timer, Wake
 R = TypeVar("R", bound=Row)
 N = TypeVar("N", bound=Numbered)
 Condition = sa.ColumnExpressionArgument[bool]
+Shape = tuple[tuple[str, bool], ...]
 Enqueue = Callable[[sa.Connection, str, str], None]
 
 TIMERS = "timers"
@@ -24,7 +25,8 @@ _WAKE_TRUSTED_SECONDS = 300
 class Tx:
     """Rows come back as immutable tuples, typed as their table's class: read again after an update.
 
-    Keyword arguments to a query are tests for equality. Statements that use only those are built once.
+    Keyword arguments to a query are tests for equality, or with a tuple for being in it. Statements that use only
+    those are built once.
     """
 
     def __init__(self, connection: sa.Connection, settings: Settings, now: float, enqueue: Enqueue) -> None:
@@ -48,14 +50,14 @@ class Tx:
     def find(
         self, table: type[R], *where: Condition, limit: int | None = None, newest: bool = False, **equal: Any
     ) -> list[R]:
-        query = _select(table, tuple(equal), limit, newest)
+        query = _select(table, _shape(equal), limit, newest)
         return self.rows(table, query.where(*where) if where else query, _bound(equal))
 
     def rows(self, table: type[R], query: sa.Executable, parameters: dict[str, Any] | None = None) -> list[R]:
         return cast(list[R], self.connection.execute(query, parameters).all())
 
     def count(self, table: type[Row], *where: Condition, **equal: Any) -> int:
-        query = _count(table, tuple(equal))
+        query = _count(table, _shape(equal))
         return int(self.connection.scalar(query.where(*where) if where else query, _bound(equal)) or 0)
 
     def insert(self, table: type[Numbered], **values: Any) -> int:
@@ -73,7 +75,7 @@ class Tx:
         return self.connection.execute(sa.update(table).where(*where).values(values)).rowcount
 
     def delete(self, table: type[Row], *where: Condition, **equal: Any) -> int:
-        query = _delete(table, tuple(equal))
+        query = _delete(table, _shape(equal))
         return self.connection.execute(query.where(*where) if where else query, _bound(equal)).rowcount
 
     @contextmanager
@@ -120,19 +122,27 @@ def _bound(equal: dict[str, Any]) -> dict[str, Any]:
     return {f"is_{name}": value for name, value in equal.items()}
 
 
-def _matching(table: type[Row], names: tuple[str, ...]) -> list[sa.ColumnElement[bool]]:
-    return [_table(table).c[name] == sa.bindparam(f"is_{name}") for name in names]
+def _shape(equal: dict[str, Any]) -> Shape:
+    return tuple((name, isinstance(value, tuple)) for name, value in equal.items())
+
+
+def _matching(table: type[Row], shape: Shape) -> list[sa.ColumnElement[bool]]:
+    def test(name: str, among: bool) -> sa.ColumnElement[bool]:
+        column = _table(table).c[name]
+        return column.in_(sa.bindparam(f"is_{name}", expanding=True)) if among else column == sa.bindparam(f"is_{name}")
+
+    return [test(name, among) for name, among in shape]
 
 
 @cache
-def _select(table: type[Row], names: tuple[str, ...], limit: int | None, newest: bool) -> sa.Select[Any]:
+def _select(table: type[Row], shape: Shape, limit: int | None, newest: bool) -> sa.Select[Any]:
     order = [column.desc() if newest else column for column in _table(table).primary_key]
-    return sa.select(_table(table)).where(*_matching(table, names)).order_by(*order).limit(limit)
+    return sa.select(_table(table)).where(*_matching(table, shape)).order_by(*order).limit(limit)
 
 
 @cache
-def _count(table: type[Row], names: tuple[str, ...]) -> sa.Select[Any]:
-    return sa.select(sa.func.count()).select_from(_table(table)).where(*_matching(table, names))
+def _count(table: type[Row], shape: Shape) -> sa.Select[Any]:
+    return sa.select(sa.func.count()).select_from(_table(table)).where(*_matching(table, shape))
 
 
 @cache
@@ -142,12 +152,12 @@ def _insert(table: type[Row]) -> sa.Insert:
 
 @cache
 def _update(table: type[Row]) -> sa.Update:
-    return sa.update(_table(table)).where(*_matching(table, ("id",)))
+    return sa.update(_table(table)).where(*_matching(table, (("id", False),)))
 
 
 @cache
-def _delete(table: type[Row], names: tuple[str, ...]) -> sa.Delete:
-    return sa.delete(_table(table)).where(*_matching(table, names))
+def _delete(table: type[Row], shape: Shape) -> sa.Delete:
+    return sa.delete(_table(table)).where(*_matching(table, shape))
 
 
 @cache

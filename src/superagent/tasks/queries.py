@@ -21,6 +21,13 @@ _UNREAD = (
     .where(Event.session_id == sa.bindparam("session"), Event.state == "unread")
     .order_by(Trigger.id)
 )
+_REQUESTS = (
+    sa.select(Trigger.__table__)
+    .join(Request.__table__, Request.trigger_id == Trigger.id)
+    .where(Request.task_id == sa.bindparam("task"))
+    .order_by(Request.id)
+)
+_UNANSWERED = _REQUESTS.where(~Request.answered)
 
 
 def is_live(task: Task) -> bool:
@@ -33,7 +40,7 @@ def subscribers(tx: Tx, trigger: Trigger) -> list[Task]:
 
 def published(tx: Tx, task: Task) -> Proposal | None:
     """Its newest Proposal that people can see."""
-    return tx.last(Proposal, Proposal.state.in_(PUBLISHED), task_id=task.id)
+    return tx.last(Proposal, state=PUBLISHED, task_id=task.id)
 
 
 def link(proposal: Proposal) -> str:
@@ -46,10 +53,9 @@ def unread(tx: Tx, task: Task) -> list[Trigger]:
 
 def requests(tx: Tx, task: Task, only_unanswered: bool = False) -> list[Trigger]:
     """The Trigger that started it and the follow-ups that its Worker has read, oldest first."""
-    query = sa.select(Trigger.__table__).join(Request.__table__, Request.trigger_id == Trigger.id)
-    query = query.where(Request.task_id == task.id, *([~Request.answered] if only_unanswered else []))
+    asked = tx.rows(Trigger, _UNANSWERED if only_unanswered else _REQUESTS, {"task": task.id})
     not_yet = {trigger.id for trigger in unread(tx, task)}
-    return [trigger for trigger in tx.rows(Trigger, query.order_by(Request.id)) if trigger.id not in not_yet]
+    return [trigger for trigger in asked if trigger.id not in not_yet]
 
 
 def machine_owner(tx: Tx, task: Task) -> str | None:

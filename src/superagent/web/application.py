@@ -29,6 +29,7 @@ def create(service: Service, operator_token: str) -> ASGIApp:
         description="Everything under /api needs `Authorization: Bearer TOKEN`.",
         docs_url=None,  # the stock pages load scripts from elsewhere; the panel has its own
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
     app.state.service, app.state.operator_hash = service, access.digest(operator_token)
     for router in (api.router, daemons.router, operations.router):

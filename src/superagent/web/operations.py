@@ -45,7 +45,13 @@ async def health(service: Running) -> JSONResponse:
         sources = await asyncio.wait_for(service.store.write(listening.health), _HEALTH_SECONDS)
     except (sa.exc.DBAPIError, TimeoutError):
         return JSONResponse({"ok": False, "detail": "The database cannot be written to."}, 503)
-    return JSONResponse({"ok": True, "sources": {name: asdict(state) for name, state in sources.items()}})
+    return JSONResponse(
+        {
+            "ok": True,
+            "replica": service.store.replica,
+            "sources": {name: asdict(state) for name, state in sources.items()},
+        }
+    )
 
 
 @router.get("/metrics", response_class=Response)

@@ -1,0 +1,1 @@
+"""Measurements of the real service, run as its own process and driven over HTTP. See docs/benchmarks.md."""

@@ -1,0 +1,78 @@
+"""The schemes that the full design is compared with: our service and loop, with one part taken out.
+
+python -m benchmarks.baselines SCHEME serve --config FILE
+"""
+
+import asyncio
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+from superagent import effects, jobs
+from superagent.cli.common import run_until_signalled, start_logging
+from superagent.config.loading import load
+from superagent.intake import routing
+from superagent.loop.tool import Context, Noted, toolbox
+from superagent.roles import worker_tools
+from superagent.roles.worker import Worker
+from superagent.serving import served
+from superagent.store import ids
+from superagent.store.tables import Job, Request, Task, Trigger
+from superagent.tasks import lifecycle
+
+NEUTRAL = "You are a coding agent in a team's chat. Do the work that people ask of you, and `reply` with the result."
+URGING = f"{NEUTRAL} Give every piece of work to a subtask, so that you stay free to read the chat."
+
+
+def reply(context: Context, to: str, text: str) -> Noted:
+    """Answer a Trigger."""
+    effects.answer(context.tx, ids.cited(context.tx, Trigger, to), text, "replied", text)
+    return Noted()
+
+
+class LoneSession(Worker):
+    """Reads the whole chat and does all the work. Its subtasks are ordinary Workers."""
+
+    def __init__(self, prompt):
+        super().__init__(mcp=SimpleNamespace(tools=lambda quiet: {}))
+        self._prompt = prompt
+        self._tools = toolbox(worker_tools.bash, worker_tools.start, worker_tools.stop, reply)
+
+    def prompt(self, tx, session):
+        return super().prompt(tx, session) if session.parent_id else self._prompt
+
+    def tools(self, tx, session):
+        return super().tools(tx, session) if session.parent_id else self._tools
+
+    def pinned(self, tx, session, chars):
+        return ids.cited(tx, Job, session.key).arguments["subtask"] if session.parent_id else ""
+
+    def facts(self, tx, session, events):
+        return {ids.name(Job, job.id): job.label for job in jobs.live(tx, session_id=session.id)}
+
+    def end_turn(self, tx, session, shown, prose):
+        if session.parent_id:
+            super().end_turn(tx, session, shown, prose)
+
+
+def _everything_to_one_session(tx, trigger):
+    task = tx.first(Task) or lifecycle.start(tx, trigger, lifecycle.Plan(title="The chat", brief=""), asked_by="lead")
+    if task.trigger_id == trigger.id:
+        tx.delete(Request, task_id=task.id)
+    routing.deliver(tx, trigger, [task])
+
+
+async def main(scheme, file):
+    roles = []
+    if scheme == "indirect":
+        routing.deliver = lambda tx, trigger, tasks: routing.to_router(tx, trigger)
+    elif scheme != "full":
+        routing.route = _everything_to_one_session
+        roles.append(LoneSession(URGING if scheme == "urged" else NEUTRAL))
+    async with served(load(Path(file)), roles=roles):
+        await asyncio.Future()
+
+
+if __name__ == "__main__":
+    start_logging()
+    run_until_signalled(main(sys.argv[1], sys.argv[-1]))

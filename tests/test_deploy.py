@@ -28,6 +28,10 @@ def test_the_replicas_settings_are_valid_and_the_image_copies_what_exists(monkey
     for name, value in [*re.findall(r"^ENV (\w+)=(.*)", dockerfile, re.M), *SERVICES["one"]["environment"].items()]:
         monkeypatch.setenv(name, value)
     server = load(None).server
-    assert (server.address, server.run_commands, "@database/" in server.database_url) == (("0.0.0.0", 8787), False, True)
+    assert (server.address, server.run_commands, "@database/" in server.database_url) == (
+        ("0.0.0.0", 8787),
+        False,
+        True,
+    )
     copied = [name for line in re.findall(r"^COPY (.*) \S+$", dockerfile, re.M) for name in line.split()]
     assert copied and all((ROOT / name).exists() for name in copied)

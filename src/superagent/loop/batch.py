@@ -10,7 +10,7 @@ from superagent.store.tables import Attachment, Event, Session
 from superagent.store.transaction import Tx
 from superagent.text import clip
 
-MAX_EVENTS = 300
+MAX_EVENTS = 500
 _MAX_IMAGES = 4
 _UNREAD = (Event.session_id == sa.bindparam("session"), Event.state == "unread")
 _IN_ORDER = sa.select(Event.__table__).where(*_UNREAD).order_by(Event.rank, Event.id).limit(MAX_EVENTS)

@@ -24,7 +24,7 @@ _FILE = re.compile(_PART, re.ASCII)
 _VARIABLE = re.compile("[A-Z]+")
 # Set inside the sandbox: in its own environment, a variable like LD_PRELOAD would act on the sandbox program.
 _EXPORT = "SUPERAGENT_EXPORT_"
-_ENTER = f'for n in ${{!{_EXPORT}@}}; do export "${{n#{_EXPORT}}}=${{!n}}"; unset "$n"; done; exec bash -c "$1"'
+_ENTER = f'for n in ${{!{_EXPORT}@}}; do export "${{n#{_EXPORT}}}=${{!n}}"; unset "$n"; done; eval "set --; $1"'
 
 
 class LocalMachine:

@@ -35,10 +35,16 @@ def heading(tx: Tx, trigger: Trigger) -> str:
         ""
         if trigger.kind == "message" and trigger.key.endswith(trigger.thread)
         else f"thread {one_line(trigger.thread)}",
-        when(tx, trigger.time, trigger.person),
+        _time_of(tx, trigger),
         f"corrects {ids.name(Trigger, trigger.original_id)}" if trigger.original_id else "",
     ]
     return ", ".join(filter(None, parts))
+
+
+def _time_of(tx: Tx, trigger: Trigger) -> str:
+    """Only a request may say "tomorrow", and most of what a Router reads is chatter of the last minutes."""
+    whole = when(tx, trigger.time, trigger.person)
+    return whole if trigger.explicit or tx.now - trigger.time > 3600 else whole.split()[2]
 
 
 def show_trigger(tx: Tx, trigger: Trigger, limit: int, hint: str = "") -> str:

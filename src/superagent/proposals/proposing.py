@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -98,7 +99,7 @@ async def propose(workspace: Workspace) -> Conclusion:
 def _destination(task: Task, earlier: Proposal | None, title: str) -> Destination:
     if earlier:
         return Destination(earlier.branch, earlier.base, earlier.branch)
-    words = "-".join(re.findall("[a-z0-9]+", title.lower())[:6])[:40].strip("-")
+    words = "-".join(textwrap.wrap(" ".join(re.findall("[a-z0-9]+", title.lower())), 40)[:1]).replace(" ", "-")
     branch = "-".join(filter(None, [f"superagent/{task.id}", words, task.workspace[:4]]))
     if not (pull := task.checkout["pull"]):
         return Destination(branch, task.checkout["base"], "")

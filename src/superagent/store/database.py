@@ -54,11 +54,15 @@ class Store:
         self._readers = ThreadPoolExecutor(3, "store-read")
 
     async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        def run() -> T:
-            with self._begin(begin_reading) as connection:
-                return work(self._tx(connection), *args, **kwargs)
+        """For a few rows. On SQLite that is quicker than a hop to a thread."""
+        if self.shared:
+            return await self.survey(work, *args, **kwargs)
+        await asyncio.sleep(0)
+        return self._look(lambda tx: work(tx, *args, **kwargs))
 
-        return await self._loop.run_in_executor(self._readers, run)
+    async def survey(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """A read that may take a while, such as a page or a listing."""
+        return await self._loop.run_in_executor(self._readers, self._look, lambda tx: work(tx, *args, **kwargs))
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` as if it were alone in the database, and return once it is durable."""
@@ -77,6 +81,10 @@ class Store:
     def close(self) -> None:
         self._writer.shutdown()
         self._readers.shutdown()
+
+    def _look(self, work: Callable[[Tx], T]) -> T:
+        with self._begin(begin_reading) as connection:
+            return work(self._tx(connection))
 
     def _tx(self, connection: sa.Connection) -> Tx:
         return Tx(connection, self.settings, self.clock.now(), self.enqueue)

@@ -37,7 +37,7 @@ class Page:
                 self.response.headers["Link"] = f'<{following}>; rel="next"'
             return [shape(tx, row) for row in rows[: self.limit]]
 
-        return await (await service_of(self.request)).store.read(read)
+        return await (await service_of(self.request)).store.survey(read)
 
 
 Paged = Annotated[Page, Depends()]

@@ -26,7 +26,7 @@ def create(service: Service, operator_token: str) -> ASGIApp:
     app = FastAPI(
         title="superagent",
         version=version("superagent"),
-        description="Everything under /api needs `Authorization: Bearer TOKEN`.",
+        description="Everything under /api needs a bearer token.",
         docs_url=None,  # the stock pages load scripts from elsewhere; the panel has its own
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},

@@ -56,7 +56,7 @@ async def health(service: Running) -> JSONResponse:
 
 @router.get("/metrics", response_class=Response)
 async def metrics(service: Running) -> Response:
-    families = await service.store.read(lambda tx: list(_metrics(tx)))
+    families = await service.store.survey(lambda tx: list(_metrics(tx)))
 
     class Snapshot:
         def collect(self) -> list[Metric]:

@@ -32,7 +32,7 @@ class _Page:
             values = views.common(tx, viewer) | view(tx, viewer, *arguments)
             return render(template, page=template, csrf=self._visit.csrf, **values)
 
-        return await self._store.read(make)
+        return await self._store.survey(make)
 
 
 Page = Annotated[_Page, Depends()]

@@ -1,6 +1,6 @@
 """From a template to a response. Everything is escaped, and nothing is loaded from elsewhere."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fastapi.responses import HTMLResponse
@@ -21,6 +21,7 @@ HEADERS = {
 }
 _MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True}).disable(["image", "heading", "lheading"])
 _SHOWN_CHARS = 6000
+_SHOWN_DIFF_LINES = 1500
 
 
 def duration(seconds: float) -> str:
@@ -30,22 +31,30 @@ def duration(seconds: float) -> str:
     )
 
 
-def _diff_class(line: str) -> str:
-    if line.startswith(("diff --git", "+++ ", "--- ", "index ", "new file", "@@")):
-        return "meta"
-    return {"+": "added", "-": "removed"}.get(line[:1], "")
+def _diff_lines(diff: str) -> Iterator[tuple[str, str]]:
+    """Each with its class. Of a file's header only the name is kept."""
+    in_header = False
+    for line in diff.split("\n")[:_SHOWN_DIFF_LINES]:
+        if line.startswith("diff --git "):
+            in_header = True
+            yield "file", line.rpartition(" b/")[2]
+        elif line.startswith("@@"):
+            in_header = False
+            yield "meta", line
+        elif line and not (in_header and line.startswith(("index ", "--- ", "+++ "))):
+            yield {"+": "added", "-": "removed"}.get(line[0], ""), line
+    if diff.count("\n") > _SHOWN_DIFF_LINES:
+        yield "meta", "The rest is too long to show here."
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-)
+_TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters |= {
     "markdown": lambda text: Markup(_MARKDOWN.render(clip(text, _SHOWN_CHARS))),
     "duration": duration,
     "one_line": one_line,
     "clip": clip,
     "usd": lambda amount: f"${amount:,.2f}" if abs(amount) >= 0.095 or not amount else f"${abs(amount):.4f}",
-    "diff_class": _diff_class,
+    "diff_lines": _diff_lines,
 }
 _TEMPLATES.tests["web_link"] = lambda url: url.startswith(("https://", "http://"))
 

@@ -22,9 +22,11 @@ ALL = {
     )
 }
 
+SHORT = ("experiment", "step_cost", "first_request", "calls_and_sizes", "intake", "stopping", "idle")
+
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints one line of JSON for each benchmark.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(ALL)}")
-parser.add_argument("--short", action="store_true", help="smaller runs, whose figures are rougher")
+parser.add_argument("--short", action="store_true", help="fewer and smaller runs, whose figures are rougher")
 parser.add_argument("--model", default="", help="run the experiment on a real model, at real speed and real cost")
 parser.add_argument("--base-url", default="")
 parser.add_argument("--seed", type=int, default=0, help="for the chaos run")
@@ -35,7 +37,8 @@ if unknown := set(options.names) - ALL.keys():
     parser.error(f"there is no benchmark {min(unknown)}")
 
 print(json.dumps({"cores": os.cpu_count(), "machine": platform.machine(), "python": platform.python_version()}))
-for benchmark in [ALL[name] for name in options.names] or (TAKE_A_REAL_MODEL if options.model else ALL.values()):
+usual = [one.__name__ for one in TAKE_A_REAL_MODEL] if options.model else SHORT if options.short else ALL
+for benchmark in map(ALL.get, options.names or usual):
     result = asyncio.run(benchmark(options))
     print(json.dumps({benchmark.__name__: result}), flush=True)
     if options.chart and benchmark is experiment.experiment:

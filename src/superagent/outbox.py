@@ -112,7 +112,8 @@ class Outbox:
             return
         log.info("A %s for %s will be tried again: %s", effect.kind, effect.lane, cause)
         wait = max(error.seconds, 0.1) if isinstance(error, RetryLater) else backoff(effect.attempts)
-        uncertain = effect.uncertain or not isinstance(error, RetryLater)
+        # A publication is a push and then a pull request, and a rate limit on the second leaves the first standing.
+        uncertain = effect.uncertain or effect.kind == effects.PUBLICATION or not isinstance(error, RetryLater)
         tx.update(Effect, effect.id, state="pending", error=cause, uncertain=uncertain, retry_at=tx.now + wait)
 
 

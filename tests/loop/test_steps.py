@@ -132,3 +132,14 @@ async def test_wherever_compaction_cuts_the_request_is_valid_and_keeps_what_was_
     for request in later:
         assert "paint the roof «red»" in request.text and "and the door «blue»" in request.text
         assert "job-2 is running: sleep 600" in request.text or "Started job-2" in request.text
+
+
+async def test_an_outage_of_a_model_and_its_fallback_is_told_and_so_is_its_end(team):
+    team.worker = lambda request: Reply(status=503)
+    await team.start(models={"worker": {"fallback": {"name": "spare", "base_url": team.base_url}}})
+    await team.ask("do it")
+    await team.settled()
+    await team.skip(61)
+    team.worker = lambda request: report()
+    await team.skip(61)
+    assert [text.startswith("Over now") for text in await team.heard("watchdog")] == [False, True]

@@ -138,3 +138,25 @@ async def test_old_records_are_forgotten_and_those_of_an_open_task_are_not(team)
     await team.say("this one", thread="ask", room="other")
     await team.settled()
     assert "Nothing found" in team.told("worker") and await team.heard("other") == ["All done."]
+
+
+async def test_the_router_cannot_carry_words_into_or_out_of_a_private_room(team):
+    team.worker = steps(report("question", "Which?"))
+    await team.start(rooms=[{"id": "api:board", "private": True}])
+    await team.ask("private work", room="board")
+    await team.ask("open work", sender="dev")
+    await team.settled()
+
+    def carry(trigger):
+        if trigger.text == "remind me":
+            return call("remind", trigger=trigger.id, when="in 1 minute", text="how is task-1?")
+        return call("forward", trigger=trigger.id, task="task-2" if "Zebra" in trigger.text else "task-1")
+
+    team.router = routes(carry)
+    await team.say("Zebra, between us", room="board")
+    await team.ask("how is task-1?", sender="dev")
+    await team.ask("remind me", sender="dev")
+    await team.settled()
+    await team.skip(61)
+    assert len(team.asked("worker")) == 2
+    assert "said in private" in team.told("router") and team.told("router").count("sender is not in") == 2

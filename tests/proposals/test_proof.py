@@ -267,3 +267,26 @@ async def test_a_workspace_that_cannot_be_prepared_fails_the_task_visibly(team, 
     (message,) = await team.heard()
     assert cause in message
     assert (await team.states(), await team.heard("aside"), team.asked("worker")) == (["failed", "failed"], [], [])
+
+
+async def test_a_fix_that_is_held_for_approval_is_let_go_when_someone_asks_for_it(team):
+    def worker(request):
+        if "Proof passed" in request.news:
+            return report()
+        return (
+            [WRITE_TEST, FIX, PROPOSE]
+            if not request.step
+            else PROPOSE
+            if "Proof failed" in request.news
+            else "Waiting."
+        )
+
+    team.worker = worker
+    await team.start(rules=[{"name": "quiet-fix", "approve": True}])
+    await team.say(BUG, key="bug")
+    await team.settled()
+    await team.skip(10)
+    assert ((await team.task())["waiting_for"], team.branches()) == ("approval", [])
+    await team.ask("please fix it", thread="bug")
+    await team.reaches("done")
+    assert len(team.branches()) == 1

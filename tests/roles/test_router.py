@@ -126,14 +126,14 @@ async def test_a_message_that_the_provider_refuses_blocks_no_other(team):
     team.router = lambda request: (
         Reply(status=400, text="Content risk") if "poison" in request.text else plain_router(request)
     )
-    await team.start()
-    await team.ask("poison")
-    for _ in range(3):
-        await team.settled()
+    await team.start(router={"patience_seconds": 3600})
+    await team.ask("poison", room="bad")
+    for text in ("do it", "and this", "and that"):
+        await team.ask(text)
+    for _ in range(10):
         await team.skip(10)
-    await team.ask("do it")
-    await team.settled()
-    assert ["Content risk" in text for text in await team.heard()] == [True, False]
+    assert ["Content risk" in text for text in await team.heard("bad")] == [True]
+    assert await team.heard() == ["All done."] * 3
 
 
 async def test_an_inferred_trigger_that_waited_for_hours_is_dropped(team):
@@ -187,3 +187,28 @@ async def test_the_screen_keeps_chatter_from_the_router_but_hides_nothing_when_i
     await team.settled()
     decisions = [(await team.decision(one))["decision"] for one in triggers]
     assert decisions == ["ignored", "would_accept", "accepted", "would_accept"]
+
+
+async def test_a_request_that_arrives_while_an_overdue_report_is_taken_from_the_router_is_still_read(team):
+    hold = Hold()
+    team.router = lambda request: hold(request) if request.reports == ["report-1"] else plain_router(request)
+    await team.start()
+    await team.ask("first")
+    await hold.reached.wait()
+    team.clock.skip(61)
+    await until(team.heard)
+    for number in range(3):
+        await team.ask(f"later {number}")
+    hold.release.set()
+    await team.settled()
+    assert await team.heard() == ["All done."] * 4
+
+
+async def test_a_request_cannot_vanish_into_work_that_was_only_recorded(team):
+    team.router = routes(lambda one: call("forward", trigger=one.id, task="trigger-1") if one.explicit else spawn(one))
+    await team.start(mode="observe")
+    await team.say(BUG)
+    await team.settled()
+    await team.ask("please fix that")
+    await team.settled()
+    assert "so `spawn` for it" in team.told("router") and len(await team.heard()) == 1

@@ -255,3 +255,23 @@ async def test_subtasks_go_only_so_deep_and_stop_with_their_task(team):
     await team.say("/stop", thread="ask")
     await team.settled()
     assert sleepers(sleep) == []
+
+
+async def test_a_message_that_two_workers_hand_back_starts_one_task(team):
+    team.router = routes(lambda one: [spawn(one, title="twin")] * 2 if "two" in one.text else spawn(one))
+
+    def twin(request):
+        return (
+            report("hand_back", "Not mine.")
+            if request.step == 1
+            else "Waiting."
+            if request.step
+            else report("question", "?")
+        )
+
+    team.worker = by_title(twin=twin, other=steps(report()))
+    await team.start()
+    for text in ("two things", "other work"):
+        await team.ask(text, thread="ask")
+        await team.settled()
+    assert [task["title"] for task in await team.get("tasks")] == ["twin", "twin", "other work"]

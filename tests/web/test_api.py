@@ -62,18 +62,20 @@ async def test_a_persons_token_carries_only_their_rights_and_rooms_until_it_is_r
     team.worker = steps(report("question", "Which?"))
     await team.start(rooms=[{"id": "api:board", "private": True}])
     await team.ask("the merger", room="board")
+    await team.ask("how is the merger?", room="watchdog")
     await team.settled()
     made = (await team.http.post("/api/tokens", json={"person": "dev"})).json()
 
     async def as_dev(method, path, body=None):
         return await team.http.request(method, f"/api/{path}", json=body, headers=bearing(made["token"]))
 
-    for path in ("tasks", "decisions", "rooms/board/messages"):
+    for path in ("tasks", "decisions", "rooms/board/messages", "rooms/watchdog/messages"):
         assert (await as_dev("GET", path)).json() == []
     for method, path, body, status in (
         ("POST", "triggers", MESSAGE, 403),
         ("POST", "triggers", MESSAGE | {"sender": "dev", "room": "board"}, 403),
         ("POST", "triggers", {"key": "k", "room": "dev", "text": "hi"}, 202),
+        ("POST", "triggers", {"key": "k", "room": "task-1", "text": "hi"}, 403),
         ("POST", "tasks/task-1/stop", None, 404),
         ("PUT", "mode", {"mode": "off"}, 403),
         ("POST", "tokens", {"person": "lead"}, 403),

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from superagent.cli.client import Client
 
 commands = typer.Typer()
-machines = typer.Typer(help="Add, list and remove the Machines that run commands.", no_args_is_help=True)
-tokens = typer.Typer(help="Add, list and revoke people's own tokens.", no_args_is_help=True)
-notes = typer.Typer(help="List and delete what the agent was asked to remember.", no_args_is_help=True)
+machines = typer.Typer(help="Add, list and remove the Machines that run commands.")
+tokens = typer.Typer(help="Add, list and revoke people's own tokens.")
+notes = typer.Typer(help="List and delete what the agent was asked to remember.")
 for group_name, group in (("machines", machines), ("tokens", tokens), ("notes", notes)):
     commands.add_typer(group, name=group_name)
 
@@ -124,6 +124,17 @@ def add_machine(
         f"Set SUPERAGENT_MACHINE_TOKEN to this, and run: superagent daemon --server {client.public_url}", err=True
     )
     common.print_json(answer) if as_json else print(answer["token"])
+
+
+@machines.callback(invoke_without_command=True)
+@tokens.callback(invoke_without_command=True)
+@notes.callback(invoke_without_command=True)
+def _list_by_default(
+    context: typer.Context, as_json: AsJson = False, config: ConfigFile = None, server: Server = ""
+) -> None:
+    if not context.invoked_subcommand:
+        listings = {"machines": list_machines, "tokens": list_tokens, "notes": list_notes}
+        listings[context.info_name or ""](as_json, config, server)
 
 
 @machines.command("list")

@@ -189,6 +189,8 @@ class Settings(Section):
         return (person and person.timezone) or self.timezone
 
     def room(self, room: str) -> Room:
+        if room == WATCHDOG_ROOM:
+            return _MAINTAINERS_ROOM
         for table in self.rooms:
             if fnmatchcase(room.lower(), table.id.lower()):
                 return table
@@ -217,6 +219,7 @@ class Settings(Section):
 
 _THE_OPERATOR = Person(name=OPERATOR, accounts=(f"{BUILT_IN}:{OPERATOR}",), maintainer=True)
 _OPEN_ROOM = Room(id="*:*", admit="members")
+_MAINTAINERS_ROOM = Room(id=WATCHDOG_ROOM, private=True)
 _PLAIN_ROOM = Room(id="*:*")
 
 

@@ -69,7 +69,7 @@ def _is_owed_a_word(task: Task, to: Trigger | str) -> bool:
 def _may_repair(tx: Tx, task: Task, trigger: Trigger) -> bool:
     failures, rounds = {**task.ci_failures, trigger.commit: True}, tx.settings.limits.ci_repairs
     tx.update(Task, task.id, ci_failures=failures)
-    if len(failures) == rounds + 1:
+    if len(failures) == rounds + 1 and (not task.quiet or queries.published(tx, task)):
         text = (
             f"CI still fails after {rounds} attempts to mend it, so I have stopped trying. Write here and I will go on."
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from superagent.loop import budget
 from superagent.loop.role import Role
 from superagent.loop.transcript import IMAGE_TYPES
 from superagent.store.tables import Attachment, Event, Session
@@ -34,7 +35,10 @@ def gather(tx: Tx, session: Session, role: Role, chars: int) -> Batch:
     events: list[Event] = []
     texts: list[str] = []
     room = chars
-    for event in tx.rows(Event, _IN_ORDER, {"session": session.id}):
+    unread = tx.rows(Event, _IN_ORDER, {"session": session.id})[: session.batch_limit or None]
+    if unread and unread[-1].rank and (session.steps or not unread[0].rank) and budget.unasked_work_is_paused(tx):
+        unread = [event for event in unread if not event.rank]  # or chatter would ride along at a request's expense
+    for event in unread:
         if not (text := clip(role.show(tx, session, event, chars // 3), chars)):
             tx.delete(Event, id=event.id)
         elif (room := room - len(text)) >= 0 or not events:

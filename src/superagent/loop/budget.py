@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from superagent import incidents
 from superagent.loop.model import Model
 from superagent.loop.role import Stall
 from superagent.store.tables import Call, Session, Spend, Task
@@ -26,6 +27,14 @@ class Usage:
 
 def day_of(tx: Tx, time: float) -> str:
     return datetime.fromtimestamp(time, tx.settings.timezone).date().isoformat()
+
+
+def incident_key(tx: Tx, kind: str) -> str:
+    return f"{INCIDENT} {kind} {day_of(tx, tx.now)}"
+
+
+def unasked_work_is_paused(tx: Tx) -> bool:
+    return incidents.ongoing(tx, incident_key(tx, "inferred budget")) is not None
 
 
 def reserve(tx: Tx, session: Session, model: Model, inferred: bool, input_tokens: int, events: int) -> tuple[int, int]:

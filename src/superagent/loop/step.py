@@ -190,13 +190,13 @@ def fail(tx: Tx, step: Step, failure: ModelFailure, choices: int) -> None:
 
 
 def _outage(step: Step) -> str:
-    return f"model {step.model.name}"
+    return f"model of {step.role.name}"
 
 
 def pause(tx: Tx, session: Session, role: Role, stall: Stall) -> None:
     tx.wake(inbox.TURN, session.id, tx.now + _BUDGET_RETRY_SECONDS)
     if stall.kind != "task budget":
-        key = f"{budget.INCIDENT} {stall.kind} {budget.day_of(tx, tx.now)}"
+        key = budget.incident_key(tx, stall.kind)
         incidents.alert(tx, key, f"{stall.cause}. That work is paused until tomorrow.")
     role.stall(tx, session, stall)
 

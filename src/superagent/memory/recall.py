@@ -60,8 +60,9 @@ def _report(tx: Tx, scope: Scope, row_id: int, whole: bool) -> str:
     report = tx.first(Report, id=row_id)
     if not report or not tx.first(Card, scope.filter(Card), kind="Report", row_id=row_id):
         return ""
+    links = [ids.name(Task, report.task_id), ids.name(Trigger, report.trigger_id) if report.trigger_id else ""]
     summary = one_line(f"{report.summary} {report.footer}", 4000 if whole else 300)
-    return f"{ids.name(Report, report.id)}, {report.outcome}: “{summary}”{_see([ids.name(Task, report.task_id)])}"
+    return f"{ids.name(Report, report.id)}, {report.outcome}: “{summary}”{_see(links)}"
 
 
 def _note(tx: Tx, scope: Scope, row_id: int, whole: bool) -> str:

@@ -34,9 +34,9 @@ def _transcripts(tx: Tx, before: float) -> bool:
     return any(
         [
             sessions,
-            _delete(tx, t.Entry, t.Entry.created < before, compacted),
+            _delete(tx, t.Entry, _older(tx, t.Entry, before), compacted),
             _delete(tx, t.Job, t.Job.task_id.in_(ended), t.Job.state == "done"),
-            _delete(tx, t.Call, t.Call.created < before),
+            _delete(tx, t.Call, _older(tx, t.Call, before)),
         ]
     )
 
@@ -56,7 +56,7 @@ def _tasks(tx: Tx, before: float) -> bool:
 
 def _triggers(tx: Tx, before: float) -> bool:
     needed = (sa.exists().where(table.trigger_id == t.Trigger.id) for table in (t.Request, t.Reminder, t.Event))
-    triggers = _ids(tx, t.Trigger, t.Trigger.created < before, *(~reference for reference in needed))
+    triggers = _ids(tx, t.Trigger, _older(tx, t.Trigger, before), *(~reference for reference in needed))
     tx.delete(t.Attachment, t.Attachment.trigger_id.in_(triggers))
     tx.delete(t.Card, t.Card.row_id.in_(triggers), kind="Trigger")
     return bool(tx.delete(t.Trigger, t.Trigger.id.in_(triggers)))
@@ -66,7 +66,13 @@ def _leftovers(tx: Tx, before: float) -> bool:
     tx.delete(t.Incident, t.Incident.ended < before)
     tx.delete(t.Presence, t.Presence.seen < before)
     tx.delete(t.Token, t.Token.expires < tx.now)
-    return _delete(tx, t.Effect, t.Effect.created < before, t.Effect.state.not_in(effects.UNSENT))
+    return _delete(tx, t.Effect, _older(tx, t.Effect, before), t.Effect.state.not_in(effects.UNSENT))
+
+
+def _older(tx: Tx, table: type[t.Numbered], before: float) -> Condition:
+    """By id, which rises with time and has an index, so that younger rows are never looked at."""
+    young = _ids(tx, table, table.created >= before, limit=1)
+    return table.id < young[0] if young else sa.true()
 
 
 def _ids(tx: Tx, table: type[t.Numbered], *where: Condition, limit: int = _AT_ONCE) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import sqlalchemy as sa
 
+from superagent.config.settings import WATCHDOG_ROOM
 from superagent.records import WRITTEN
 from superagent.store.tables import Card, Note, Presence, Reminder, Task, Trigger
 from superagent.store.transaction import Tx
@@ -37,7 +38,8 @@ class Scope:
 
 def of_person(tx: Tx, person: str) -> Scope:
     recent = sa.select(Presence.circle).where(Presence.person == person, Presence.seen > tx.now - _PRESENT_FOR_SECONDS)
-    return Scope(frozenset(tx.connection.scalars(recent.order_by(Presence.seen.desc()).limit(_MOST_CIRCLES))))
+    circles = frozenset(tx.connection.scalars(recent.order_by(Presence.seen.desc()).limit(_MOST_CIRCLES)))
+    return Scope(circles | {WATCHDOG_ROOM} if tx.settings.is_maintainer(person) else circles - {WATCHDOG_ROOM})
 
 
 def of_task(tx: Tx, task: Task) -> Scope:

@@ -69,7 +69,8 @@ def conversation_around(tx: Tx, trigger: Trigger) -> list[Trigger]:
         before = tx.find(Trigger, Trigger.id < trigger.id, room=room, visible=True, limit=_NEARBY, newest=True)
         after = tx.find(Trigger, Trigger.id > trigger.id, room=room, visible=True, limit=_NEARBY // 2)
         found += [other for other in before + after if abs(other.time - trigger.time) < _NEARBY_SECONDS]
-    return [other for _, other in sorted({other.id: other for other in found}.items()) if other.id != trigger.id]
+    readable = {other.id: other for other in found if other.circle in ("", trigger.circle)}
+    return [other for _, other in sorted(readable.items()) if other.id != trigger.id]
 
 
 def task_line(tx: Tx, task: Task, with_reason: bool = True) -> str:

@@ -5,12 +5,14 @@ import re
 from superagent.config.sources.forges import ForgeSettings
 from superagent.errors import Refused
 from superagent.memory import showing
-from superagent.store.tables import Task, Trigger
+from superagent.store import search
+from superagent.store.tables import Card, Task, Trigger
 from superagent.store.transaction import Tx
 from superagent.tasks import queries
 from superagent.text import HAN, KANA
 
 _QUOTE_WORDS = 7
+_COMPARED = 100
 _WORD = re.compile(rf"[{HAN}{KANA}]|[^\s{HAN}{KANA}]+")
 _UNSPACED = re.compile(f"[{HAN}{KANA}]")
 
@@ -20,17 +22,33 @@ def check(tx: Tx, task: Task, prose: str, code: str = "") -> None:
     if not task.checkout.get("public"):
         return
     asked = queries.requests(tx, task)
-    heard = asked + [other for trigger in asked for other in showing.conversation_around(tx, trigger)]
-    closed = [t for t in heard if not t.own and not isinstance(tx.settings.sources.of(t.room), ForgeSettings)]
-    written = _phrases(f"{prose}\n{code}")
-    for trigger in closed:
+    around = [other for trigger in asked for other in showing.conversation_around(tx, trigger)]
+    _refuse_quotes(tx, queries.heard(tx, task) + around, f"{prose}\n{code}")
+    names = (name for trigger in _closed(tx, asked + around) for name in _names(trigger))
+    if name := next((name for name in names if _mentions(prose, name)), None):
+        raise _refusal(f"names {name}, from a conversation that is not public")
+
+
+def check_reply(tx: Tx, to: Trigger, text: str) -> None:
+    """For the Router's own words, which may draw on what it has lately read or on anything that it can recall."""
+    if isinstance(tx.settings.sources.of(to.room), ForgeSettings) and not to.circle:
+        alike = tuple(card.row_id for card in search.find(tx, text, Card.kind == "Trigger")[:_COMPARED])
+        _refuse_quotes(tx, tx.find(Trigger, newest=True, limit=_COMPARED) + tx.find(Trigger, id=alike), text)
+
+
+def _refuse_quotes(tx: Tx, heard: list[Trigger], text: str) -> None:
+    written = _phrases(text)
+    for trigger in _closed(tx, heard):
         if quotes := written & _phrases(trigger.text):
-            fault = f"quotes a conversation that is not public (“{' '.join(min(quotes))}”)"
-        elif name := next((name for name in _names(trigger) if _mentions(prose, name)), None):
-            fault = f"names {name}, from a conversation that is not public"
-        else:
-            continue
-        raise Refused(f"the repository is public, and your text {fault}. Describe the fault in your own words.")
+            raise _refusal(f"quotes a conversation that is not public (“{' '.join(min(quotes))}”)")
+
+
+def _closed(tx: Tx, triggers: list[Trigger]) -> list[Trigger]:
+    return [t for t in triggers if not t.own and not isinstance(tx.settings.sources.of(t.room), ForgeSettings)]
+
+
+def _refusal(fault: str) -> Refused:
+    return Refused(f"the repository is public, and your text {fault}. Describe the fault in your own words.")
 
 
 def _phrases(text: str) -> set[tuple[str, ...]]:

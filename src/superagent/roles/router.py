@@ -9,7 +9,7 @@ from superagent.loop.role import Role, Stall
 from superagent.loop.tool import Tool
 from superagent.memory import showing
 from superagent.roles import router_state, router_tools
-from superagent.store import ids
+from superagent.store import ids, inbox
 from superagent.store.tables import Event, Note, Report, Session, Task, Trigger
 from superagent.store.transaction import Tx
 from superagent.tasks import reports
@@ -55,23 +55,34 @@ class Router(Role):
                 reports.send(tx, tx.get(Report, event.report_id))
             elif (trigger := tx.get(Trigger, event.trigger_id)).decision is None:
                 _settle(tx, trigger, one_line(prose, 300))
+        if session.batch_limit and not tx.first(Event, session_id=session.id):
+            tx.update(Session, session.id, batch_limit=0)
 
     def stall(self, tx: Tx, session: Session, stall: Stall) -> None:
-        if not stall.hopeless and stall.kind != "day budget":
-            return
-        give_up = stall.kind in ("request", "crash")
-        for event in tx.find(Event, *([] if give_up else [Event.rank == 0]), session_id=session.id):
-            if event.report_id:
-                reports.send(tx, tx.get(Report, event.report_id))
-            elif (trigger := tx.get(Trigger, event.trigger_id)).decision is not None:
-                continue
-            elif give_up:
-                unanswered.give_up(tx, trigger, stall.cause)
-            elif trigger.explicit:
-                unanswered.apologise(tx, trigger, stall.cause if stall.kind == "day budget" else "")
-        if give_up:  # or one poisonous message would block all that come after it
-            tx.delete(Event, session_id=session.id)
-            compaction.start_afresh(tx, session)
+        if stall.hopeless and stall.kind in ("request", "crash"):
+            _close_in_on_the_cause(tx, session, stall.cause)
+        elif stall.hopeless or stall.kind == "day budget":
+            for event in tx.find(Event, session_id=session.id, rank=inbox.URGENT):
+                if event.report_id:
+                    reports.send(tx, tx.get(Report, event.report_id))
+                elif (trigger := tx.get(Trigger, event.trigger_id)).decision is None:
+                    unanswered.apologise(tx, trigger, stall.cause if stall.kind == "day budget" else "")
+
+
+def _close_in_on_the_cause(tx: Tx, session: Session, cause: str) -> None:
+    """Forget the history and halve the batch until one Event fails alone, so that only that one is given up."""
+    tx.update_where(Event, Event.session_id == session.id, state="unread")
+    events = sorted(tx.find(Event, session_id=session.id), key=lambda event: event.rank)
+    alone = session.batch_limit == 1 or (len(events) == 1 and not session.tokens)
+    for event in events[:1] if alone else ():
+        tx.delete(Event, id=event.id)
+        if event.report_id:
+            reports.send(tx, tx.get(Report, event.report_id))
+        elif (trigger := tx.get(Trigger, event.trigger_id)).decision is None:
+            unanswered.give_up(tx, trigger, cause)
+    halved = max(1, min(session.batch_limit or len(events), len(events)) // 2)
+    tx.update(Session, session.id, batch_limit=0 if alone else halved)
+    compaction.start_afresh(tx, session)
 
 
 def drop_if_stale(tx: Tx, event: Event, trigger: Trigger) -> bool:

@@ -9,9 +9,10 @@ from superagent import effects, reminders
 from superagent.config.sources.forges import ForgeSettings
 from superagent.errors import Refused
 from superagent.loop.tool import Context, Noted, Title, Words, toolbox
-from superagent.memory import notes, showing
+from superagent.memory import notes, scope, showing
 from superagent.memory import recall as memory
 from superagent.memory.scope import Scope
+from superagent.proposals import privacy
 from superagent.records import WRITTEN
 from superagent.store import ids, inbox, revisions
 from superagent.store.tables import Event, Machine, Note, Reminder, Report, Request, Task, Trigger
@@ -62,6 +63,8 @@ def forward(context: Context, trigger: str, task: str) -> Noted:
     reply, `task` is the id of the Trigger that starts it."""
     tx, cause = context.tx, _cited(context, trigger)
     if ids.names_a(Trigger, task) and (origin := ids.cited(tx, Trigger, task)).decision == "would_accept":
+        if cause.explicit:
+            raise Refused("That was only recorded, and has no Task. This is a request, so `spawn` for it.")
         tx.update(Trigger, cause.id, decision="ignored", reason=f"It belongs with {ids.name(Trigger, origin.id)}")
         return Noted()
     target = _open_task(tx, task)
@@ -70,6 +73,8 @@ def forward(context: Context, trigger: str, task: str) -> Noted:
     if not queries.may_steer(tx, target, cause):
         raise Refused("That Task runs on someone's own Machine, and only they can steer it.")
     _check_in_reach(tx, cause, target)
+    if cause.circle and not cause.explicit and not scope.of_task(tx, target).allows(cause):
+        raise Refused("This was said in private, and that Task's requester is not in this room. Leave it.")
     lifecycle.subscribe(tx, target, cause.room, cause.thread)
     lifecycle.tell(tx, target, cause)
     if cause.decision != "accepted":
@@ -91,6 +96,7 @@ def reply(context: Context, to: str, text: Words = "", rule: str = "") -> Noted:
     if not cause.explicit:
         return _announce(tx, cause, text, rule)
     reports.check_length(tx, cause.room, text, "reply")
+    privacy.check_reply(tx, cause, text)
     taken_on = cause.decision in ("accepted", "forwarded")
     if taken_on and effects.has_reactions(tx, cause):
         return Noted("A reaction already shows that it was taken on, so this was not sent.")
@@ -174,7 +180,7 @@ def _open_task(tx: Tx, name: str) -> Task:
 
 
 def _check_in_reach(tx: Tx, cause: Trigger, task: Task) -> None:
-    if cause.kind in WRITTEN and not queries.may_know(tx, task, cause.person, cause.circle):
+    if queries.is_someones_words(cause) and not queries.may_know(tx, task, cause.person, cause.circle):
         raise Refused("That Task belongs to a private room that the sender is not in.")
 
 
@@ -220,6 +226,8 @@ def _pass_on(context: Context, report: Report, text: str) -> Noted:
     if text and not report.sent:
         reports.check_length(tx, report.room, text, "reply")
         reports.check_retelling(tx, report, text)
+        if report.trigger_id:
+            privacy.check_reply(tx, tx.get(Trigger, report.trigger_id), text)
     reports.send(tx, report, text)
     return Noted()
 

@@ -7,6 +7,7 @@ from superagent.loop import batch
 from superagent.loop.role import Role, Stall
 from superagent.loop.step import MAX_STRIKES
 from superagent.loop.tool import Tool, toolbox
+from superagent.proposals import publishing
 from superagent.roles import briefing, worker_report
 from superagent.roles import worker_tools as can
 from superagent.roles.mcp_tools import McpServers
@@ -57,6 +58,8 @@ class Worker(Role):
             return False
         if not session.steps and not session.parent_id and jobs.live(tx, task_id=task.id, kind=jobs.SYNC):
             return False
+        if not task.quiet and task.rule and (held := tx.first(Proposal, task_id=task.id, state="held")):
+            publishing.approve(tx, held)  # someone has asked for it since
         return slots.take(tx, session, task.quiet)
 
     def begin_step(self, tx: Tx, session: Session) -> None:

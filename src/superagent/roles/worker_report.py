@@ -38,7 +38,8 @@ def report(
     elif outcome == "hand_back":
         trigger = _follow_up(tx, task, to)
         reports.mark_answered(tx, task, [trigger])
-        lifecycle.hand_to_router(tx, trigger, f"{ids.name(Task, task.id)} hands this back as other work:")
+        if trigger.decision in ("delivered", "forwarded"):  # or another Worker has handed it back already
+            lifecycle.hand_to_router(tx, trigger, f"{ids.name(Task, task.id)} hands this back as other work:")
         return "Handed back. Go on with your own work."
     elif outcome == "question":
         _ask(tx, task, summary)
@@ -85,6 +86,12 @@ def _conclude(tx: Tx, task: Task, outcome: Outcome, summary: str) -> None:
     proposal, to = queries.published(tx, task), reports.audience(tx, task)
     if task.quiet and not proposal and outcome != "done":
         to = []
+    elif outcome == "failed" and not to and proposal and (repo := tx.settings.repo(task.repo)):
+        to = [
+            *tx.find(
+                Trigger, room=tx.settings.forge_room(repo), thread=proposal.thread, own=False, newest=True, limit=1
+            )
+        ]
     _file(tx, task, outcome, summary, to, _footer(tx, task, proposal, outcome, summary))
     reports.mark_answered(tx, task, queries.requests(tx, task))
     if proposal and proposal.state == "open" and outcome != "stopped":

@@ -1,5 +1,6 @@
 """What a Worker can do besides report. Whatever touches the outside is a Job."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt, StringConstraints
@@ -66,6 +67,7 @@ def read(context: Context, path: FilePath, offset: PositiveInt = 1, limit: Posit
         trigger = ids.cited(tx, Trigger, path)
         if not (trigger.visible and scope.of_task(tx, task_of(context)).allows(trigger)):
             raise Refused("You may not read that Trigger.")
+        _note_recalled(context, trigger.id)
         return page(showing.show_trigger(tx, trigger, 10 * MAX_ATTACHMENT_BYTES), offset, limit)
     if not ids.names_a(Job, path):
         return Await(new_job(context, jobs.READ, f"read {path}", {"path": path, **window}))
@@ -99,6 +101,7 @@ def subscribe(context: Context, thread: str) -> str:
     found = found or tx.first(Trigger, room=task.room, thread=thread)
     if not found or not reach.allows(found):
         raise Refused("There is no such thread that you may read.")
+    _note_recalled(context, found.id)
     lifecycle.subscribe(tx, task, found.room, found.thread)
     return "Subscribed."
 
@@ -106,7 +109,9 @@ def subscribe(context: Context, thread: str) -> str:
 def recall(context: Context, query: str) -> str:
     """Search the team's earlier messages, Tasks and notes by a few words, or look one up by its id."""
     tx, task = context.tx, task_of(context)
-    return memory.recall(tx, scope.of_task(tx, task), query, known={("Task", task.id), ("Trigger", task.trigger_id)})
+    cards = memory.recall(tx, scope.of_task(tx, task), query, known={("Task", task.id), ("Trigger", task.trigger_id)})
+    _note_recalled(context, *map(int, re.findall(r"\btrigger-(\d{1,15})\b", cards)))
+    return cards
 
 
 def pull_requests(context: Context) -> Await:
@@ -151,6 +156,11 @@ def new_job(context: Context, kind: str, label: str, arguments: dict[str, Any]) 
         raise Refused(f"You have {MAX_LIVE_JOBS} Jobs running. Wait for some, or stop them.")
     after = context.awaited[-1] if context.awaited else None
     return jobs.create(tx, task, kind, label, arguments, session_id=context.session.id, after=after)
+
+
+def _note_recalled(context: Context, *trigger_ids: int) -> None:
+    task = task_of(context)
+    context.tx.update(Task, task.id, recalled=sorted({*task.recalled, *trigger_ids}))
 
 
 def _own_job(context: Context, name: str) -> Job:

@@ -25,7 +25,7 @@ Count = Annotated[int, mapped_column(default=0)]
 Amount = Annotated[float, mapped_column(default=0.0)]
 Json = Annotated[dict[str, Any], mapped_column(JSON, default=dict)]
 
-# Models and people cite ids, so SQLite must not hand one out again after retention has deleted its row.
+# Models, people and steps under way hold on to ids, so SQLite must not hand one out again once its row is deleted.
 CITED = {"sqlite_autoincrement": True}
 
 
@@ -90,6 +90,7 @@ class Trigger(Numbered):
 
 class Attachment(Numbered):
     __tablename__ = "attachments"
+    __table_args__ = (CITED,)
     trigger_id: Mapped[Ref]
     name: Mapped[str]
     media_type: Mapped[str]
@@ -136,6 +137,8 @@ class Session(Numbered):
     """Model calls in a row that failed."""
     failing_since: Mapped[float | None]
     retry_at: Mapped[Amount]
+    batch_limit: Mapped[Count]
+    """Above zero while its inbox is read in smaller batches, to find the Event that the model refuses."""
 
     first_entry: Mapped[Count]
     """Entries before this one are compacted into `preamble`."""
@@ -148,7 +151,7 @@ class Session(Numbered):
 
 class Event(Numbered):
     __tablename__ = "events"
-    __table_args__ = (Index(None, "session_id", "state", "rank", "id"),)
+    __table_args__ = (Index(None, "session_id", "state", "rank", "id"), CITED)
     session_id: Mapped[int]
     text: Mapped[Words]
     trigger_id: Mapped[int | None] = mapped_column(index=True)
@@ -240,6 +243,8 @@ class Task(Numbered):
     """The name of its folder on the Machine."""
     checkout: Mapped[Json]
     """Empty until the Workspace is ready; then what was checked out."""
+    recalled: Mapped[list[int]] = mapped_column(JSON, default=list)
+    """The Triggers that its Workers have looked up."""
     ci_failures: Mapped[Json]
     """The commits that have failed CI since a person last wrote."""
     progress: Mapped[Json]
@@ -371,6 +376,7 @@ class Revision(Numbered):
 
 class Incident(Numbered):
     __tablename__ = "incidents"
+    __table_args__ = (CITED,)
     key: Mapped[str] = mapped_column(index=True)
     text: Mapped[str]
     alerted: Mapped[Flag]

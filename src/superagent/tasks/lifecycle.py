@@ -70,7 +70,8 @@ def tell(tx: Tx, task: Task, trigger: Trigger) -> None:
         if task.quiet and (trigger.explicit or on_its_pull_request):
             tx.update(Task, task.id, quiet=False, requester=trigger.person)
         effects.acknowledge(tx, trigger)
-    wakes = trigger.person is not None or trigger.kind not in WRITTEN | {"ci_passed", "push"}
+    listed = tx.settings.person(trigger.sender) if trigger.bot else trigger.person
+    wakes = listed is not None or trigger.kind not in WRITTEN | {"ci_passed", "push"}
     inbox.post(tx, task.session_id, trigger_id=trigger.id, linger=0 if wakes else None)
 
 

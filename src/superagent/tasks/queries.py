@@ -58,6 +58,11 @@ def requests(tx: Tx, task: Task, only_unanswered: bool = False) -> list[Trigger]
     return [trigger for trigger in asked if trigger.id not in not_yet]
 
 
+def heard(tx: Tx, task: Task) -> list[Trigger]:
+    """What was given to it, and what its Workers have looked up."""
+    return tx.rows(Trigger, _REQUESTS, {"task": task.id}) + tx.find(Trigger, id=tuple(task.recalled))
+
+
 def machine_owner(tx: Tx, task: Task) -> str | None:
     machine = tx.first(Machine, name=task.machine) if task.machine else None
     return machine.owner if machine else None
@@ -65,7 +70,7 @@ def machine_owner(tx: Tx, task: Task) -> str | None:
 
 def may_steer(tx: Tx, task: Task, trigger: Trigger) -> bool:
     """On somebody's own Machine, nobody else's words reach the Worker."""
-    return trigger.kind not in WRITTEN or machine_owner(tx, task) in (None, trigger.person)
+    return not is_someones_words(trigger) or machine_owner(tx, task) in (None, trigger.person)
 
 
 def may_know(tx: Tx, task: Task, person: str | None, circle: str) -> bool:
@@ -73,6 +78,11 @@ def may_know(tx: Tx, task: Task, person: str | None, circle: str) -> bool:
     if task.circle in ("", circle) or published(tx, task):
         return True
     return person is not None and tx.first(Presence, person=person, circle=task.circle) is not None
+
+
+def is_someones_words(trigger: Trigger) -> bool:
+    """And not a service's news. A reminder that a person has set is their words too."""
+    return trigger.kind in WRITTEN or trigger.person is not None
 
 
 def is_listed_human(trigger: Trigger) -> bool:

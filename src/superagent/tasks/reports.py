@@ -35,8 +35,11 @@ def audience(tx: Tx, task: Task) -> list[Trigger | str]:
 
 
 def _readers(tx: Tx, trigger: Trigger) -> str:
-    """A mailbox is one room, but an answer there reaches only its sender."""
-    return trigger.sender if tx.settings.sources.of(trigger.room).private_threads else trigger.room
+    """In a chat the whole room sees an answer. In a mailbox only its sender does, and on a forge only its thread."""
+    source = tx.settings.sources.of(trigger.room)
+    if source.private_threads:
+        return trigger.sender
+    return trigger.room if source.messenger else f"{trigger.room}#{trigger.thread}"
 
 
 def file(tx: Tx, task: Task, outcome: str, summary: str, to: list[Trigger | str], footer: str = "") -> None:

@@ -25,6 +25,8 @@ def say(tx: Tx, viewer: Viewer, incoming: Incoming) -> int:
     """To speak in a room is to be in it, so a person cannot speak their way into a private one."""
     if viewer.scope and tx.settings.room(incoming.room).private and incoming.room not in viewer.scope.circles:
         raise HTTPException(403, "That room is private, and you are not in it. Ask the operator.")
+    if viewer.scope and ids.names_a(Task, incoming.room.partition(":")[2]):
+        raise HTTPException(403, "That room is a Task's own. Write on the Task's page in the panel.")
     return accepting.accept(tx, incoming)
 
 

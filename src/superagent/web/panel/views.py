@@ -92,8 +92,7 @@ def task_page(tx: Tx, viewer: Viewer, name: str) -> Values:
     asked = sa.select(t.Request.trigger_id).where(t.Request.task_id == task.id)
     said = tx.find(t.Trigger, t.Trigger.id.in_(asked), viewer.sees(t.Trigger), limit=PAGE)
     said += tx.find(t.Trigger, viewer.sees(t.Trigger), task_id=task.id, own=True, limit=PAGE)
-    # Its Worker may have recalled from any room of its requester's.
-    may_read_steps = not viewer.scope or viewer.name == task.requester or not _has_private_rooms(tx, task)
+    may_read_steps = not viewer.scope or all(map(viewer.scope.allows, queries.heard(tx, task)))
     entries = tx.find(t.Entry, session_id=task.session_id, newest=True, limit=4 * PAGE) if may_read_steps else []
     return {
         "task": task,
@@ -179,18 +178,3 @@ def common(tx: Tx, viewer: Viewer) -> Values:
 def _published(tx: Tx, tasks: list[t.Task]) -> dict[int, t.Proposal]:
     theirs = t.Proposal.task_id.in_([task.id for task in tasks]), t.Proposal.state.in_(queries.PUBLISHED)
     return {proposal.task_id: proposal for proposal in tx.rows(t.Proposal, _LIGHT_PROPOSAL.where(*theirs))}
-
-
-def _has_private_rooms(tx: Tx, task: t.Task) -> bool:
-    recalled = any(
-        entry.data["name"] == "recall" for entry in tx.find(t.Entry, session_id=task.session_id, kind="result")
-    )
-    asked = tx.first(
-        t.Trigger,
-        t.Trigger.id == t.Request.trigger_id,
-        t.Request.task_id == task.id,
-        t.Trigger.circle.not_in(("", task.circle)),
-    )
-    return bool(
-        asked or (recalled and tx.first(t.Presence, t.Presence.circle != task.circle, person=task.requester or ""))
-    )

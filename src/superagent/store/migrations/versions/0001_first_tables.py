@@ -22,6 +22,7 @@ def upgrade() -> None:
         required("media_type", sa.Text()),
         required("data", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_attachments_trigger_id", "attachments", ["trigger_id"])
     op.create_table(
@@ -99,6 +100,7 @@ def upgrade() -> None:
         sa.Column("due", sa.Double()),
         required("state", sa.Text()),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_events_report_id", "events", ["report_id"])
     op.create_index("ix_events_session_id_state_rank_id", "events", ["session_id", "state", "rank", "id"])
@@ -112,6 +114,7 @@ def upgrade() -> None:
         required("alerted", sa.Boolean()),
         sa.Column("ended", sa.Double()),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_incidents_ended", "incidents", ["ended"])
     op.create_index("ix_incidents_key", "incidents", ["key"])
@@ -271,6 +274,7 @@ def upgrade() -> None:
         required("failures", sa.BigInteger()),
         sa.Column("failing_since", sa.Double()),
         required("retry_at", sa.Double()),
+        required("batch_limit", sa.BigInteger()),
         required("first_entry", sa.BigInteger()),
         required("preamble", sa.Text()),
         required("tokens", sa.BigInteger()),
@@ -338,6 +342,7 @@ def upgrade() -> None:
         sa.Column("machine", sa.Text()),
         required("workspace", sa.Text()),
         required("checkout", sa.JSON()),
+        required("recalled", sa.JSON()),
         required("ci_failures", sa.JSON()),
         required("progress", sa.JSON()),
         sa.PrimaryKeyConstraint("id"),

@@ -94,7 +94,10 @@ def _summary(runs, options):
     }
     if summary["router_decisions"] and not options.model:
         summary["floor_p95_minutes"] = round(percentile(floors, 95) / 60, 2)
-        summary["over_floor_p95"] = round(percentile([a / b for a, b in zip(seconds, floors, strict=True)], 95), 3)
+        summary["p95_over_floor"] = round(percentile(seconds, 95) / percentile(floors, 95), 3)
+        summary["p95_of_each_over_its_floor"] = round(
+            percentile([a / b for a, b in zip(seconds, floors, strict=True)], 95), 3
+        )
     return summary
 
 

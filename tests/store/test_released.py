@@ -23,7 +23,9 @@ def restore(url, revision, tables):
 
 
 @pytest.mark.both_databases
-@pytest.mark.parametrize("file", sorted(Path(__file__).with_name("released").glob("*.json")), ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).with_name("released").glob("*.json")), ids=lambda file: file.stem
+)
 async def test_what_a_release_stored_opens_whole_and_its_open_task_goes_on(team, file):
     stored, server = json.loads(file.read_text()), parse(team.tables, team.folder).server
     server.state_dir.mkdir()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from superagent.store.tables import Proposal
-from superagent.text import fenced
+from superagent.text import clip, fenced
 
 _CHECK = {
     "none": "The repository has no `check`, so nothing else was run.",
@@ -42,7 +42,7 @@ def verdict(proposal: Proposal) -> str:
         _CHECK[check["verdict"]].replace("**", ""),
     ]
     if before := proposal.proof.get("before"):
-        lines.append(f"Without the fix, your test ended so:\n{fenced(before[-500:])}")
+        lines.append(f"Without the fix, your test printed:\n{fenced(clip(before, 900))}")
     if proposal.draft:
         lines += [fenced(check["output"]), "Mend what your change broke and propose again, or report and say so."]
     else:

@@ -55,7 +55,7 @@ def spawn(
         tx.update(Trigger, cause.id, decision="dropped", reason="The mode is off")
     else:
         tx.update(Trigger, cause.id, decision="would_accept", reason=title, plan=asdict(plan))
-    return Noted("Recorded, and no Task starts, since this room is only observed. Do not spawn for it again.")
+    return Noted("Recorded, and no Task starts, since this room is only observed. Do not spawn for this matter again.")
 
 
 def forward(context: Context, trigger: str, task: str) -> Noted:
@@ -106,7 +106,7 @@ def reply(context: Context, to: str, text: Words = "", rule: str = "") -> Noted:
 
 
 def stop_task(context: Context, task: str, trigger: str) -> Noted:
-    """Stop a Task because this Trigger calls it off. Code confirms it to them."""
+    """Stop a Task because this Trigger calls it off. If it addressed you, code confirms the stop."""
     tx, cause = context.tx, _from_listed(context, trigger)
     target = _open_task(tx, task)
     _check_in_reach(tx, cause, target)

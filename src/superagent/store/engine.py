@@ -96,7 +96,7 @@ class Engine:
             pass
 
     async def _launch(self) -> None:
-        store = self._store
+        store, loop = self._store, asyncio.get_running_loop()
         serializer, url = DBOSPortableJSONSerializer(), store.database.url.render_as_string(hide_password=False)
         DBOS(
             config={
@@ -130,11 +130,8 @@ class Engine:
 
         @DBOS.workflow(name="wake", max_recovery_attempts=None)
         async def wake(kind: str, key: str) -> None:
-            # In a context of its own, so that DBOS does not take the handler's writes for steps to replay.
-            task = asyncio.create_task(self._run(kind, key), context=contextvars.Context())
-            self._running.add(task)
-            task.add_done_callback(self._running.discard)
-            await asyncio.wait([task])
+            # DBOS calls this on a loop of its own whenever ours is paused.
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._run_apart(kind, key), loop))
             if self._closing:
                 await asyncio.Future()  # left pending, for the next start or another replica to recover
 
@@ -143,6 +140,13 @@ class Engine:
         DBOS.migrate(url)
         await client.register_queue_async(_NAME, partition_concurrency=1, polling_interval_sec=2.0)
         DBOS.launch()
+
+    async def _run_apart(self, kind: str, key: str) -> None:
+        """In a context of its own, so that DBOS does not take the handler's writes for steps to replay."""
+        task = asyncio.create_task(self._run(kind, key), context=contextvars.Context())
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        await asyncio.wait([task])
 
     async def _run(self, kind: str, key: str) -> None:
         if self._closing:

@@ -1,5 +1,6 @@
 """The `superagent` command. Each subcommand imports what it needs when it runs, so that `--help` stays quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -32,7 +33,10 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # at the default of 700, collecting takes a fifth of the start-up time
     try:
         app()
     except Problem as problem:
         sys.exit(describe(problem))
+    finally:
+        gc.freeze()  # the exit need not walk all that the libraries have loaded

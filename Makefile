@@ -7,7 +7,7 @@ demo: .venv/ready
 	@$(BIN)/superagent demo
 
 test: .venv/ready-dev
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: .venv/ready-dev
 	$(BIN)/ruff check .

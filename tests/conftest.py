@@ -1,11 +1,21 @@
+import gc
 import logging
 import os
+import shutil
 
 import pytest
+from dbos import DBOS
 
+from superagent.config.settings import Server
+from superagent.store import connecting
 from tests.servers.gitea import running_gitea
 from tests.servers.postgres import running_postgres
 from tests.servers.synapse import running_synapse
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(20_000)  # as the `superagent` command does
 
 
 @pytest.fixture(autouse=True)
@@ -34,9 +44,32 @@ def synapse(tmp_path_factory):
         yield server
 
 
+def migrated(**server):
+    """The name of a database to copy, which is quicker than migrating one for each test."""
+    with connecting.connect(url := connecting.database_url(Server(**server))):
+        DBOS.migrate(url.render_as_string())
+    return url.database
+
+
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    return migrated(state_dir=tmp_path_factory.mktemp("migrated"))
+
+
+@pytest.fixture(scope="session")
+def migrated_postgres(postgres):
+    return migrated(database_url=postgres.new_database())
+
+
 @pytest.fixture
-def database_url(request):
-    return request.getfixturevalue("postgres").new_database() if getattr(request, "param", "") == "postgres" else ""
+def database_url(request, tmp_path):
+    fixture, empty = request.getfixturevalue, request.node.get_closest_marker("empty_database")
+    if getattr(request, "param", "") == "postgres":
+        return fixture("postgres").new_database(*([] if empty else [fixture("migrated_postgres")]))
+    if not empty:
+        connecting.make_state_dir(tmp_path / "state")
+        shutil.copy(fixture("migrated_sqlite"), tmp_path / "state")
+    return ""
 
 
 def pytest_generate_tests(metafunc):

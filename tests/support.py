@@ -5,6 +5,7 @@ import inspect
 import os
 import shutil
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -15,12 +16,13 @@ TOOLS = ROOT / ".tools"
 
 async def until(condition, seconds=60):
     """Wait for a condition, plain or async, and return its value."""
+    began = time.monotonic()
     async with asyncio.timeout(seconds):
         while True:
             value = condition()
             if value := await value if inspect.isawaitable(value) else value:
                 return value
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(max(0.02, (time.monotonic() - began) / 20))  # asking takes from what we wait for
 
 
 def free_port():

@@ -8,10 +8,14 @@ import sys
 import tomllib
 import zipfile
 
+import pytest
+
 from superagent.scripted import Reply, call
 from tests.scripts import BUG, by_title, fixer, plain_router, report, steps
 from tests.support import ROOT, free_port, until
 from tests.team import TOKEN, git, has_sandbox, write_files
+
+pytestmark = pytest.mark.empty_database
 
 
 def one_line_error(result):

@@ -144,7 +144,7 @@ async def test_the_repositorys_test_setting_replaces_the_models_command(team):
 
 async def test_setup_runs_once_on_the_base_and_none_of_its_litter_is_proposed(team):
     setup = "date +%N > made-by-setup.txt; echo '# built' >> tests/__init__.py"
-    look = bash(f"cat made-by-setup.txt; {RUN_TEST}; mkdir build; touch build/x; git add calc.py; git commit -qm wip")
+    look = bash(f"sed s/^/I-see-/ made*; {RUN_TEST}; mkdir build; touch build/x; git add calc.py; git commit -qm wip")
     team.worker = steps([WRITE_TEST, FIX, look, propose(reproduce=f"cat made-by-setup.txt; {RUN_TEST}")], report())
     await team.start(repo={"setup": setup})
     await team.say(BUG)
@@ -152,7 +152,8 @@ async def test_setup_runs_once_on_the_base_and_none_of_its_litter_is_proposed(te
     (branch,) = team.branches()
     assert git(team.repo, "diff", "--name-only", "main", branch).split() == ["calc.py", "tests/test_add.py"]
     stamp = (await team.store.read(lambda tx: tx.last(Proposal))).proof["after"].split()[0]
-    assert (stamp in team.told("worker")) == (team.tables["sandbox"] == "auto")  # only a sandbox makes it portable
+    shared_with_the_worker = f"I-see-{stamp}" in team.told("worker")
+    assert shared_with_the_worker == (team.tables["sandbox"] == "auto")  # only a sandbox makes it portable
 
 
 async def test_the_proof_is_on_the_base_as_it_is_now(team):

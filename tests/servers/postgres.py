@@ -28,9 +28,9 @@ class Postgres:
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self._port}/{database}"
 
-    def new_database(self):
+    def new_database(self, like="template1"):
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
+            connection.execute(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')} TEMPLATE {like}")
         return self.url(name)
 
     def start(self):

@@ -22,6 +22,7 @@ def restore(url, revision, tables):
                 connection.execute(sa.select(sa.func.setval(f"{name}_id_seq", rows[-1]["id"])))
 
 
+@pytest.mark.empty_database
 @pytest.mark.both_databases
 @pytest.mark.parametrize(
     "file", sorted(Path(__file__).with_name("released").glob("*.json")), ids=lambda file: file.stem

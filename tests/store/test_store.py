@@ -72,7 +72,9 @@ async def test_an_sqlite_deployment_is_backed_up_and_goes_on_in_postgresql(team,
     (team.folder / "restored").mkdir()
     assert (await team.command("backup", "restored/superagent.db")).returncode == 0
     await team.start(server={"state_dir": "restored"})
-    assert await team.get("tasks") == before[0]
+    # Not their states: a backup holds no Workspaces, so the open Task is woken to be given a new one.
+    assert [task["proposal"] for task in await team.get("tasks")] == [task["proposal"] for task in before[0]]
+    assert await team.get("decisions") == before[1]
 
     await team.stop()
     assert "Copied" in (await team.command("copy-database", url)).stdout

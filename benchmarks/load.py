@@ -3,6 +3,8 @@
 import asyncio
 import random
 import time
+import zlib
+from collections import defaultdict
 from statistics import median
 
 import psutil
@@ -16,51 +18,62 @@ from tests.team import long_sleep, sleepers
 
 
 async def intake(options):
-    """Stored, indexed and queued for a Router, whose model is slow to answer."""
+    """From 500 people: stored, indexed and queued for a Router, whose model is slow to answer."""
     chance, count = random.Random(0), 3000 if options.short else 10_000
-    async with rig() as team:
+
+    def messages(count):
+        return ((chatter(chance), {"sender": f"dev{number % 500}"}) for number in range(count))
+
+    async with rig(rooms=[{"id": "api:dev", "admit": "members"}]) as team:
         team.router = Hold()
         await team.serve()
-        await team.flood((chatter(chance), {}) for _ in range(500))
-        seconds = await timed(team.flood(((chatter(chance), {}) for _ in range(count)), at_once=100))
-        assert team.number("SELECT count(*) FROM triggers") == count + 500
+        await team.flood(messages(500))
+        seconds = await timed(team.flood(messages(count), at_once=100))
+        assert team.number("SELECT count(*) FROM events") == count + 500
     return {"per_second": round(count / seconds)}
 
 
 async def router_under_load(options):
-    """4,000 Triggers a minute, one in a hundred of them a request. Chatter takes the model reading, and no writing."""
-    chance, seconds, sent, waits, backlog = random.Random(0), 30 if options.short else 120, {}, [], []
+    return {f"shards = {shards}": await _under_load(shards, 30 if options.short else 120) for shards in (1, 4)}
+
+
+async def _under_load(shards, seconds):
+    """4,000 Triggers a minute in 39 rooms, 1% of them requests. Chatter takes the model reading, and no writing."""
+    chance, sent, waits, backlog, starts = random.Random(0), {}, [], [], defaultdict(list)
     answer = routes(lambda trigger: trigger.explicit and call("reply", to=trigger.id, text="Hello."))
 
     async def router(request):
         explicit = [trigger.text for trigger in request.triggers if trigger.explicit]
-        waits.extend(sum(sent[text] < began for began in starts) for text in explicit)
-        starts.append(request.arrived)
+        earlier = starts[zlib.crc32(request.triggers[0].room.encode()) % shards]
+        waits.extend(sum(sent[text] < began for began in earlier) for text in explicit)
+        earlier.append(request.arrived)
         reading = (request.tokens - request.cached_tokens) / PREFILL_PER_SECOND
         await asyncio.sleep(PAUSE_SECONDS + reading + (20 + 40 * len(explicit)) / DECODE_PER_SECOND)
         return answer(request)
 
-    starts = []
-    async with rig(router={"linger_seconds": 5}) as team:
+    async with rig(router={"linger_seconds": 5, "shards": shards}) as team:
         team.router = router
         await team.serve()
         began = time.perf_counter()
         for number in range(seconds * 4000 // 60):
             await asyncio.sleep(began + number * 60 / 4000 - time.perf_counter())
+            room = f"room-{number % 39}"
             if number % 100:
-                await team.post(chatter(chance))
+                await team.post(chatter(chance), room=room)
             else:
                 sent[f"hello {number}"] = float("inf")
-                await team.post(f"hello {number}", addressed=True)
+                await team.post(f"hello {number}", room=room, addressed=True)
                 sent[f"hello {number}"] = time.perf_counter()
             if not number % 67:
                 backlog.append(team.number("SELECT count(*) FROM events"))
+        per_minute = (number + 1) * 60 / (time.perf_counter() - began)
         await team.drained()
     third = len(backlog) // 3
     return {
+        "sent_per_minute": round(per_minute),
         "backlog_peak_by_third": [max(backlog[n * third : (n + 1) * third]) for n in range(3)],
         "calls_begun_without_a_waiting_request": max(waits),
-        "batch": round(len(sent) * 100 / len(starts)),
+        "batch": round(len(sent) * 100 / sum(map(len, starts.values()))),
     }
 
 

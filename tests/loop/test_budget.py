@@ -70,6 +70,19 @@ async def test_unasked_work_gets_half_of_the_day_and_requests_still_run(team):
     assert ["its half" in text for text in await team.heard("watchdog")] == [True]
 
 
+async def test_chatter_does_not_ride_along_with_a_request_once_its_half_is_spent(team):
+    team.worker = lambda request: report() if request.title == "do it" else tireless(request)
+    await team.start(models=PRICES, budget={"day_usd": 2}, router={"linger_seconds": 30})
+    await team.say(BUG)
+    team.clock.skip(30)
+    await team.reaches("waiting")
+    await team.say("lunch, anyone?")
+    await team.ask("do it")
+    await team.reaches("waiting", "done")
+    (request,) = [one for one in team.asked("router") if any(shown.explicit for shown in one.triggers)]
+    assert [shown.text for shown in request.triggers] == ["do it"]
+
+
 async def test_a_request_that_the_router_cannot_afford_is_told_why(team):
     await team.start(budget={"day_usd": 0})
     await team.ask("do it")

@@ -169,3 +169,23 @@ async def test_a_private_chat_can_point_at_an_issue_and_is_neither_quoted_nor_na
     public = pull["body"] + forge.host.site.repo(forge.repo).git("log", "--all", "--format=%B")
     assert "customer" not in public and "lead" not in public.lower()
     assert forge.said(1) == [] and len(await team.heard("board")) == 1
+
+
+async def test_what_the_router_read_or_a_worker_recalled_in_a_chat_is_not_quoted_in_public(team, forge):
+    secret = "our biggest customer will leave unless this is mended by Friday"
+    team.router = routes(lambda one: one.explicit and [call("reply", to=one.id, text=secret), spawn(one)])
+    team.worker = steps(
+        [FIX, call("recall", query="customer")],
+        call("propose", title="Mend add", body=f"Because {secret}."),
+        call("propose", title="Mend add", body="It subtracted."),
+        report(),
+    )
+    await forge.start()
+    await team.say(secret, sender="dev")
+    await team.settled()
+    issue = forge.open_issue("lead", "Sums are wrong", f"@agent {BUG}")
+    await forge.hear(BUG)
+
+    (pull,) = forge.pulls()
+    assert all("quotes a conversation that is not public" in team.told(role) for role in ("router", "worker"))
+    assert "customer" not in pull["body"] + "".join(forge.said(issue))

@@ -137,6 +137,29 @@ async def test_ci_repair_stops_after_its_rounds_says_so_once_and_goes_on_when_as
     assert "`second` failed" in team.told("worker")
 
 
+async def test_a_worker_that_gives_up_on_failed_ci_says_so_on_its_pull_request(team, forge):
+    team.worker = steps(*FIRST, report("failed", "The runner is out of disk."))
+    await forge.start()
+    await ask_for_a_fix(forge)
+    (pull,) = forge.pulls()
+    forge.set_status(forge.head(pull["branch"]), "tests", "failure")
+    await forge.hear("`tests` failed")
+    assert ["out of disk" in text for text in forge.said(pull["number"])] == [True]
+
+
+async def test_a_stop_names_the_branch_that_was_pushed_before_a_rate_limit_held_up_its_pull_request(team, forge):
+    team.worker = steps(*FIRST)
+    await forge.start()
+    forge.host.fail("POST /repos/.*/pulls$", 429, headers={"retry-after": "600"})
+    await team.ask(BUG, key="bug")
+    await until(lambda: rows(team, Effect, Effect.retry_at > 0, kind="publication"))
+    await team.say("/stop", thread="bug")
+    await team.settled()
+    await team.skip(601)
+    (pull,) = forge.pulls()
+    assert pull["branch"] in (await team.heard())[0]
+
+
 async def test_a_conflict_with_the_base_is_resolved_by_the_worker_and_pushed_without_force(team, forge):
     resolved = CALC["calc.py"].replace("a - b", "a + b  # by the team")
     again = call("propose", title="Merge main", body="It conflicted.")

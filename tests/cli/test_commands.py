@@ -101,6 +101,15 @@ async def test_init_then_serve_listens_on_ones_own_repository(team):
     assert all("message" in json.loads(line) for line in (team.folder / "log").read_text().splitlines())
 
 
+async def test_init_says_why_git_will_not_use_a_folder(team):
+    english = {"LC_ALL": "C"}
+    assert "not a git repository" in one_line_error(await team.command("init", env=english))
+    assert "No such file" in one_line_error(await team.command("init", "nowhere", env=english))
+    git(team.repo, "config", "core.repositoryFormatVersion", "9")
+    assert "repo version" in one_line_error(await team.command("init", team.repo, env=english))
+    assert not (team.folder / "superagent.toml").exists()
+
+
 async def test_init_finds_the_forge_and_the_commands_and_writes_no_secret(team):
     write_files(team.repo, {"pyproject.toml": '[project]\nname = "calc"\n[project.optional-dependencies]\ntest = []\n'})
     git(team.repo, "remote", "add", "origin", "https://ann:ghp_secret@github.com/acme/calc.git")

@@ -5,12 +5,14 @@ import json
 import logging
 import signal
 from collections.abc import Coroutine, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from superagent.credentials import redact
+from superagent.errors import Problem
 
 if TYPE_CHECKING:
     from superagent.config.settings import Settings
@@ -29,8 +31,10 @@ def load_settings(file: Path | None, model: dict[str, str] | None = None, or_thi
     from superagent.config import loading
     from superagent.setup import detecting
 
-    file = loading.find_file(file)
-    root = detecting.checkout_at(Path.cwd()) if or_this_checkout and not file else None
+    file, root = loading.find_file(file), None
+    if or_this_checkout and not file:
+        with suppress(Problem):
+            root = detecting.checkout_at(Path.cwd())
     overrides = {"models": {"router": model, "worker": model}} if model else {}
     return loading.load(file, {"repos": [detecting.repository(root)]} if root else {}, overrides)
 

@@ -60,8 +60,7 @@ def init(
 
     if config.exists() and not force:
         raise Problem(f"{config} exists. Edit it, or pass --force to replace it.")
-    if not (folder.is_dir() and (root := detecting.checkout_at(folder))):
-        raise Problem(f"{folder.absolute()} is not in a git checkout. Give one: superagent init PATH")
+    root = detecting.checkout_at(folder)
     asking, repo, origin = sys.stdin.isatty() and not yes, detecting.repository(root), detecting.origin(root)
     if forge is None and origin.startswith("https://github.com/"):
         question = f"Listen on {origin} and open pull requests there? It needs GITHUB_TOKEN"

@@ -18,9 +18,15 @@ _TEST_GROUPS = ("test", "tests", "testing", "dev")
 _INDEX_VARIABLES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "NPM_CONFIG_REGISTRY", "GOPROXY", "HTTPS_PROXY", "NO_PROXY")
 
 
-def checkout_at(folder: Path) -> Path | None:
-    root = _ask(folder, "git", "rev-parse", "--show-toplevel")
-    return Path(root) if root else None
+def checkout_at(folder: Path) -> Path:
+    if not shutil.which("git"):
+        raise Problem("git is not on the PATH. Install it.")
+    result = subprocess.run(["git", "-C", folder, "rev-parse", "--show-toplevel"], capture_output=True, text=True)
+    if result.returncode:
+        # git's own words, since it also refuses a real checkout, such as one that another user owns.
+        reason = " ".join(result.stderr.removeprefix("fatal: ").split())
+        raise Problem(f"git finds no checkout to use at {folder.absolute()} ({reason}). Give one: superagent init PATH")
+    return Path(result.stdout.strip())
 
 
 def repository(root: Path) -> Table:

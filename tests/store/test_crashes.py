@@ -3,12 +3,14 @@
 import asyncio
 import random
 
+import psycopg
 import pytest
 
 from superagent.concurrency import in_background
+from superagent.store.connecting import MIGRATION_LOCK
 from tests.chaos import Cluster, Traffic
 from tests.servers.postgres import running_postgres
-from tests.support import free_port
+from tests.support import free_port, until
 
 
 async def test_after_kill_9_at_random_points_it_starts_at_once_and_nothing_is_lost_or_doubled(team):
@@ -23,6 +25,20 @@ async def test_after_kill_9_at_random_points_it_starts_at_once_and_nothing_is_lo
             await service.wait()
             service = await team.serve(port)
     assert (await traffic.audit())["tasks"] >= 2
+
+
+@pytest.mark.on_postgres
+async def test_a_replica_that_waits_to_migrate_does_not_hold_up_the_one_that_is_migrating(team, database_url):
+    others = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+    with psycopg.connect(database_url, autocommit=True) as first:
+        first.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+        second = asyncio.create_task(team.serve())
+        await until(lambda: first.execute(f"{others} AND query LIKE '%advisory%'").fetchone())
+        first.execute("CREATE INDEX CONCURRENTLY ON triggers (created)")  # as DBOS's migrations do
+        assert not second.done()
+    await second
+    await team.ask("do it")
+    assert await until(team.heard) == ["All done."]
 
 
 @pytest.mark.timeout(400)

@@ -1,6 +1,7 @@
 """What differs between SQLite and PostgreSQL when a database is opened."""
 
 import fcntl
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -114,10 +115,24 @@ def _sqlite(url: sa.URL) -> sa.Engine:
     return engine
 
 
+@contextmanager
+def migrating_alone(engine: sa.Engine) -> Iterator[None]:
+    """Replicas that start together take turns. SQLite has only one process."""
+    if engine.dialect.name == "sqlite":
+        yield
+        return
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.detach()  # so that closing it frees the lock
+        # Not a blocking wait: its snapshot would hold up, for ever, an index that the holder builds concurrently.
+        while not connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({MIGRATION_LOCK})").scalar():
+            time.sleep(0.1)
+        yield
+
+
 def _migrate(engine: sa.Engine) -> None:
-    with engine.begin() as connection:
-        sqlite = connection.dialect.name == "sqlite"
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+    with migrating_alone(engine), engine.begin() as connection:
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
         try:
             command.upgrade(migration_config(connection), "head")
         except CommandError:

@@ -5,7 +5,7 @@ import contextvars
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from functools import partial
 
 import sqlalchemy as sa
@@ -13,6 +13,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
 from superagent.concurrency import cancel, first_of, in_background, persist
 from superagent.store import replicas
+from superagent.store.connecting import migrating_alone
 from superagent.store.database import Store
 from superagent.store.tables import Timer, Wake
 from superagent.store.transaction import QUEUE, TIMERS, Tx
@@ -56,7 +57,7 @@ class Engine:
     async def running(self) -> AsyncIterator[None]:
         store = self._store
         try:
-            async with replicas.starting_alone(store) if store.shared else nullcontext():
+            with migrating_alone(store.database):
                 await self._launch()
             async with in_background(self._poll_on_signal()):
                 try:

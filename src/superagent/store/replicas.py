@@ -10,7 +10,7 @@ from typing import Any
 import psycopg
 
 from superagent.concurrency import cancel
-from superagent.store.connecting import FROZEN_AFTER_MS, MIGRATION_LOCK
+from superagent.store.connecting import FROZEN_AFTER_MS
 from superagent.store.database import CHANNEL, Store
 
 Duty = Callable[[], Awaitable[None]]
@@ -22,15 +22,6 @@ async def _connection(store: Store) -> AsyncIterator[psycopg.AsyncConnection[Any
     url = store.database.url.set(drivername="postgresql").render_as_string(hide_password=False)
     async with await psycopg.AsyncConnection.connect(url, autocommit=True, connect_timeout=5) as connection:
         yield connection
-
-
-@asynccontextmanager
-async def starting_alone(store: Store) -> AsyncIterator[None]:
-    async with _connection(store) as connection:
-        # Not a blocking wait: its snapshot would hold up an index that the lock's holder builds concurrently.
-        while not await _try_lock(connection, MIGRATION_LOCK):
-            await asyncio.sleep(0.1)
-        yield
 
 
 async def relay_signals(store: Store) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-import zlib
 from collections import defaultdict
 from statistics import median
 
@@ -12,6 +11,7 @@ import psutil
 from benchmarks.rig import cpu_seconds, megabytes, percentile, rig, spread, timed
 from benchmarks.workload import DECODE_PER_SECOND, PAUSE_SECONDS, PREFILL_PER_SECOND, chatter
 from superagent.scripted import call
+from superagent.store.inbox import shard_of
 from tests.scripts import WAITING, Hold, bash, plain_router, report, routes, steps
 from tests.support import until
 from tests.team import long_sleep, sleepers
@@ -44,7 +44,7 @@ async def _under_load(shards, seconds):
 
     async def router(request):
         explicit = [trigger.text for trigger in request.triggers if trigger.explicit]
-        earlier = starts[zlib.crc32(request.triggers[0].room.encode()) % shards]
+        earlier = starts[shard_of(request.triggers[0].room, shards)]
         waits.extend(sum(sent[text] < began for began in earlier) for text in explicit)
         earlier.append(request.arrived)
         reading = (request.tokens - request.cached_tokens) / PREFILL_PER_SECOND

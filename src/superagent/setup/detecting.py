@@ -24,7 +24,7 @@ def checkout_at(folder: Path) -> Path:
     result = subprocess.run(["git", "-C", folder, "rev-parse", "--show-toplevel"], capture_output=True, text=True)
     if result.returncode:
         # git's own words, since it also refuses a real checkout, such as one that another user owns.
-        reason = " ".join(result.stderr.removeprefix("fatal: ").split())
+        reason = result.stderr.removeprefix("fatal: ").strip()
         raise Problem(f"git finds no checkout to use at {folder.absolute()} ({reason}). Give one: superagent init PATH")
     return Path(result.stdout.strip())
 

@@ -24,8 +24,12 @@ def screen_of(tx: Tx, room: str, circle: str) -> int:
     return open_session(tx, "screen", _share(tx, room, circle))
 
 
+def shard_of(room: str, shards: int) -> int:
+    return zlib.crc32(room.encode()) % shards
+
+
 def _share(tx: Tx, room: str, circle: str) -> str:
-    return _PRIVATE + circle if circle else str(zlib.crc32(room.encode()) % tx.settings.router.shards)
+    return _PRIVATE + circle if circle else str(shard_of(room, tx.settings.router.shards))
 
 
 def circle_of(router: Session) -> str:

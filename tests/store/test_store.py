@@ -72,8 +72,10 @@ async def test_an_sqlite_deployment_is_backed_up_and_goes_on_in_postgresql(team,
     (team.folder / "restored").mkdir()
     assert (await team.command("backup", "restored/superagent.db")).returncode == 0
     await team.start(server={"state_dir": "restored"})
-    # Not their states: a backup holds no Workspaces, so the open Task is woken to be given a new one.
-    assert [task["proposal"] for task in await team.get("tasks")] == [task["proposal"] for task in before[0]]
+    restored, (ended,) = await team.get("tasks"), [task for task in before[0] if task["state"] == "done"]
+    assert ended in restored
+    # Not the open Task's state: a backup holds no Workspaces, so it is woken to be given a new one.
+    assert [task["proposal"] for task in restored] == [task["proposal"] for task in before[0]]
     assert await team.get("decisions") == before[1]
 
     await team.stop()

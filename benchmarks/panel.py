@@ -5,13 +5,11 @@ import sqlite3
 from contextlib import closing
 from statistics import median
 
-import httpx2
-
 from benchmarks.history import message
 from benchmarks.rig import rig, timed
 from superagent.trials.scripted import call
 from tests.scripts import routes, spawn
-from tests.team import TOKEN
+from tests.server.panel.browsing import signed_in
 
 PAGES = (
     "/",
@@ -46,12 +44,11 @@ async def panel_pages(options):
         await team.flood(message(chance, number) for number in range(_LIVED))
         await team.drained()
         _multiply(team.folder / "state/superagent.db")
-        async with httpx2.AsyncClient(base_url=team.url) as browser:
+        async with signed_in(team) as browser:
 
             async def load(path):
                 (await browser.get(path)).raise_for_status()
 
-            await browser.post("/sign-in", data={"token": TOKEN})
             times = {path: median([await timed(load(path)) for _ in range(5)]) for path in PAGES}
         sizes = {table: team.number(f"SELECT count(*) FROM {table}") for table in _COPIED}
     return sizes | {"ms": {path: round(1000 * seconds) for path, seconds in times.items()}}

@@ -160,5 +160,5 @@ async def test_the_promises_hold_after_every_move(team, seed):
     run.misbehaves = 0
     await until(nothing_is_owed)
     assert await team.store.read(sweep.owed) == set()
-    assert not await team.store.read(lambda tx: tx.first(Incident, key="fault: lost wake"))
+    assert not await team.store.read(lambda tx: tx.first(Incident, key="lost wake"))
     assert git(team.repo, "rev-parse", "main") == run.main

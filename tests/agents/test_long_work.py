@@ -45,7 +45,7 @@ async def test_its_plan_outlasts_compaction(team):
 
 
 async def test_a_long_output_gets_the_room_keeps_its_failure_and_is_whole_in_a_file(team):
-    failing = "seq 50000; echo 'AssertionError: 3 != 4'; echo '  in test_sum'; seq 50001 100000"
+    failing = "seq -f 'error: logged %g' 50000; echo 'AssertionError: 3 != 4'; echo '  in test_sum'; seq 50001 100000"
     team.worker = steps(
         [bash("seq 3000"), *[bash("echo short")] * 9, bash(failing)], bash("grep -x 77777 $AREA/job-12.log"), report()
     )

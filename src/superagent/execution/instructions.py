@@ -12,6 +12,7 @@ from superagent.util.text import clip, fenced, one_line
 
 _NAMES = ("AGENTS.md", "CLAUDE.md")
 _CHARS = 16_000
+_READ_ON = "[They go on. Read the rest in AGENTS.md or CLAUDE.md, and in the files that it imports.]"
 _MOST_IMPORTS = 20
 _MOST_FOLDERS = 300
 _SUBJECTS = 3
@@ -45,7 +46,13 @@ async def of_folder(mirror: Mirror, commit: str, folder: str) -> str:
                 tried.add(target)
                 if imported := await mirror.text(commit, target):
                     texts.append((target, imported))
-    return clip("\n\n".join([texts[0][1].strip(), *(f"## {p}\n{text.strip()}" for p, text in texts[1:])]), _CHARS)
+    whole = "\n\n".join([texts[0][1].strip(), *(f"## {p}\n{text.strip()}" for p, text in texts[1:])])
+    return shortened(whole, _CHARS)
+
+
+def shortened(instructions: str, chars: int) -> str:
+    """Keeps the start, where instructions say what matters most. Shortening them twice gives the same notice."""
+    return instructions if len(instructions) <= chars else f"{instructions[:chars]}\n{_READ_ON}"
 
 
 async def folders_with_own(mirror: Mirror, commit: str) -> tuple[str, ...]:

@@ -87,7 +87,7 @@ async def _conclude(workspace: Workspace, output: Output) -> Conclusion:
         file = f"{ids.name(Job, execution.job.id)}.log"
         whole = await execution.whole_output(f"{execution.job.key}/{_STEP}")
         await execution.put(workspace.area(workspace.which), file, BytesIO(whole))
-        note = f" The whole output is in $AREA/{file}."
+        note = f" Your shell finds all of this output in $AREA/{file}."
     text = clip_output(output.text, SHOWN_CHARS).rstrip()
     return execution.done(f"{text}\n[{output.status}{note}]".lstrip("\n"), output.ok)
 

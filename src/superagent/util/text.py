@@ -9,11 +9,8 @@ HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
 KANA = "\u3040-\u30ff"
 _HAN, _KANA = re.compile(f"[{HAN}]"), re.compile(f"[{KANA}]")
 _UNSPACED = re.compile(f"[{HAN}{KANA}\u3000-\u303f\uff01-\uff0f\uff1a-\uff20]")
-_FAILURE = re.compile(
-    r"^E  |AssertionError|Assertion .{0,200}failed|^Traceback |^--- FAIL|^FAIL\b"
-    r"|^not ok |panicked at|\berror(?:\[\w+\])?: ",
-    re.MULTILINE,
-)
+_ASSERTION = re.compile(r"^E  |AssertionError|Assertion .{0,200}failed|^--- FAIL|^not ok |panicked at", re.MULTILINE)
+_ERROR = re.compile(r"^Traceback |^FAIL\b|\berror(?:\[\w+\])?: ", re.MULTILINE)
 
 
 def mended(text: str) -> str:
@@ -55,11 +52,15 @@ def clip(text: str, limit: int, hint: str = "") -> str:
 
 
 def clip_output(text: str, limit: int) -> str:
-    """Shortens a command's output like `clip`, but keeps the lines around the first failures in its middle."""
+    """Shortens a command's output like `clip`, but keeps the lines around the first failures in its middle.
+
+    Failed assertions get the room if there are any, since a suite that passes may log many errors too.
+    """
     if len(text) <= limit:
         return text
     head, tail, room, kept, end = limit // 5, 2 * limit // 5, 2 * limit // 5, [], 0
-    for failure in _FAILURE.finditer(text, head, len(text) - tail):
+    pattern = _ASSERTION if _ASSERTION.search(text, head, len(text) - tail) else _ERROR
+    for failure in pattern.finditer(text, head, len(text) - tail):
         if failure.start() >= end and room > 0:
             start = max(end, text.rfind("\n", 0, max(0, failure.start() - 200)) + 1, failure.start() - 400)
             end = min(failure.start() + min(room, 1200), len(text) - tail)

@@ -4,6 +4,7 @@ from superagent.connectors.records import WRITTEN
 from superagent.domain import findings, ids, jobs, proposals, revisions
 from superagent.domain.job_arguments import Subtask
 from superagent.domain.tasks import attachments, queries
+from superagent.execution.instructions import shortened
 from superagent.memory import notes, scope, showing
 from superagent.store.kinds import RevisionKind
 from superagent.store.tables import Attachment, Job, Report, Session, Task, Trigger
@@ -150,7 +151,7 @@ def _instructions(task: Task, chars: int) -> list[str]:
     checkout = queries.checkout_of(task)
     guides = [f"For {place}:\n{text}" for place, text in checkout.guides.items()]
     skills = ["Its skills. Read one when it fits your work:", *checkout.skills] if checkout.skills else []
-    return [clip(checkout.instructions, chars), *(clip(guide, chars // len(guides)) for guide in guides), *skills]
+    return [shortened(checkout.instructions, chars), *(shortened(one, chars // len(guides)) for one in guides), *skills]
 
 
 def _progress(tx: Reader, session: Session, task: Task) -> list[str]:

@@ -30,6 +30,7 @@ def view(tx: Reader, viewer: Viewer, listing: Listing) -> Values:
 
 def _track_record(tx: Reader) -> Values:
     marked = sa.select(Trigger.decision, Trigger.mark).where(Trigger.mark.in_(tuple(Mark)))
+    marked = marked.where(Trigger.decision != Decision.NOTICED)  # A Finding starts no work, so it is no pick.
     marks = Counter((decision is not Decision.IGNORED, mark) for decision, mark in tx.connection.execute(marked))
     merged = tx.count(Proposal, quiet=True, state=ProposalState.MERGED)
     closed = tx.count(Proposal, quiet=True, state=ProposalState.CLOSED)

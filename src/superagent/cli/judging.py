@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -219,8 +220,9 @@ def history(
     config: ConfigFile = None,
 ) -> None:
     """Can the Proof prove the repository's own merged bug fixes? It needs no model."""
+    from superagent.cli.setup import earlier
     from superagent.trials import workbench
-    from superagent.trials.evals import history
+    from superagent.trials.evals import history, past_fixes
 
     settings = common.load_settings(config, table := common.model_table(model, base_url), or_this_checkout=True)
     if not (chosen := settings.repo(repo) if repo or len(settings.repos) != 1 else settings.repos[0]):
@@ -228,9 +230,10 @@ def history(
 
     async def run() -> tuple[list[history.Case], str]:
         async with workbench.set_up(settings) as bench:
-            fixes = await history.find_fixes(bench, chosen, last, commit or ())
+            fixes = await past_fixes.find(bench.repository(chosen), last, commit or ())
+            commands_at = partial(earlier.commands_at, bench, chosen)
             with _progress(len(fixes)) as advance:
-                return await history.evaluate(bench, chosen, fixes, budget if table else None, advance)
+                return await history.evaluate(bench, chosen, fixes, commands_at, budget if table else None, advance)
 
     try:
         cases, stopped_by = asyncio.run(run())
@@ -249,6 +252,10 @@ def history(
         ]
         common.print_table(("commit", "fix", "proven", "why not, or why not quiet"), rows, "No fix came with a test.")
         print(f"\n{counts['proven']} of {len(cases)} are proven, and {counts['quiet']} would pass as quiet fixes.")
+        if idle := sum(one.passes_anyway for one in cases):
+            print(f"In {idle} the tests pass without the change too, so they show no bug.")
+        if older := sum(one.with_earlier_commands for one in cases):
+            print(f"For {older} today's commands did not work, and those of their own time were used.")
         if table:
             print(f"The Worker solved {counts['solved']} of the proven, for ${sum(one.cost_usd for one in cases):.2f}.")
     _finish({**counts, "stopped_by": stopped_by, "cases": [asdict(case) for case in cases]}, output, as_json)

@@ -248,7 +248,7 @@ class Mirror:
 
     async def log(self, *revisions: str) -> list[Commit]:
         """Returns commits, newest first, each with the paths in which it differs from its first parent."""
-        options = ("--topo-order", "--diff-merges=first-parent", "--no-renames", "--name-only", "-z")
+        options = ("--date-order", "--diff-merges=first-parent", "--no-renames", "--name-only", "-z")
         listed = await self._git("log", *options, "--format=%x01%H %P%x00%B", *revisions, "--")
         entries = [entry.split("\0") for entry in re.split(r"\x01(?=[0-9a-f]{40})", listed)[1:]]
         return [
@@ -260,6 +260,11 @@ class Mirror:
         """Makes a bare repository that has this commit's history and tags on `main`, and nothing later."""
         await _run(["init", "-q", "--bare", "-b", "main", "--template=", str(folder)], "", {})
         await self._git("push", "-q", "--", str(folder), f"{commit}:refs/heads/main", *await self.tags_in(commit))
+
+    async def check_out(self, commit: str, folder: Path) -> None:
+        """Makes a checkout of one of the team's own commits for reading, without its submodules or LFS files."""
+        await _run(["clone", "-q", "--shared", "--no-checkout", "--template=", str(self._path), str(folder)], "", {})
+        await _run(["-C", str(folder), "checkout", "-q", "--detach", commit], "", {"GIT_LFS_SKIP_SMUDGE": "1"})
 
     async def bundle(self, file: Path, commits: Iterable[str], without: Iterable[str]) -> None:
         refs = {commit: f"refs/known/{commit}" for commit in commits}

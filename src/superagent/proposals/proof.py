@@ -29,6 +29,10 @@ class Flaky(NotShown):
     pass
 
 
+class PassesAnyway(NotShown):
+    pass
+
+
 class Prover:
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
@@ -75,7 +79,8 @@ class Prover:
             if fault := _shows_no_bug(run := await self.trial.run(command)):
                 flaky = ", though it had just failed, so it is flaky" if attempt else ""
                 where = "on the base with only the test files applied"
-                raise (Flaky if attempt else NotShown)(run.explain(f"{where}, `{command}` {fault}{flaky}"))
+                refusal = Flaky if attempt else PassesAnyway if run.ok else NotShown
+                raise refusal(run.explain(f"{where}, `{command}` {fault}{flaky}"))
         return run
 
     async def fault_of(self, run: Run, command: str) -> str:

@@ -15,10 +15,10 @@ from superagent.util.errors import Refused
 from superagent.util.text import clip_output, fenced
 
 _KEPT_CHARS = 5000
-# pytest writes a report wherever it is called from, unless its command names a file of its own.
-_BEGIN = (
-    """touch "$AREA/tests-began"; export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-}"' "--junitxml=$AREA/pytest$PWD.xml"'; """
-)
+# pytest writes a report wherever it is called from, unless its command names a file of its own. And a test file that
+# cannot be loaded does not keep it from running the others.
+_FOR_PYTEST = '"--junitxml=$AREA/pytest$PWD.xml" --continue-on-collection-errors'
+_BEGIN = f"""touch "$AREA/tests-began"; export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS-}}"' {_FOR_PYTEST}'; """
 
 
 class CannotBuild(Refused):

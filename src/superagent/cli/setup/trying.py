@@ -4,13 +4,14 @@ import posixpath
 import shlex
 import socket
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from superagent.cli.setup import detecting
+from superagent.cli.setup.detecting import Table
 from superagent.cli.setup.hints import Hints
 from superagent.cli.setup.recipes import Recipe, Runner
 from superagent.config.repos import Folder, Repo
@@ -56,6 +57,10 @@ class Tryout:
     root: Path
     ci: Hints
     say: Callable[[str], None]
+    fixed: Table = field(default_factory=dict)
+    """Settings of the repository that hold whatever is found."""
+    commit: str = ""
+    """The commit that `root` has, if that is not the base."""
     hosts: set[str] = field(default_factory=set)
     """The hosts that a `setup` has used."""
     failures: list[str] = field(default_factory=list)
@@ -67,6 +72,9 @@ class Tryout:
             if (best := outcome if outcome.score > best.score else best).score >= _GOOD_ENOUGH:
                 break
         return best
+
+    def repo_with(self, recipes: Sequence[Recipe]) -> Repo:
+        return Repo.model_validate(detecting.table_for(self.root, recipes, self.ci) | self.fixed)
 
     async def ask_a_worker(self, recipe: Recipe) -> Recipe | None:
         """Has a Worker look for the commands. They are only its suggestion until they have been tried."""
@@ -98,8 +106,7 @@ class Tryout:
         return list(dict.fromkeys(found))
 
     async def _try(self, recipe: Recipe) -> Outcome:
-        repo = Repo.model_validate(detecting.table_for(self.root, [recipe], self.ci))
-        async with self.bench.trial(repo) as trial:
+        async with self.bench.trial(self.repo_with([recipe]), self.commit) as trial:
             trial.workspace.hosts_of_setup = self.hosts
             self.say(
                 f"{recipe.name}{'' if recipe.path == '.' else f' in {recipe.path}'}: {recipe.setups[0] or 'no setup'}"

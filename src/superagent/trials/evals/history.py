@@ -1,51 +1,24 @@
 """Puts a repository's own merged bug fixes through the Proof, to show a team what to expect on its code."""
 
-import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from superagent.config.repos import Repo
 from superagent.connectors.forges.base import Remote
-from superagent.execution.git import NO_FILE, Commit, GitFailed, Mirror
-from superagent.execution.paths import DEPENDENCIES, matches
+from superagent.execution.git import NO_FILE, Commit
+from superagent.execution.paths import matches
 from superagent.proposals import commands, proposing, quiet
 from superagent.proposals.limits import NotSimple
-from superagent.proposals.proof import Prover
+from superagent.proposals.proof import PassesAnyway, Prover
 from superagent.proposals.trial import Trial
 from superagent.store.kinds import CheckVerdict
+from superagent.trials.evals import past_fixes
 from superagent.trials.workbench import Workbench
 from superagent.util.errors import Problem, Refused
-from superagent.util.text import one_line
 
-_SEARCHED_COMMITS = 3000
-_MOST_FILES = 40
-_SAYS_FIX = re.compile(
-    r"\b(?:fix(?:e[sd]|ing)?|bug(?:fix)?|hotfix|regression|crash(?:e[sd]|ing)?|mend\w*|repair\w*|incorrect\w*|wrong\w*|broken"
-    r"|prevent|no longer|don'?t|do not|correct(?:ly)?|handle)\b|修复|исправ",
-    re.IGNORECASE,
-)
-_CLOSES_AN_ISSUE = re.compile(r"\bfix(?:e[sd])?:? +(?:#|gh-|https://)", re.IGNORECASE)
-_SAYS_OTHERWISE = re.compile(
-    r"^\W*(?:feat\w*|docs?|chore|ci|tests?|refactor|style|perf|build|deps|revert|release|bump|add|allow|support|deprecate)\b"
-    r"|\b(?:typos?|spelling|lint\w*|flaky|formatting|mypy|pyright|typing|type (?:hints?|annotations?)|docstrings?)\b"
-    r"|\bfix(?:e[sd])?(?: \w+){0,2} (?:tests?|ci|docs?|warnings?|comments?)\b|\(types?\)|\bauto[ -]?fix",
-    re.IGNORECASE,
-)
-_NOT_CODE = (
-    *DEPENDENCIES,
-    "*.md",
-    "*.rst",
-    "*.txt",
-    "*.d.ts",
-    "*.pyi",
-    "*.y*ml",
-    "*.ini",
-    ".*",
-    "doc*/",
-    "example*/",
-    "[A-Z]*[A-Z]",
-)
+EarlierCommands = Callable[[str], Awaitable[Repo | None]]
+"""Returns the repository with the commands that suit an earlier commit, or None if those are today's."""
 
 
 @dataclass
@@ -56,77 +29,52 @@ class Case:
     reason: str = ""
     """Why it is not proven, or else why it is no quiet fix."""
     quiet: bool = False
+    passes_anyway: bool = False
+    """Whether its tests pass without its change too, so that they show no bug."""
+    with_earlier_commands: bool = False
+    """Whether the project was built or tested in another way then, and the commands of that time were used."""
     seconds: float = 0
     solved: bool | None = None
     """Whether the Worker's own fix passes the merged test. It is None if no Worker was asked."""
     cost_usd: float = 0
 
 
-async def find_fixes(bench: Workbench, repo: Repo, last: int, named: Sequence[str]) -> list[Commit]:
-    repository = bench.repository(repo)
-    mirror, base = repository.mirror, await repository.fetch(await repository.base_branch())
-    if named:
-        return [await _named(mirror, name) for name in named]
-    fixes: list[Commit] = []
-    merged: set[str] = set()
-    for commit in await mirror.log(f"-n{_SEARCHED_COMMITS}", base):
-        if len(fixes) < last and commit.id not in merged and _is_a_fix(repo, commit):
-            fixes.append(commit)
-            merged |= {one.id for one in await mirror.log(f"{commit.parents[0]}..{commit.id}")}
-    return fixes
-
-
 async def evaluate(
-    bench: Workbench, repo: Repo, fixes: Sequence[Commit], budget_usd: float | None, advance: Callable[[int], None]
+    bench: Workbench,
+    repo: Repo,
+    fixes: Sequence[Commit],
+    earlier_commands: EarlierCommands,
+    budget_usd: float | None,
+    advance: Callable[[int], None],
 ) -> tuple[list[Case], str]:
     """Returns the cases, and what stopped the run early if anything did. With a budget, a Worker tries each too."""
     cases: list[Case] = []
     for fix in fixes:
-        cases.append(case := Case(fix.id, _title(fix)))
-        began, command = time.monotonic(), ""
-        try:
-            async with bench.trial(repo, fix.parents[0], fix.id) as trial:
-                command = await _prove(trial, case)
-        except (Refused, Problem) as refusal:
-            case.reason = str(refusal)
+        began, used = time.monotonic(), repo
+        case, command = await _try(bench, repo, fix)
+        if not case.proven and (earlier := await earlier_commands(fix.id)):
+            case, command = await _try(bench, used := earlier, fix)
+            case.with_earlier_commands = True
         case.seconds = round(time.monotonic() - began, 1)
+        cases.append(case)
         if case.proven and budget_usd is not None:
             try:
-                await _let_a_worker_try(
-                    bench, repo, fix, command, case, budget_usd - sum(one.cost_usd for one in cases)
-                )
+                left = budget_usd - sum(one.cost_usd for one in cases)
+                await _let_a_worker_try(bench, used, fix, command, case, left)
             except Problem as problem:
                 return cases, str(problem)
         advance(1)
     return cases, ""
 
 
-async def _named(mirror: Mirror, name: str) -> Commit:
+async def _try(bench: Workbench, repo: Repo, fix: Commit) -> tuple[Case, str]:
+    case = Case(fix.id, past_fixes.title_of(fix))
     try:
-        (commit,) = await mirror.log("-n1", "--end-of-options", f"{name}^{{commit}}")
-    except GitFailed:
-        raise Problem(f"The base branch has no commit {name[:60]}. Check --commit.") from None
-    if not commit.parents:
-        raise Problem(f"{name} is the first commit, so there is nothing before it to test against.")
-    return commit
-
-
-def _title(commit: Commit) -> str:
-    """Returns a commit's subject or, for a forge's merge, the title of the pull request."""
-    lines = [line for line in commit.message.splitlines() if line.strip()] or [""]
-    return one_line(lines[1] if lines[0].startswith("Merge ") and len(lines) > 1 else lines[0])
-
-
-def _is_a_fix(repo: Repo, commit: Commit) -> bool:
-    tests = [path for path in commit.paths if matches(path, repo.test_patterns)]
-    has_code = any(path not in tests and not matches(path, _NOT_CODE) for path in commit.paths)
-    is_update = re.match(r"Merge (?:remote-tracking )?branch", commit.message) and "merge request" not in commit.message
-    if not (commit.parents and tests and has_code) or is_update or len(commit.paths) > _MOST_FILES:
-        return False
-    title = _title(commit)
-    return bool(_SAYS_FIX.search(title) or _CLOSES_AN_ISSUE.search(commit.message)) and not _SAYS_OTHERWISE.search(
-        title
-    )
+        async with bench.trial(repo, fix.parents[0], fix.id) as trial:
+            return case, await _prove(trial, case)
+    except (Refused, Problem) as refusal:
+        case.reason, case.passes_anyway = str(refusal), isinstance(refusal, PassesAnyway)
+    return case, ""
 
 
 async def _prove(trial: Trial, case: Case) -> str:

@@ -73,8 +73,10 @@ def cmake(project: Project, hints: Hints) -> Recipe | None:
     ]
     ctest = "ctest --test-dir build --output-on-failure --no-tests=error --output-junit junit.xml"
     test = f"cmake --build build -j4 && {ctest}"
+    # With a limit, a test that hangs fails like any other, as it does in Go, Jest and Mocha.
+    runners = [Runner(one, one) for one in (f"{test} --timeout 120", test)]
     setups = ["cmake -S . -B build" + "".join(wanted), "cmake -S . -B build"]
-    return Recipe("CMake", (), setups, {".": [Runner(test, test)]}, mounts_for(home_of("cmake")))
+    return Recipe("CMake", (), setups, {".": runners}, mounts_for(home_of("cmake")))
 
 
 def _java(tool: str) -> list[str]:

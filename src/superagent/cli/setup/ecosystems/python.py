@@ -69,7 +69,7 @@ def _with_a_manager(project: Project, table: dict[str, Any]) -> Iterator[str]:
             f"{sync}{more}{pytest}" for more in (chosen, f"{chosen} --all-extras", f"{chosen} --python python3")
         )
     elif "poetry.lock" in project.files or "dependencies" in tools.get("poetry", {}):
-        install = f"{_tool('poetry')} && {_NEW_VENV}poetry install -q"
+        install = f"{_tool('poetry')} && {_NEW_VENV}poetry install --no-interaction"
         optional = {
             name: 0 for name, group in tools.get("poetry", {}).get("group", {}).items() if group.get("optional")
         }

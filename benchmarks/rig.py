@@ -26,6 +26,8 @@ UNLIMITED = {
 
 
 class Rig(Team):
+    forks = False
+
     async def post(self, text, url=None, **fields):
         """As `say`, at a fraction of the client's cost."""
         body = {"key": uuid.uuid4().hex, "room": "dev", "sender": "lead", "text": text, **fields}

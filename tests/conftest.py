@@ -3,8 +3,11 @@ import gc
 import logging
 import os
 import shutil
+import tempfile
 
 import pytest
+import sqlalchemy as sa
+import trustme
 from dbos import DBOS
 
 from superagent.config.settings import Server
@@ -14,14 +17,48 @@ from tests.servers.postgres import running_postgres
 from tests.servers.synapse import running_synapse
 
 
+def pytest_configure():
+    """Keeps the tests' files in memory where there is room, since syncing and deleting them is slow on a disk."""
+    memory = "/dev/shm"
+    if "TMPDIR" not in os.environ and os.path.isdir(memory):
+        has_room = shutil.disk_usage(memory).free > 6e9
+        if has_room and not os.statvfs(memory).f_flag & os.ST_NOEXEC:
+            os.environ["TMPDIR"] = tempfile.tempdir = memory
+
+
 def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(20_000)  # as the `superagent` command does
 
 
+class SharedStatements(dict):
+    """SQLAlchemy compiles every statement anew for each engine, and each test has its own. This cache spans them."""
+
+    def get(self, key):
+        return super().get((key[0].name, *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((key[0].name, *key[1:]), compiled)
+
+
+_STATEMENTS = SharedStatements()
+
+
+@sa.event.listens_for(sa.Engine, "engine_connect")
+def share_statements(connection):
+    connection.execution_options(compiled_cache=_STATEMENTS)
+
+
+@pytest.fixture(scope="session")
+def no_real_authority(tmp_path_factory):
+    trustme.CA().cert_pem.write_to_path(file := tmp_path_factory.mktemp("authority") / "only.pem")
+    return str(file)
+
+
 @pytest.fixture(autouse=True)
-def own_environment(monkeypatch):
-    """Whoever runs the tests may have real keys and settings."""
+def own_environment(monkeypatch, no_real_authority):
+    """Whoever runs the tests may have real keys and settings. Each HTTP client would also load all real authorities."""
+    monkeypatch.setenv("SSL_CERT_FILE", no_real_authority)
     for name in os.environ:
         if name.startswith("SUPERAGENT_") or name in ("DEEPSEEK_API_KEY", "GITHUB_TOKEN"):
             monkeypatch.delenv(name)

@@ -5,6 +5,7 @@ import functools
 import os
 import subprocess
 import sys
+import tempfile
 import uuid
 from contextlib import AsyncExitStack
 
@@ -20,6 +21,7 @@ from superagent.server.startup import served
 from superagent.store.tables import Job, Session
 from superagent.trials.scripted import Endpoint
 from tests.fakes.clock import SkippingClock
+from tests.forking import SLOW_TO_START, Forked
 from tests.scripts import CONSENT, plain_router, report
 from tests.support import free_port, missing, until
 
@@ -76,10 +78,18 @@ def sleepers(command):
     return [one for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == command.split()]
 
 
+async def _end(process):
+    if process.returncode is None:
+        process.kill()
+        await process.wait()
+
+
 class Team:
     """Set `router`, `worker`, `reviewer`, `watchdog` or `screen` to a script, then `start`."""
 
     program = SUPERAGENT
+    forks = True
+    """Whether the commands that are slow to start are forked. If not, they start from nothing, as a user's do."""
 
     def __init__(self, folder, database_url=""):
         self.folder = folder
@@ -140,22 +150,17 @@ class Team:
 
     async def launch(self, *arguments, env=None, log="log"):
         """`superagent ...` as a process of its own, which is killed when the test ends."""
-        with (self.folder / log).open("ab") as output:
-            process = await asyncio.create_subprocess_exec(
-                *self.program,
-                *map(str, arguments),
-                cwd=self.folder,
-                env=os.environ | (env or {}),
-                stdout=output,
-                stderr=output,
-            )
+        arguments, env, log = [*map(str, arguments)], os.environ | (env or {}), self.folder / log
+        log.touch()
+        if self._is_forked(arguments):
+            process = await Forked(arguments, self.folder, env, os.devnull, log, log).start()
+        else:
+            with log.open("ab") as output:
+                process = await asyncio.create_subprocess_exec(
+                    *self.program, *arguments, cwd=self.folder, env=env, stdout=output, stderr=output
+                )
 
-        async def end():
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
-
-        self._stack.push_async_callback(end)
+        self._stack.push_async_callback(_end, process)
         return process
 
     async def serve(self, port=None, **tables):
@@ -198,8 +203,14 @@ class Team:
     async def command(self, *arguments, stdin="", env=None, cwd=None):
         """Run `superagent ...` to its end."""
         env = os.environ | {"SUPERAGENT_URL": getattr(self, "url", "")} | (env or {})
-        options = {"cwd": cwd or self.folder, "env": env, "input": stdin, "capture_output": True, "text": True}
-        return await asyncio.to_thread(subprocess.run, [*SUPERAGENT, *map(str, arguments)], **options)
+        arguments, cwd = [*map(str, arguments)], cwd or self.folder
+        if not self._is_forked(arguments) or stdin:
+            options = {"cwd": cwd, "env": env, "input": stdin, "capture_output": True, "text": True}
+            return await asyncio.to_thread(subprocess.run, [*SUPERAGENT, *arguments], **options)
+        with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
+            process = await Forked(arguments, cwd, env, os.devnull, stdout.name, stderr.name).start()
+            self._stack.push_async_callback(_end, process)
+            return subprocess.CompletedProcess(arguments, await process.wait(), stdout.read(), stderr.read())
 
     async def say(self, text, sender="lead", room="dev", **fields):
         body = {"key": uuid.uuid4().hex, "room": room, "sender": sender, "text": text, **fields}
@@ -264,6 +275,9 @@ class Team:
         write_files(repo := repo or self.repo, files)
         git(repo, "add", "-A")
         git(repo, "commit", "-qm", "A change by the team")
+
+    def _is_forked(self, arguments):
+        return self.forks and arguments[0] in SLOW_TO_START
 
     def _answer(self, request):
         self.requests.append(request)

@@ -58,6 +58,7 @@ async def test_what_keeps_it_from_starting_is_one_line_with_the_remedy(team):
 async def test_a_running_service_is_driven_from_the_terminal_and_ends_cleanly(team):
     team.worker = by_title(quick=steps(report()), slow=steps(call("start", command="sleep 600")))
     team.watchdog = lambda request: call("alert", text="All is well.\x1b[2J")
+    team.forks = False
     service = await team.serve()
 
     async def run(*arguments, **options):

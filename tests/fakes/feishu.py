@@ -11,7 +11,6 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from Crypto.Cipher import AES
 from Crypto.Util.Padding import pad
-from lark_oapi.ws.pb.pbbp2_pb2 import Frame
 
 APP_ID, APP_SECRET = "cli_fake", "fake-app-secret"
 ENCRYPT_KEY, VERIFICATION_TOKEN = "fake-encrypt-key", "fake-verification-token"
@@ -31,6 +30,13 @@ def webhook_request(event, key=ENCRYPT_KEY):
     signature = hashlib.sha256(f"1700000000n0nce{key}".encode() + body).hexdigest()
     headers = {"x-lark-request-timestamp": "1700000000", "x-lark-request-nonce": "n0nce", "x-lark-signature": signature}
     return headers, body
+
+
+def _frame_class():
+    """The SDK takes seconds to import, so only a process that runs these tests does so."""
+    from lark_oapi.ws.pb.pbbp2_pb2 import Frame
+
+    return Frame
 
 
 class FakeFeishu:
@@ -140,7 +146,7 @@ class FakeFeishu:
     def push(self, payload, event_id):
         parts = [payload[start : start + FRAME_BYTES] for start in range(0, len(payload), FRAME_BYTES)]
         for number, part in enumerate(parts):
-            frame = Frame(SeqID=next(self._ids), LogID=1, service=7, method=1, payload=part)
+            frame = _frame_class()(SeqID=next(self._ids), LogID=1, service=7, method=1, payload=part)
             headers = {"type": "event", "message_id": event_id, "sum": len(parts), "seq": number}
             for key, value in headers.items():
                 frame.headers.add(key=key, value=str(value))
@@ -159,7 +165,7 @@ class FakeFeishu:
         forwarding = asyncio.create_task(forward())
         try:
             async for received in socket:
-                frame = Frame.FromString(received.data)
+                frame = _frame_class().FromString(received.data)
                 headers = {header.key: header.value for header in frame.headers}
                 if headers["type"] == "ping" and frame.service == 7:
                     self.pings += 1

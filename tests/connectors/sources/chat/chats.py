@@ -11,7 +11,6 @@ from superagent.config.sources.feishu import FeishuSettings
 from superagent.config.sources.matrix import MatrixSettings
 from superagent.config.sources.slack import SlackSettings
 from superagent.config.sources.telegram import TelegramSettings
-from superagent.connectors.sources.feishu.source import FeishuSource
 from superagent.connectors.sources.matrix.source import MatrixSource
 from superagent.connectors.sources.slack.source import SlackSource
 from superagent.connectors.sources.telegram.source import TelegramSource
@@ -199,6 +198,8 @@ class Feishu(Chat):
         return {"app_id": feishu.APP_ID, "api_url": self.network.url}
 
     def make_source(self, settings):
+        from superagent.connectors.sources.feishu.source import FeishuSource  # Its SDK takes seconds to import.
+
         return FeishuSource(FeishuSettings(**self.table, **settings), self.clock)
 
     def private_room(self):

@@ -1,0 +1,55 @@
+"""Starts `superagent` as a real process, forked from one that has done its imports, which take seconds each time."""
+
+import asyncio
+import gc
+import importlib
+import multiprocessing
+import os
+import signal
+import sys
+
+SLOW_TO_START = ("serve", "init", "doctor", "eval", "replay", "backup", "copy-database")
+_LOADED = ("cli", "server.startup", "loop.turn", "trials.rehearsal", "trials.workbench", "cli.setup.doctor")
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload([*(f"superagent.{name}" for name in _LOADED), __name__])
+
+
+class Forked:
+    """Has what the tests use of `asyncio.subprocess.Process`. Its three standard streams are files."""
+
+    def __init__(self, arguments, cwd, env, stdin, stdout, stderr):
+        self._process = _CONTEXT.Process(target=_run, args=(arguments, cwd, env, (stdin, stdout, stderr)))
+
+    async def start(self):
+        await asyncio.to_thread(self._process.start)
+        self.pid = self._process.pid
+        return self
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    async def wait(self):
+        while self.returncode is None:
+            await asyncio.sleep(0.01)
+        return self.returncode
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+
+def _run(arguments, cwd, env, streams):
+    gc.freeze()
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    for number, path in enumerate(streams):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT if number else os.O_RDONLY), number)
+    sys.argv = ["superagent", *arguments]
+    importlib.import_module("superagent.cli").main()

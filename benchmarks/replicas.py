@@ -9,10 +9,12 @@ import time
 from collections import Counter
 
 import psutil
+from dbos import DBOS
 
 from benchmarks.delay import delayed
-from benchmarks.rig import cpu_seconds, rig, timed
-from benchmarks.workload import chatter
+from benchmarks.rig import cpu_seconds, rig
+from superagent.config.settings import Server
+from superagent.store import connecting
 from superagent.util.concurrency import in_background
 from tests.chaos import Cluster
 from tests.failing_commits import story_with_a_failed_commit
@@ -21,8 +23,9 @@ from tests.servers.postgres import running_postgres
 from tests.support import until
 from tests.traffic import traffic_of
 
-_ROUND_TRIP_SECONDS = 0.002
-_STEPS = 20
+_ROUND_TRIPS_MS = (2, 20)
+_STEPS = 30
+_OPEN_TASKS = 36
 _UNFINISHED = (
     "SELECT id, state, waiting_for, reason FROM tasks WHERE ended IS NULL",
     "SELECT id, task_id, kind, state, machine FROM jobs WHERE state != 'done'",
@@ -34,45 +37,53 @@ _UNFINISHED = (
 
 
 async def throughput(options):
-    """Tasks that take one step after another, with a model that answers at once and a database that is 2 ms away."""
+    """Tasks that take one step after another, with a model that answers at once and a database that is far away."""
     results = {}
     with running_postgres(durable=True) as postgres:
-        for count in (1, 2, 3):
+        with connecting.connect(url := connecting.database_url(Server(database_url=postgres.new_database()))):
+            DBOS.migrate(url.render_as_string())
+        for milliseconds, count in itertools.product(_ROUND_TRIPS_MS, (1, 3) if options.short else (1, 2, 3)):
             async with (
-                delayed(postgres.new_database(), _ROUND_TRIP_SECONDS) as url,
-                rig(url, repos=[], workers={"max_running": 48}) as team,
+                delayed(postgres.new_database(like=url.database), milliseconds / 1000) as far_away,
+                rig(far_away, repos=[], workers={"max_running": 2 * _OPEN_TASKS}) as team,
             ):
-                results[count] = await _steady_load(team, count, 10 if options.short else 30)
+                results[f"{milliseconds} ms, {count}"] = await _steady_load(team, count, 15 if options.short else 40)
     return results
 
 
 async def _steady_load(team, count, seconds):
+    """Each Task that ends is followed by a new request, so Routers, starts and ends are all part of the load."""
+
     async def totals():
         pages = [(await team.http.get(f"{one.url}/metrics")).text for one in replicas]
         waited = sum(float(re.search(r"^superagent_lock_wait_seconds_total (.*)", page, re.M)[1]) for page in pages)
         return len(steps), waited, sum(map(cpu_seconds, replicas)), sum(psutil.cpu_times()[:3]), time.perf_counter()
 
+    async def keep_asking():
+        while length := await wanted.get():
+            await team.post(f"work {next(numbers)} of {length}", chance.choice(replicas).url, addressed=True)
+
     def worker(request):
         steps.append(request.title)
-        return report() if request.step >= _STEPS else bash(f"seq {request.step}")
+        if request.step + 1 < int(request.title.split()[-1]):
+            return bash(f"seq {request.step}")
+        wanted.put_nowait(_STEPS)
+        return report()
 
-    chance, steps, team.worker = random.Random(0), [], worker
-    replicas = [await team.serve() for _ in range(count)]
-    urls = [one.url for one in replicas]
-    await team.flood(((f"work {number}", {"addressed": True}) for number in range(200)), urls=urls)
-    await until(lambda: len(set(steps)) >= 48, 300)
-    before = await totals()
-    await asyncio.sleep(seconds)
-    taken, waited, own_cpu, all_cpu, elapsed = (b - a for a, b in zip(before, await totals(), strict=True))
-
-    team.worker = team.router = Hold()
-    messages = ((chatter(chance), {"room": f"room-{number % 30}"}) for number in range(40 * seconds))
+    chance, numbers, wanted, steps, team.worker = random.Random(0), itertools.count(), asyncio.Queue(), [], worker
+    for number in range(_OPEN_TASKS):  # The first Tasks have all lengths, or they would all end at the same moment.
+        wanted.put_nowait(2 + number * _STEPS // _OPEN_TASKS)
+    replicas = await asyncio.gather(*(team.serve() for _ in range(count)))
+    async with in_background(*(keep_asking() for _ in range(8))):
+        await until(lambda: len(set(steps)) >= _OPEN_TASKS, 300)
+        before = await totals()
+        await asyncio.sleep(seconds)
+        taken, waited, own_cpu, all_cpu, elapsed = (b - a for a, b in zip(before, await totals(), strict=True))
     return {
         "steps_per_second": round(taken / elapsed, 1),
         "lock_wait_ms_per_step": round(1000 * waited / taken, 1),
         "replicas_cpu_ms_per_step": round(1000 * own_cpu / taken, 1),
         "cores_busy": round(all_cpu / elapsed, 2),
-        "triggers_per_second": round(40 * seconds / await timed(team.flood(messages, 99, urls))),
     }
 
 

@@ -73,7 +73,7 @@ async def test_migrating_keeps_every_row_and_hands_out_no_id_twice(team):
             table = Row.metadata.tables[name]
             rows = connection.execute(table.select().order_by(*table.primary_key)).mappings().all()
             assert len(rows) == len(old_rows), name
-            for column in {"id", "text", "state", "reason", "bundle", "payload", "due"} & set(
+            for column in {"id", "text", "state", "reason", "bundle", "payload", "due", "usd"} & set(
                 old_rows[0] if old_rows else ()
             ):
                 assert Counter(repr(row[column] if column != "state" else str(row[column])) for row in rows) == Counter(

@@ -21,7 +21,7 @@ from superagent.machine import protocol
 from superagent.machine.protocol import CHUNK_BYTES, Command, Denied, Ending
 from superagent.store.database import Store
 from superagent.store.kinds import JobKind, JobResult, JobState
-from superagent.store.locks import TaskLock
+from superagent.store.locks import RowLock, TaskLock
 from superagent.store.tables import Job, Machine, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util.concurrency import cancel, first_of, in_background, persist
@@ -204,12 +204,14 @@ class Link:
     async def _beat(self) -> None:
         def beat(tx: Tx) -> float:
             if tx.first(Machine, name=self._name, link=""):  # It was taken for dead while this replica was frozen.
+                tx.lock_everything()
                 self._connect(tx)
             tx.update_where(Machine, Machine.link == self._id, seen=tx.now)
             return tx.now + placement.HEARTBEAT_SECONDS
 
         while True:
-            await self._store.clock.sleep(max(0, await self._store.write(beat) - self._store.clock.now()))
+            due = await self._store.write_under(RowLock(Machine, self._name), beat)
+            await self._store.clock.sleep(max(0, due - self._store.clock.now()))
 
     async def _until_replaced(self) -> None:
         with self._store.signals.listen(placement.topic(self._name)) as changed:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from superagent.domain import inbox, incidents
 from superagent.domain.tasks import queries, record
 from superagent.loop.role import Stall, StallKind
-from superagent.store.kinds import EventState
+from superagent.store.kinds import EventState, Slot
 from superagent.store.tables import Call, Event, Session, Spend, Task
 from superagent.store.transaction import Reader, Tx
 
@@ -21,6 +21,7 @@ ABANDONED = "Stopped."
 """The error of a call that we gave up ourselves, which says nothing about the model."""
 _FEWEST_OUTPUT_TOKENS = 1000
 _RESERVATION_SECONDS = 60
+_SPEND_PARTS = 16
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,18 @@ def unasked_work_is_paused(tx: Reader) -> bool:
     return incidents.ongoing(tx, incident_key(tx, StallKind.INFERRED_BUDGET)) is not None
 
 
-def reserve(tx: Tx, session: Session, model: Model, events: Sequence[Event], input_tokens: int) -> tuple[Call, int]:
-    """Books the most that a call can cost. Returns the new Call, and how long a reply the budget allows."""
+def reserve(
+    tx: Tx, session: Session, model: Model, events: Sequence[Event], input_tokens: int, rivals: Collection[Model]
+) -> tuple[Call, int]:
+    """Books the most that a call can cost. Returns the new Call, and how long a reply the budget allows.
+
+    Other transactions may be booking calls at this moment, of the `rivals`: each Worker that has a slot, and one more.
+    """
+    if session.slot is not Slot.HELD:
+        tx.lock_common()
     inferred = _is_unasked(tx, session, events)
     rooms = _headroom(tx, session, model, inferred)
-    if tx.lock and (session.failures or _is_tight(tx, model, rooms)):
+    if tx.lock and (model not in rivals or _is_tight(tx, [one for one in rivals if one.priced == model.priced], rooms)):
         tx.lock_everything()
     left, stall = min(rooms, key=lambda room: room[0])
     max_output = model.max_output
@@ -111,7 +119,6 @@ def settle(tx: Tx, call: Call, model: Model, usage: Usage, error: str = "") -> N
 
 
 def _add_to_sums(tx: Tx, call: Call, usd: float, usage: Usage, calls: int) -> None:
-    """All Workers write the day's row, and it stays locked until the commit. So this comes late in a transaction."""
     unpriced = 0 if call.priced else usage.input_tokens + usage.output_tokens
     if call.task_id:
         record.charge(tx, call.task_id, usd, unpriced)
@@ -120,6 +127,7 @@ def _add_to_sums(tx: Tx, call: Call, usd: float, usage: Usage, calls: int) -> No
         day=day_of(tx, call.created),
         role=call.role,
         inferred=call.inferred,
+        part=call.task_id % _SPEND_PARTS if call.task_id and tx.is_shared else 0,
         usd=usd,
         calls=calls,
         input_tokens=usage.input_tokens,
@@ -129,11 +137,11 @@ def _add_to_sums(tx: Tx, call: Call, usd: float, usage: Usage, calls: int) -> No
     )
 
 
-def _is_tight(tx: Reader, model: Model, rooms: list[tuple[float, Stall]]) -> bool:
-    """Whether the day's budget could be passed if every Worker with a slot booked its dearest call at this moment."""
-    dearest = _charge(tx, model, Usage(model.settings.context_tokens, 0, model.most_output))
+def _is_tight(tx: Reader, models: list[Model], rooms: list[tuple[float, Stall]]) -> bool:
+    """Whether the day's budget could be passed if all who may book a call at this moment booked the dearest."""
+    dearest = max(_charge(tx, one, Usage(one.settings.context_tokens, 0, one.most_output)) for one in models)
     left = min(left for left, stall in rooms if stall.kind is not StallKind.TASK_BUDGET)
-    return left < tx.settings.workers.max_running * dearest
+    return left < (tx.settings.workers.max_running + 1) * dearest
 
 
 def _is_unasked(tx: Reader, session: Session, events: Sequence[Event]) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -95,7 +95,9 @@ def collect_results(tx: Tx, session: Session, model: Model) -> float | None:
     return 0
 
 
-def prepare(tx: Tx, session: Session, role: Role, model: Model, history: History) -> Step | None:
+def prepare(
+    tx: Tx, session: Session, role: Role, model: Model, history: History, rivals: Collection[Model]
+) -> Step | None:
     """Builds the next request and reserves its cost. Returns None if nothing needs reading, or raises `OutOfBudget`."""
     chars, pinned = chars_per_step(model), Pinned()
     if session.version == 0:
@@ -118,7 +120,7 @@ def prepare(tx: Tx, session: Session, role: Role, model: Model, history: History
         news = batch.gather(tx, session, role, chars)
 
     history = history.caught_up(tx, session, model.takes_images)
-    call, max_output = budget.reserve(tx, session, model, news.events, size())
+    call, max_output = budget.reserve(tx, session, model, news.events, size(), rivals)
     messages: list[m.ModelMessage] = [m.ModelRequest([m.SystemPromptPart(news.setup.prompt)])]
     messages += [user_says(session.preamble)] if session.preamble else []
     messages += history.messages
@@ -144,7 +146,7 @@ def _take_in(tx: Tx, step: Step, session: Session, reply: m.ModelResponse) -> Ne
     if step.batch.text:
         tokens += transcript.add_input(tx, session.id, step.batch.text, step.batch.images)
     if step.batch.events:
-        still_its_own = Event.id.in_([event.id for event in step.batch.events]) & (Event.session_id == session.id)
+        still_its_own = {"id": tuple(event.id for event in step.batch.events), "session_id": session.id}
         tx.update_where(Event, still_its_own, state=EventState.SHOWN)
     prose = replies.prose_of(reply)
     tokens += add_reply(tx, session.id, reply)

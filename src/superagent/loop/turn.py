@@ -15,11 +15,11 @@ from superagent.loop.model import Model
 from superagent.loop.role import Role
 from superagent.loop.step import Next, Step
 from superagent.store.database import Store
-from superagent.store.kinds import Slot, WakeKind
-from superagent.store.locks import TaskLock
+from superagent.store.kinds import WakeKind
+from superagent.store.locks import CommonLock, TaskLock
 from superagent.store.signals import Listener
 from superagent.store.tables import Session, Task
-from superagent.store.transaction import Tx
+from superagent.store.transaction import Lock, Reader, Tx
 from superagent.util.concurrency import first_of
 from superagent.util.credentials import describe
 
@@ -31,17 +31,17 @@ class Loop:
         self._store = store
         self._roles = {role.name: role for role in roles}
         self._models = models
+        self._first_choices = {choices[0] for choices in models.values()}
 
     async def turn(self, key: str) -> None:
         store, session_id, history = self._store, int(key), History()
-        lock: TaskLock | None = None
+        lock = await store.read(_lock_for, session_id) if store.shared else None
         with store.signals.listen(inbox.topic(session_id)) as changed:
             while True:
                 try:
                     found = await store.write_under(lock, self._next, session_id, history)
                     if isinstance(found, Step):
-                        following, history = await self._take(found, changed), found.history
-                        lock = None if following is Next.REST else _lock_for(found)
+                        following, history = await self._take(found, lock, changed), found.history
                         found = step.FOREGROUND_SECONDS if following is Next.JOBS else 0
                     if found is None:
                         return
@@ -79,7 +79,7 @@ class Loop:
             if not role.get_ready(tx, session):
                 return None
             try:
-                if ready := step.prepare(tx, tx.get(Session, session.id), role, model, history):
+                if ready := step.prepare(tx, tx.get(Session, session.id), role, model, history, self._first_choices):
                     if session.task_id:
                         lifecycle.work(tx, tx.get(Task, session.task_id))
                     return ready
@@ -88,7 +88,7 @@ class Loop:
                 return None
         return None
 
-    async def _take(self, ready: Step, changed: Listener) -> Next:
+    async def _take(self, ready: Step, lock: Lock | None, changed: Listener) -> Next:
         store = self._store
         try:
             call = ready.model.request(ready.messages, ready.tools.values(), ready.max_output)
@@ -96,7 +96,7 @@ class Loop:
         except ModelFailure as failure:
             await store.write(step.fail, ready, failure, len(self._models[ready.role.name]))
             return Next.REST
-        return await store.write_under(_lock_for(ready), step.commit, ready, reply)
+        return await store.write_under(lock, step.commit, ready, reply)
 
     async def _until_closed(self, session_id: int, changed: Listener) -> None:
         while True:
@@ -109,7 +109,6 @@ class Loop:
         step.crash(tx, session, self._roles[session.role], cause)
 
 
-def _lock_for(ready: Step) -> TaskLock | None:
-    """A Worker that holds a slot mostly writes only its own Task's rows. Other Roles reach across Tasks."""
-    session = ready.session
-    return TaskLock(session.task_id) if session.task_id and session.slot is Slot.HELD else None
+def _lock_for(tx: Reader, session_id: int) -> Lock:
+    session = tx.first(Session, id=session_id)
+    return TaskLock(session.task_id) if session and session.task_id else CommonLock()

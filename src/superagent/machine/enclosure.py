@@ -109,7 +109,7 @@ class SharedEnclosure(Enclosure):
 
     def order(self, *words: object) -> None:
         if self._bubblewrap and self._bubblewrap.stdin and not self._bubblewrap.stdin.is_closing():
-            self._bubblewrap.stdin.write(os.fsencode(shlex.join(map(str, words))).replace(b"\0", b"") + b"\0")
+            self._bubblewrap.stdin.write(_as_shell(*words) + b"\0")
 
     async def own_socket(self) -> socket.socket | None:
         if self.view.network:
@@ -162,15 +162,18 @@ class _Guest(Process):
 
     async def _start(self, script: str, env: dict[str, str], stdin: bytes, stack: contextlib.ExitStack) -> None:
         enclosure = self._enclosure
-        stack.callback(self._file("in").unlink, missing_ok=True)
-        self._file("in").write_bytes(stdin)
+        # Bash reads a pipe one byte at a time, so the long order goes into a file.
+        run = _as_shell("run", self._number, script, *(f"{name}={value}" for name, value in env.items()))
+        for suffix, data in (("in", stdin), ("run", run)):
+            stack.callback(self._file(suffix).unlink, missing_ok=True)
+            self._file(suffix).write_bytes(data)
         self._read("out", self._received, self._drained, stack)
         self._read("code", self._take_code, self._exited, stack)
         assert enclosure.gone
         enclosure.gone.add_done_callback(self._give_up)
         stack.callback(enclosure.gone.remove_done_callback, self._give_up)
         enclosure.live.add(self._number)
-        enclosure.order("run", self._number, script, *(f"{name}={value}" for name, value in env.items()))
+        enclosure.order("source", f"{_PIPES}/{self._number}.run")
 
     def _kill(self) -> None:
         self._enclosure.live.discard(self._number)
@@ -203,6 +206,10 @@ class _Guest(Process):
         stack.callback(os.close, pipe)
         loop.add_reader(pipe, readable)
         stack.callback(loop.remove_reader, pipe)
+
+
+def _as_shell(*words: object) -> bytes:
+    return os.fsencode(shlex.join(map(str, words))).replace(b"\0", b"")
 
 
 @cache

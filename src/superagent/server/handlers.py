@@ -39,7 +39,7 @@ def for_wakes(
         WakeKind.MCP_CALL: mcp.run_job,
         WakeKind.TASK_DEADLINE: OneTransaction(lifecycle.meet_deadline),
         WakeKind.MACHINE_REVIEW: OneTransaction(placement.review),
-        WakeKind.ANSWER_OVERDUE: OneTransaction(unanswered.run_out_of_patience),
+        WakeKind.ANSWER_OVERDUE: OneTransaction(unanswered.run_out_of_patience, only_common=True),
         WakeKind.REMINDER: OneTransaction(reminders.fire),
         WakeKind.BASE_WATCH: partial(proposing.watch_base, store, repositories),
         WakeKind.FINDING_DUE: OneTransaction(findings.look_again),

@@ -16,6 +16,7 @@ from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
 from superagent.config.settings import Server
+from superagent.store.transaction import Lock
 from superagent.util.credentials import describe, keep_secret
 from superagent.util.errors import Problem
 
@@ -82,17 +83,22 @@ def _explained() -> Iterator[None]:
         raise Problem(f"Cannot open the database: {cause}. Check server.database_url or state_dir.") from None
 
 
-def begin_writing(connection: sa.Connection, part: str = "") -> None:
+def begin_writing(connection: sa.Connection, lock: Lock | None = None) -> None:
     """Takes the write lock, so that whatever the transaction reads still holds when it commits.
 
-    Transactions that each name a `part` of PostgreSQL share that lock, and wait only for others of the same part.
+    On PostgreSQL, transactions that name a narrower `lock` share the write lock, and take their own after it.
     """
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         return
-    patience = f"set_config('idle_in_transaction_session_timeout', '{FROZEN_AFTER_MS}', true)"
-    keyed = f"pg_advisory_xact_lock_shared({WRITE_LOCK}), pg_advisory_xact_lock({lock_number(part)})"
-    connection.exec_driver_sql(f"SELECT {patience}, {keyed if part else f'pg_advisory_xact_lock({WRITE_LOCK})'}")
+    shared = [WRITE_LOCK, *map(lock_number, lock.shared())] if lock else []
+    alone = map(lock_number, lock.alone()) if lock else [WRITE_LOCK]
+    calls = [
+        f"set_config('idle_in_transaction_session_timeout', '{FROZEN_AFTER_MS}', true)",
+        *(f"pg_advisory_xact_lock_shared({number})" for number in shared),
+        *(f"pg_advisory_xact_lock({number})" for number in alone),
+    ]
+    connection.exec_driver_sql(f"SELECT {', '.join(calls)}")
 
 
 def lock_number(name: str) -> int:

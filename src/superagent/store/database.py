@@ -7,6 +7,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -69,12 +70,13 @@ class Store:
         self.lock_seconds = 0.0
         """How long this replica's transactions have taken to get their locks, all together."""
         self.escalations = 0
-        """Counts the transactions for which the lock of one Task or room was not enough."""
+        """Counts the transactions that were run again with a wider lock."""
         self._seconds_per_commit = 0.1 if self.shared else 0.02  # SQLite holds up the event loop meanwhile.
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[Lock | None, deque[_Write]] = {}
         self._committers: set[asyncio.Task[None]] = set()
         self._writer = ThreadPoolExecutor(1, "store-write")
+        """Runs the transactions that would only wait for each other: those with everything or the common rows."""
         self._keyed_writers = ThreadPoolExecutor(_KEYED_WRITERS, "store-write-keyed")
         self._readers = ThreadPoolExecutor(3, "store-read")
 
@@ -140,16 +142,16 @@ class Store:
 
     async def _commit_all(self, lock: Lock | None) -> None:
         """Runs the writes that wait for one lock, several to a commit, so that they share one sync to disk."""
-        waiting, threads = self._waiting[lock], self._keyed_writers if lock else self._writer
+        waiting, threads = self._waiting[lock], self._keyed_writers if lock and not lock.has_common else self._writer
         while waiting:
             commit = partial(self._commit, lock, batch := [waiting.popleft()], waiting)
             try:
                 # SQLite never waits for a network. In a thread, it would fight for the GIL at every statement,
                 # which costs more than the statement does.
                 tx = await self._loop.run_in_executor(threads, commit) if self.shared else commit()
-            except Redo:
+            except Redo as redo:
                 self.escalations += 1
-                self._submit(None, batch)
+                self._submit(redo.lock, batch)
             except _MayHaveCommitted as doubt:
                 self.write_failed = True
                 # Handlers and listeners only look again, so telling them does no harm if nothing was stored.
@@ -180,7 +182,7 @@ class Store:
 
     def _attempt(self, lock: Lock | None, batch: list[_Write], waiting: deque[_Write], with_savepoints: bool) -> Tx:
         began = time.monotonic()
-        with self._begin(partial(begin_writing, part=lock.name if lock else "")) as connection:
+        with self._begin(partial(begin_writing, lock=lock)) as connection:
             self.lock_seconds += (locked := time.monotonic()) - began
             tx = Tx(connection, self.settings, self.clock.now(), lock, with_savepoints)
             for write in batch:
@@ -194,8 +196,10 @@ class Store:
                     write.error = error
                 if waiting and time.monotonic() < locked + self._seconds_per_commit and len(batch) < _WRITES_PER_COMMIT:
                     batch.append(waiting.popleft())
-            for work in sorted(set(tx.woken)):
-                self.waker.enqueue(tx, work)
+            # Two transactions can deadlock over their wakes. PostgreSQL then fails one, and it is run again.
+            with tx.all_or_nothing() if lock else nullcontext():
+                for work in sorted(set(tx.woken)):
+                    self.waker.enqueue(tx, work)
             if self.shared:
                 self._notify(connection, sorted(tx.signals))
             try:

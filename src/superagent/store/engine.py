@@ -21,7 +21,7 @@ from superagent.store import replicas
 from superagent.store.connecting import migrating_alone
 from superagent.store.database import Store
 from superagent.store.kinds import WakeKind
-from superagent.store.locks import MarkLock
+from superagent.store.locks import CommonLock, RowLock
 from superagent.store.tables import Timer, Wake
 from superagent.store.transaction import TIMERS, Tx, Work
 from superagent.util.concurrency import cancel, first_of, in_background, persist
@@ -36,6 +36,12 @@ _QUEUE = "queue"
 _RETRY_SECONDS = 5
 _MARK_TRUSTED_SECONDS = 300
 _PRUNED_AT_ONCE = 500
+_POLL_DELAY_PER_RUN = 0.002
+_LONGEST_POLL_DELAY = 0.1
+# A run deletes its mark first of all. The lock makes it wait for a transaction that has relied on that mark.
+_LOCK_MARK = (
+    sa.select(Wake.since).where(Wake.kind == sa.bindparam("kind"), Wake.key == sa.bindparam("key")).with_for_update()
+)
 _left_pending: list[asyncio.Future[None]] = []
 """Keeps the runs that a shutdown has cut short from being collected, which DBOS would take for their failure."""
 
@@ -45,6 +51,8 @@ class OneTransaction:
     """A handler that is a single transaction. A timer runs it directly, without the queue."""
 
     work: Callable[[Tx, str], None]
+    only_common: bool = False
+    """Whether it decides by the common rows alone, so that Workers can go on while it runs."""
 
 
 class Engine:
@@ -71,7 +79,8 @@ class Engine:
     def enqueue(self, tx: Tx, work: Work) -> None:
         kind, key = work
         if self._store.shared:
-            if (mark := tx.first(Wake, kind=kind, key=key)) and tx.now - mark.since <= _MARK_TRUSTED_SECONDS:
+            since = tx.connection.scalar(_LOCK_MARK, {"kind": kind, "key": key})
+            if since and tx.now - since <= _MARK_TRUSTED_SECONDS:
                 return
             tx.put(Wake, kind=kind, key=key, since=tx.now)
             tx.signal(_QUEUE)
@@ -216,7 +225,7 @@ class Engine:
         store, (kind, key) = self._store, work
         try:
             if store.shared:
-                await store.write_under(MarkLock(work), lambda tx: tx.delete(Wake, kind=kind, key=key))
+                await store.write_under(RowLock(Wake, work), lambda tx: tx.delete(Wake, kind=kind, key=key))
             handler = self.handlers[kind]
             await (store.write(handler.work, key) if isinstance(handler, OneTransaction) else handler(key))
             if store.shared and await store.read(lambda tx: tx.count(Wake, kind=kind, key=key) > 0):
@@ -232,6 +241,8 @@ class Engine:
             while True:
                 DBOS.wake_queue(_NAME)
                 await enqueued.wait()
+                # Work goes to the replica that asks first, so the busier one is, the later it asks.
+                await asyncio.sleep(min(_LONGEST_POLL_DELAY, _POLL_DELAY_PER_RUN * len(self._running)))
 
     async def _fire_timers(self) -> None:
         store = self._store
@@ -240,7 +251,7 @@ class Engine:
                 due = await store.read(lambda tx: tx.connection.scalar(sa.select(sa.func.min(Timer.due))))
                 seconds = 60 if due is None else min(60, due - store.clock.now())
                 if seconds <= 0:
-                    await store.write(self._fire_due)
+                    await store.write_under(CommonLock(), self._fire_due)
                 else:
                     await first_of(changed.wait(), store.clock.sleep(seconds))
 
@@ -254,6 +265,8 @@ class Engine:
         for timer in tx.find(Timer, Timer.due <= tx.now, limit=100):
             tx.delete(Timer, kind=timer.kind, key=timer.key)
             if isinstance(handler := self.handlers[timer.kind], OneTransaction):
+                if not handler.only_common:
+                    tx.lock_everything()
                 with suppress(Exception), tx.all_or_nothing():
                     handler.work(tx, timer.key)
                     continue

@@ -70,8 +70,8 @@ def insert(table: type[Row]) -> sa.Insert:
 
 
 @cache
-def update(table: type[Row]) -> sa.Update:
-    return sa.update(table_of(table)).where(*_matching(table, (("id", False),)))
+def update(table: type[Row], shape: Shape = (("id", False),)) -> sa.Update:
+    return sa.update(table_of(table)).where(*_matching(table, shape))
 
 
 @cache

@@ -210,6 +210,8 @@ class Spend(Row):
     day: Mapped[str] = column(key=True)
     role: Mapped[RoleName] = choice(RoleName, key=True)
     inferred: Mapped[bool] = column(key=True)
+    part: Mapped[int] = column(key=True)
+    """A row stays locked until its change commits. So on PostgreSQL the Tasks are spread over several rows."""
     usd: Mapped[float] = column(0.0)
     calls: Mapped[int] = column(0)
     input_tokens: Mapped[int] = column(0)

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ParamSpec, Protocol, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar, cast
 
 import sqlalchemy as sa
 
 from superagent.config.settings import Settings
 from superagent.store import statements as sql
 from superagent.store.kinds import WakeKind
-from superagent.store.tables import Numbered, Row, Timer, Wake
+from superagent.store.tables import Numbered, Row, Timer
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Row)
@@ -22,18 +23,32 @@ Work = tuple[WakeKind, str]
 TIMERS = "timers"
 
 
+class Lock:
+    """A part of the database that a transaction has to itself, while others write elsewhere. See `locks.py`."""
+
+    has_common = False
+
+    def shared(self) -> list[str]:
+        """Names the advisory locks that it takes first, and that others may hold too."""
+        return []
+
+    def alone(self) -> list[str]:
+        return []
+
+    def wider(self) -> "Lock | None":
+        """Returns the lock to try if this one is not enough. None stands for the whole database."""
+        return None
+
+    def covers(self, tx: "Tx", table: type[Row], row: Mapping[str, Any]) -> bool:
+        """Whether its holder may write the rows that have these values."""
+        raise NotImplementedError
+
+
+@dataclass
 class Redo(BaseException):
     """Has the whole transaction run again, more carefully. It is no `Exception`, so that no feature catches it."""
 
-
-class Lock(Protocol):
-    """A part of the database that a transaction has to itself, while others write elsewhere. See `locks.py`."""
-
-    @property
-    def name(self) -> str: ...
-
-    def covers(self, tx: "Reader", table: type[Row], row: Mapping[str, Any]) -> bool:
-        """Whether its holder may write the rows that have these values."""
+    lock: Lock | None = None
 
 
 class Reader:
@@ -110,6 +125,7 @@ class Tx(Reader):
         self.woken: list[Work] = []
         self.lock = lock
         """It is None while the transaction has the whole database to itself."""
+        self.inserted: set[tuple[object, int]] = set()
         self._with_savepoints = with_savepoints
         self._changes = 0
 
@@ -118,10 +134,11 @@ class Tx(Reader):
         self._will_change(table, row)
         row_id = cast(tuple[int], self.connection.execute(sql.insert(table), row).inserted_primary_key)[0]
         self._by_id[table][row_id] = sql.row_class(table)(**row | {"id": row_id})
+        self.inserted.add((table, row_id))
         return row_id
 
     def update(self, table: Callable[P, Numbered], row_id: int, /, *_: P.args, **values: P.kwargs) -> None:
-        self._will_change(table, {"id": row_id})
+        self._will_change(table, {"id": row_id, **values})
         self.connection.execute(sql.update(table), {"is_id": row_id, **values})
         if known := self._by_id[table].get(row_id):
             self._by_id[table][row_id] = known._replace(**values)
@@ -134,10 +151,14 @@ class Tx(Reader):
         """Inserts a row, or adds the values to those of the row that has its primary key."""
         self._merge(table, values, sql.total)
 
-    def update_where(self, table: Callable[P, Row], where: Condition, /, *_: P.args, **values: P.kwargs) -> int:
-        """Returns the number of rows that it changed."""
-        self._will_change(table, {})
+    def update_where(
+        self, table: Callable[P, Row], where: Condition | dict[str, Any], /, *_: P.args, **values: P.kwargs
+    ) -> int:
+        """Returns the number of rows that it changed. A `where` that gives values, as for `find`, needs less locked."""
+        self._will_change(table, where if isinstance(where, dict) else {})
         self._by_id.pop(table, None)
+        if isinstance(where, dict):
+            return self.connection.execute(sql.update(table, sql.shape_of(where)), sql.bound(where) | values).rowcount
         return self.connection.execute(sa.update(sql.table_of(table)).where(where).values(values)).rowcount
 
     def delete(self, table: type[Row], *where: Condition, **equal: Any) -> int:
@@ -145,6 +166,11 @@ class Tx(Reader):
         self._forget(*sql.affected_by_deleting(table))
         query = sql.delete(table, sql.shape_of(equal))
         return self.connection.execute(query.where(*where) if where else query, sql.bound(equal)).rowcount
+
+    def lock_common(self) -> None:
+        """Says that what follows depends on rows that belong to no Task, such as who holds the slots."""
+        if self.lock and not self.lock.has_common:
+            raise Redo(self.lock.wider())
 
     def lock_everything(self) -> None:
         """Says that what follows depends on what other Tasks or rooms may be changing."""
@@ -185,7 +211,6 @@ class Tx(Reader):
         """
         key = str(key)
         if at is None or at <= self.now:
-            self._check_lock(Wake, {"kind": kind, "key": key})
             self.woken.append((kind, key))
         elif not (timer := self.first(Timer, kind=kind, key=key)) or at < timer.due:
             self._merge(Timer, {"kind": kind, "key": key, "due": at}, sql.lesser)
@@ -197,13 +222,10 @@ class Tx(Reader):
         self.connection.execute(sql.upsert(table, tuple(values), how, self.connection.dialect.name), values)
 
     def _will_change(self, table: Any, row: Mapping[str, Any]) -> None:
-        self._check_lock(table, row)
+        if self.lock and not self.lock.covers(self, table, row):
+            raise Redo(self.lock.wider())
         self._changes += 1
         self._answers.pop(table, None)
-
-    def _check_lock(self, table: type[Row], row: Mapping[str, Any]) -> None:
-        if self.lock and not self.lock.covers(self, table, row):
-            self.lock_everything()
 
     def _forget(self, *tables: object) -> None:
         for table in tables:

@@ -69,7 +69,7 @@ async def metrics(runtime: Running) -> Response:
     families += [
         CounterMetricFamily("superagent_lock_wait_seconds", "Spent on getting write locks", store.lock_seconds),
         CounterMetricFamily(
-            "superagent_lock_escalations", "Transactions that were run again with everything locked", store.escalations
+            "superagent_lock_escalations", "Transactions that were run again with a wider lock", store.escalations
         ),
     ]
 

@@ -26,6 +26,11 @@ def pytest_configure():
             os.environ["TMPDIR"] = tempfile.tempdir = memory
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests come first, so that the run does not end with one process at work and the others idle."""
+    items.sort(key=lambda item: item.path.name not in ("test_crashes.py", "test_races.py", "test_any_order.py"))
+
+
 def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(20_000)  # as the `superagent` command does

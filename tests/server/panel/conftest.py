@@ -1,23 +1,51 @@
+import os
+import subprocess
+from contextlib import suppress
+
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import Error, async_playwright, expect
 
-from tests.support import program
+from tests.support import free_port, program, until
 
-QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--no-proxy-server"]
 expect.set_options(timeout=30_000)
 
 
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    """The address of one Chromium for all tests, since it takes seconds to start."""
+    options = [f"--remote-debugging-port={(port := free_port())}", f"--user-data-dir={tmp_path_factory.mktemp('tabs')}"]
+    options += [
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--no-proxy-server",
+        "--disable-quic",
+        "--disable-sync",
+    ]
+    options += ["--disable-background-networking", "--disable-component-update", "--no-startup-window"]
+    options += ["--disable-sync", *["--no-sandbox"] * (os.geteuid() == 0)]
+    with subprocess.Popen([program("chromium"), *options], stderr=subprocess.DEVNULL) as browser:
+        try:
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            browser.terminate()
+
+
 @pytest.fixture
-async def page(team):
+async def page(chromium, team):
     """A tab in Chromium. What the panel asks is kept in `page.questions`, and answered as `page.agrees` says."""
-    chromium, faults = program("chromium"), []
+    faults = []
+
+    async def connect():
+        with suppress(Error):
+            return await playwright.chromium.connect_over_cdp(chromium)
 
     async def answer(dialog):
         page.questions.append(dialog.message)
         await (dialog.accept() if page.agrees else dialog.dismiss())
 
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
+        browser = await until(connect)
         page = await browser.new_page()
         page.questions, page.agrees = [], True
         page.on("dialog", answer)

@@ -25,6 +25,7 @@ _SAYS_OTHERWISE = re.compile(
     r"|\bfix(?:e[sd])?(?: \w+){0,2} (?:tests?|ci|docs?|warnings?|comments?)\b|\(types?\)|\bauto[ -]?fix",
     re.IGNORECASE,
 )
+_TESTS_OF_TYPES = ("*.test-d.ts", "typing/", "typings/")
 _NOTES_OF_A_FIX = ("*.bugfix", "*.bugfix.*", "*.fix.*", "*.fixed.*")
 _NOT_CODE = (
     *DEPENDENCIES,
@@ -66,7 +67,8 @@ def _is_a_fix(repo: Repo, commit: Commit) -> bool:
     tests = [path for path in commit.paths if matches(path, repo.test_patterns)]
     has_code = any(path not in tests and not matches(path, _NOT_CODE) for path in commit.paths)
     is_update = re.match(r"Merge (?:remote-tracking )?branch", commit.message) and "merge request" not in commit.message
-    if not (commit.parents and tests and has_code) or is_update or len(commit.paths) > _MOST_FILES:
+    has_tests = any(not matches(path, _TESTS_OF_TYPES) for path in tests)
+    if not (commit.parents and has_tests and has_code) or is_update or len(commit.paths) > _MOST_FILES:
         return False
     title, has_a_note = title_of(commit), any(matches(path, _NOTES_OF_A_FIX) for path in commit.paths)
     says_so = has_a_note or _SAYS_FIX.search(title) or _CLOSES_AN_ISSUE.search(commit.message)

@@ -5,18 +5,22 @@ import pytest
 
 from superagent.store.connecting import WRITE_LOCK, lock_number
 from superagent.store.locks import CommonLock, RoomLock, TaskLock
-from superagent.store.tables import Task
+from superagent.store.tables import Task, Timer
 from tests.scripts import bash, report
 from tests.support import until
 
 pytestmark = pytest.mark.on_postgres
 
 
-async def test_a_request_is_carried_out_and_answered_without_ever_locking_the_whole_database(team, database_url):
-    team.worker = lambda request: report() if request.step == 2 else bash("true")
+async def start(team):
     await team.start()
     await until(lambda: team.get("machines"))
-    await team.settled()
+    await team.store.write(lambda tx: tx.delete(Timer))  # Reviewing the Machines would lock everything.
+
+
+async def test_a_request_is_carried_out_and_answered_without_ever_locking_the_whole_database(team, database_url):
+    team.worker = lambda request: report() if request.step == 2 else bash("true")
+    await start(team)
     with psycopg.connect(database_url, autocommit=True) as other:
         other.execute("SELECT pg_advisory_lock_shared(%s)", [WRITE_LOCK])
         await team.ask("do it")
@@ -32,7 +36,7 @@ async def test_a_worker_steps_on_while_a_router_has_the_common_rows_and_ends_onl
         return report() if request.step == 3 else bash("true")
 
     team.worker = worker
-    await team.start()
+    await start(team)
     with psycopg.connect(database_url, autocommit=True) as other:
         await team.ask("do it")
         await until(lambda: len(team.asked("worker")) == 4)

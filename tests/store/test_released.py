@@ -12,7 +12,7 @@ from alembic import command
 from superagent.config.loading import parse
 from superagent.domain import revisions
 from superagent.machine.local import remove_tree
-from superagent.store import connecting
+from superagent.store import connecting, migrating
 from superagent.store.kinds import Ground, RevisionKind
 from superagent.store.tables import Proposal, Revision, Row, Trigger
 from tests.fakes.clock import SkippingClock
@@ -29,7 +29,7 @@ def restore(team, name):
     server = parse(team.tables, team.folder).server
     server.state_dir.mkdir()
     with connecting.peek(url := connecting.database_url(server)) as database, database.begin() as connection:
-        command.upgrade(connecting.migration_config(connection), name[:4])
+        command.upgrade(migrating.config_for(connection), name[:4])
         for name, rows in stored["tables"].items():
             table = sa.Table(name, sa.MetaData(), autoload_with=connection)
             connection.execute(table.insert(), rows)

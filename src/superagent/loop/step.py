@@ -136,6 +136,7 @@ def commit(tx: Tx, step: Step, reply: m.ModelResponse) -> Next:
     input_tokens = used.input_tokens or step.call.input_tokens
     usage = Usage(input_tokens, used.cache_read_tokens, used.output_tokens, used.cache_write_tokens)
     budget.settle(tx, step.call, step.model, usage)
+    tx.forgo(WakeKind.TURN, step.session.id)
     return following
 
 

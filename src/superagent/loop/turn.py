@@ -66,18 +66,21 @@ class Loop:
             model = choices[session.failures % len(choices)]
             if seconds := step.collect_results(tx, session, model):
                 return seconds
-            if seconds is not None and (ready := self._ready(tx, tx.get(Session, session.id), role, model, history)):
+            ready = None if seconds is None else self._ready(tx, tx.get(Session, session.id), role, model, history)
+            if ready is not None:
                 return ready
         role.rest(tx, tx.get(Session, session.id))
         return None
 
-    def _ready(self, tx: Tx, session: Session, role: Role, model: Model, history: History) -> Step | None:
+    def _ready(self, tx: Tx, session: Session, role: Role, model: Model, history: History) -> Step | float | None:
         while (due := tx.now if session.steps else batch.first_due(tx, session)) is not None:
             if due > tx.now:
                 tx.wake(WakeKind.TURN, session.id, due)
                 return None
             if not role.get_ready(tx, session):
                 return None
+            if tx.lock and tx.get(Session, session.id).slot is not session.slot:
+                return 0  # Taking a slot has locked the common rows, which should not wait for the request to be built.
             try:
                 if ready := step.prepare(tx, tx.get(Session, session.id), role, model, history, self._first_choices):
                     if session.task_id:

@@ -9,13 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from alembic.util import CommandError
 
 from superagent.config.settings import Server
+from superagent.store import migrating
 from superagent.store.transaction import Lock
 from superagent.util.credentials import describe, keep_secret
 from superagent.util.errors import Problem
@@ -56,8 +52,8 @@ def connect(url: sa.URL) -> Iterator[sa.Engine]:
         if url.get_backend_name() == "sqlite":
             stack.enter_context(_only_process(Path(f"{url.database}.lock")))
         engine = stack.enter_context(peek(url))
-        with _explained():
-            _migrate(engine)
+        with _explained(), migrating_alone(engine):
+            migrating.migrate(engine)
         yield engine
 
 
@@ -65,7 +61,7 @@ def connect(url: sa.URL) -> Iterator[sa.Engine]:
 def peek(url: sa.URL) -> Iterator[sa.Engine]:
     """Opens the database as it is, also while a service is using it."""
     sqlite = url.get_backend_name() == "sqlite"
-    engine = _sqlite(url) if sqlite else sa.create_engine(url, pool_size=8, connect_args={"connect_timeout": 5})
+    engine = _sqlite(url) if sqlite else sa.create_engine(url, pool_size=12, connect_args={"connect_timeout": 5})
     try:
         with _explained():
             engine.connect().close()
@@ -145,28 +141,3 @@ def migrating_alone(engine: sa.Engine) -> Iterator[None]:
         while not connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({MIGRATION_LOCK})").scalar():
             time.sleep(0.1)
         yield
-
-
-def _migrate(engine: sa.Engine) -> None:
-    with migrating_alone(engine), engine.begin() as connection:
-        if connection.dialect.name == "sqlite":
-            # SQLite alters a table by dropping and recreating it, which must not cascade to other tables.
-            connection.detach()
-            connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        try:
-            command.upgrade(migration_config(connection), "head")
-        except CommandError:
-            raise Problem("The database was written by a newer superagent. Upgrade this one.") from None
-
-
-def is_up_to_date(connection: sa.Connection) -> bool:
-    """Whether the database has had all of this release's migrations, and no others."""
-    newest = ScriptDirectory.from_config(migration_config(connection)).get_current_head()
-    return MigrationContext.configure(connection).get_current_revision() == newest
-
-
-def migration_config(connection: sa.Connection) -> Config:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", "superagent.store:migrations")
-    return config

@@ -76,8 +76,8 @@ class Store:
         self._waiting: dict[Lock | None, deque[_Write]] = {}
         self._committers: set[asyncio.Task[None]] = set()
         self._writer = ThreadPoolExecutor(1, "store-write")
-        """Runs the transactions that would only wait for each other: those with everything or the common rows."""
         self._keyed_writers = ThreadPoolExecutor(_KEYED_WRITERS, "store-write-keyed")
+        self._room_writers = ThreadPoolExecutor(_KEYED_WRITERS, "store-write-room")
         self._readers = ThreadPoolExecutor(3, "store-read")
 
     @property
@@ -114,7 +114,7 @@ class Store:
     async def aclose(self) -> None:
         while self._committers:
             await asyncio.wait(self._committers)
-        for threads in (self._writer, self._keyed_writers, self._readers):
+        for threads in (self._writer, self._keyed_writers, self._room_writers, self._readers):
             threads.shutdown()
 
     def _look(self, work: Callable[[Reader], T]) -> T:
@@ -142,7 +142,7 @@ class Store:
 
     async def _commit_all(self, lock: Lock | None) -> None:
         """Runs the writes that wait for one lock, several to a commit, so that they share one sync to disk."""
-        waiting, threads = self._waiting[lock], self._keyed_writers if lock and not lock.has_common else self._writer
+        waiting, threads = self._waiting[lock], self._threads_for(lock)
         while waiting:
             commit = partial(self._commit, lock, batch := [waiting.popleft()], waiting)
             try:
@@ -167,10 +167,18 @@ class Store:
                 for work in dict.fromkeys(tx.woken):
                     self.waker.committed(work)
                 self.signals.send(tx.signals)
+                for call in tx.afterwards:
+                    call()
                 _answer(batch)
             if waiting:
                 await asyncio.sleep(0)
         del self._waiting[lock]
+
+    def _threads_for(self, lock: Lock | None) -> ThreadPoolExecutor:
+        """Whatever may have to wait for the common rows does so in other threads than those of Workers' steps."""
+        if not lock or lock.has_common:
+            return self._writer
+        return self._room_writers if lock.shared() else self._keyed_writers
 
     def _commit(self, lock: Lock | None, batch: list[_Write], waiting: deque[_Write]) -> Tx:
         try:

@@ -123,6 +123,8 @@ class Tx(Reader):
         super().__init__(connection, settings, now)
         self.signals: set[str] = set()
         self.woken: list[Work] = []
+        self.afterwards: list[Callable[[], None]] = []
+        """Called once it has committed, such as to log what it did."""
         self.lock = lock
         """It is None while the transaction has the whole database to itself."""
         self.inserted: set[tuple[object, int]] = set()
@@ -183,7 +185,8 @@ class Tx(Reader):
 
         Nearly all blocks succeed, or fail before they write. So savepoints are made only in a second attempt.
         """
-        changes, woken, run = self._changes, len(self.woken), self.connection.exec_driver_sql
+        changes, woken, afterwards = self._changes, len(self.woken), len(self.afterwards)
+        run = self.connection.exec_driver_sql
         if self._with_savepoints:
             run("SAVEPOINT part")
         try:
@@ -195,7 +198,7 @@ class Tx(Reader):
                 self._forget(*self._by_id, *self._answers)
             elif not self._with_savepoints and (self._changes > changes or isinstance(error, sa.exc.DBAPIError)):
                 raise Redo from error
-            del self.woken[woken:]
+            del self.woken[woken:], self.afterwards[afterwards:]
             raise
         if self._with_savepoints:
             run("RELEASE SAVEPOINT part")
@@ -215,6 +218,10 @@ class Tx(Reader):
         elif not (timer := self.first(Timer, kind=kind, key=key)) or at < timer.due:
             self._merge(Timer, {"kind": kind, "key": key, "due": at}, sql.lesser)
             self.signal(TIMERS)
+
+    def forgo(self, kind: WakeKind, key: int | str) -> None:
+        """Takes back the wakes of a handler that is running, and that will look again after this commit anyway."""
+        self.woken[:] = [work for work in self.woken if work != (kind, str(key))]
 
     def _merge(self, table: Any, values: dict[str, Any], how: Callable[[Any, Any], Any]) -> None:
         self._will_change(table, values)

@@ -7,6 +7,10 @@ from playwright.async_api import Error, async_playwright, expect
 
 from tests.support import free_port, program, until
 
+_QUIET = (
+    *("--disable-gpu", "--no-first-run", "--no-proxy-server", "--disable-quic", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+)
 expect.set_options(timeout=30_000)
 
 
@@ -14,16 +18,7 @@ expect.set_options(timeout=30_000)
 def chromium(tmp_path_factory):
     """The address of one Chromium for all tests, since it takes seconds to start."""
     options = [f"--remote-debugging-port={(port := free_port())}", f"--user-data-dir={tmp_path_factory.mktemp('tabs')}"]
-    options += [
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        "--no-proxy-server",
-        "--disable-quic",
-        "--disable-sync",
-    ]
-    options += ["--disable-background-networking", "--disable-component-update", "--no-startup-window"]
-    options += ["--disable-sync", *["--no-sandbox"] * (os.geteuid() == 0)]
+    options += [*_QUIET, "--headless", "--no-startup-window", *["--no-sandbox"] * (os.geteuid() == 0)]
     with subprocess.Popen([program("chromium"), *options], stderr=subprocess.DEVNULL) as browser:
         try:
             yield f"http://127.0.0.1:{port}"

@@ -19,7 +19,7 @@ from superagent.machine.protocol import Denied
 from superagent.machine.sandbox import find_sandbox
 from superagent.proposals.trial import Trial
 from superagent.server.own_machine import WAIVER
-from superagent.store import connecting
+from superagent.store import connecting, migrating
 from superagent.store.kinds import Ground
 from superagent.store.tables import Trigger
 from superagent.trials import workbench
@@ -69,7 +69,7 @@ def _database(settings: Settings) -> list[CheckResult]:
         return [CheckResult(True, f"SQLite will be made in {settings.server.state_dir}.")]
     with connecting.peek(url) as database, database.connect() as connection:
         connecting.begin_writing(connection)
-        used = connecting.is_up_to_date(connection)
+        used = migrating.is_up_to_date(connection)
         return [
             CheckResult(True, f"{database.dialect.name} takes writes."),
             *(_heard(connection, settings) if used else ()),

@@ -42,7 +42,7 @@ def start(tx: Tx, trigger: Trigger, plan: Plan, asked_by: str | None = None) -> 
     inbox.post(tx, task.session_id, "Begin.")
     decisions.accepted(tx, trigger, task.id, f"Started {reports.called(task)}")
     effects.acknowledge(tx, trigger)
-    log.info("%s begins, %s, from %s", ids.name(Task, task.id), "quiet" if task.quiet else "requested", task.room)
+    _log(tx, task, f"begins, {'quiet' if task.quiet else 'requested'}, from {task.room}")
     return task
 
 
@@ -107,7 +107,7 @@ def end(tx: Tx, task: Task, state: TaskState, reason: str) -> None:
     findings.note_outcome(tx, task, reason)
     reports.release_siblings(tx, task)
     failed = state is TaskState.FAILED
-    log.info("%s ends as %s%s", ids.name(Task, task.id), state, f": {one_line(reason, 300)}" if failed else "")
+    _log(tx, task, f"ends as {state}" + (f": {one_line(reason, 300)}" if failed else ""))
     tx.delete(Subscription, task_id=task.id)
     jobs.close_session(tx, task.session_id)
     for job in jobs.live(tx, task_id=task.id):
@@ -198,3 +198,7 @@ def _pass_on(tx: Tx, task: Task, trigger: Trigger, stopped: bool) -> None:
         inbox.post(tx, router, f"For {name}, which was then stopped:", trigger_id=trigger.id, linger=None)
     else:
         hand_to_router(tx, trigger, f"{name} ended before it read this:")
+
+
+def _log(tx: Tx, task: Task, event: str) -> None:
+    tx.afterwards.append(lambda: log.info("%s %s", ids.name(Task, task.id), event))

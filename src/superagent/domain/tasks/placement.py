@@ -1,5 +1,7 @@
 """Which Machine a Task runs on, and what becomes of it while that Machine is away."""
 
+from collections import Counter
+
 import sqlalchemy as sa
 
 from superagent.domain import inbox, jobs
@@ -17,7 +19,7 @@ _GRACE_SECONDS = 5  # A daemon that is back within this time is not worth a mess
 
 def place(tx: Tx, task: Task) -> Task | None:
     """Returns the Task once it has a Machine that is online. Otherwise it sets the Task waiting and returns None."""
-    if task.machine is None and (runner := least_loaded(tx)):
+    if task.machine is None and (runner := least_loaded(tx, task)):
         record.set_machine(tx, task, runner)
         return tx.get(Task, task.id)
     if (machine := tx.first(Machine, name=task.machine or "")) and machine.link:
@@ -120,17 +122,18 @@ def _wake_all(tx: Tx, task: Task) -> None:
         tx.wake(WakeKind.TURN, session.id)
 
 
-def least_loaded(tx: Reader) -> str | None:
+def least_loaded(tx: Reader, task: Task | None = None) -> str | None:
+    """Returns the runner for a Task. Earlier Tasks may be choosing at this very moment, so their choices count too."""
     runners = [machine.name for machine in tx.find(Machine, Machine.link != "", Machine.owner.is_(None))]
     if len(runners) < 2:
         return next(iter(runners), None)
-    return min(
-        runners,
-        key=lambda name: (
-            tx.count(Task, state=ACTIVE, machine=name),
-            tx.count(Job, state=JobState.RUNNING, machine=name),
-        ),
-    )
+    active = tx.connection.execute(sa.select(Task.id, Task.machine).where(Task.state.in_(ACTIVE))).all()
+    tasks = Counter(one.machine for one in active)
+    running = Counter(tx.connection.scalars(sa.select(Job.machine).where(Job.state == JobState.RUNNING)))
+    earlier = sum(one.machine is None and one.id < task.id for one in active) if task else 0
+    for _ in range(earlier + 1):
+        tasks[chosen := min(runners, key=lambda name: (tasks[name], running[name]))] += 1
+    return chosen
 
 
 def topic(name: str) -> str:

@@ -19,6 +19,7 @@ def take(tx: Tx, session: Session, quiet: bool) -> bool:
         if not (quiet and (first := tx.connection.execute(_NEXT_IN_QUEUE).first()) and not first.quiet):
             return True
     elif session.slot == Slot.WANTED:
+        tx.lock_common()  # Another Task may just be handing it one.
         return False
     tx.update(Session, session.id, slot=Slot.WANTED)
     return session.id in hand_out(tx, awake=session.id)

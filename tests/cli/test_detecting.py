@@ -67,3 +67,9 @@ def test_a_project_of_no_known_kind_gets_the_test_command_of_its_ci(tmp_path):
 def test_a_broken_project_file_is_a_clear_error(tmp_path):
     with pytest.raises(Problem, match="Cannot read the project's files"):
         detected(tmp_path, {"package.json": "{"})
+
+
+def test_if_poetry_fails_then_pip_is_given_what_it_lists_for_the_tests(tmp_path):
+    table = "[tool.poetry.dependencies]\n[tool.poetry.dev-dependencies]\npytest-mock = '^3'\npre-commit = '^2'\n"
+    (recipe,), _ = detecting.look_at(make_repo(tmp_path / "project", PYTHON | {"pyproject.toml": table}))
+    assert any(setup.endswith("pip install -q pytest pytest-mock") for setup in recipe.setups)

@@ -91,7 +91,7 @@ def _with_pip(project: Project, table: dict[str, Any], requirements: list[str]) 
     extras = {**dict.fromkeys(in_setup_files), **extras}
     usable = [one for one in requirements if not _NOT_FOR_TESTS.search(one)]
     for_tests = [one for one in usable if "test" in one or one == "requirements.txt"]
-    listed = [one for name in _wanted(groups) for one in _group(groups, name)]
+    listed = [*(one for name in _wanted(groups) for one in _group(groups, name)), *_from_poetry(table)]
 
     def install(extra_names: list[str], *wanted: str) -> str:
         is_package = "setup.py" in project.files or {"project", "build-system"} & table.keys()
@@ -111,6 +111,14 @@ def _wanted(groups: dict[str, Any]) -> list[str]:
 def _group(groups: dict[str, Any], name: str, depth: int = 5) -> Iterator[str]:
     for entry in groups.get(name, ()) if depth else ():
         yield from [entry] if isinstance(entry, str) else _group(groups, entry.get("include-group", ""), depth - 1)
+
+
+def _from_poetry(table: dict[str, Any]) -> list[str]:
+    """Names what the tests need, for a project whose lock file today's Poetry cannot use."""
+    poetry = table.get("tool", {}).get("poetry", {})
+    groups = {name: group.get("dependencies", {}) for name, group in poetry.get("group", {}).items()}
+    names = [*poetry.get("dev-dependencies", ()), *(one for name in _wanted(groups) for one in groups[name])]
+    return [name for name in names if not _NOT_FOR_TESTS.search(name)]
 
 
 def _from_tox(project: Project, table: dict[str, Any]) -> list[str]:

@@ -1,13 +1,18 @@
 """What `init` tries first for each way of building a project."""
 
 import json
+import os
+import shutil
+import tomllib
+from pathlib import Path
 
 import pytest
 
 from superagent.cli.setup import detecting
 from superagent.config.repos import Repo
 from superagent.util.errors import Problem
-from tests.team import make_repo
+from tests.support import program
+from tests.team import git, make_repo, need_sandbox
 
 PYTHON = {"tests/test_a.py": ""}
 
@@ -73,3 +78,17 @@ def test_if_poetry_fails_then_pip_is_given_what_it_lists_for_the_tests(tmp_path)
     table = "[tool.poetry.dependencies]\n[tool.poetry.dev-dependencies]\npytest-mock = '^3'\npre-commit = '^2'\n"
     (recipe,), _ = detecting.look_at(make_repo(tmp_path / "project", PYTHON | {"pyproject.toml": table}))
     assert any(setup.endswith("pip install -q pytest pytest-mock") for setup in recipe.setups)
+
+
+@pytest.mark.parametrize("works", [True, False])
+async def test_init_keeps_the_database_of_the_ci_only_if_it_starts(team, works):
+    need_sandbox()
+    initdb = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin")))
+    (team.folder / "bin").mkdir()
+    (team.folder / "bin/initdb").symlink_to(initdb if works else shutil.which("false"))
+    workflow = "jobs:\n  test:\n    services: {db: {image: postgres}}\n    steps: [run: make test]\n"
+    git(team.repo, "rm", "-rq", "tests")
+    team.commit({".github/workflows/ci.yml": workflow, "Makefile": "test:\n\ttrue\n"})
+    result = await team.command("init", "calc", "--yes", env={"PATH": f"{team.folder}/bin:{os.environ['PATH']}"})
+    (repo,) = tomllib.loads((team.folder / "superagent.toml").read_text())["repos"]
+    assert "It passes." in result.stderr and ("services" in repo) == works

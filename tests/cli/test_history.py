@@ -1,4 +1,4 @@
-"""`init` and `eval history` on a repository with a past."""
+"""`eval history` on a repository with a past."""
 
 import json
 

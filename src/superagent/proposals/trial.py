@@ -25,6 +25,10 @@ class CannotBuild(Refused):
     pass
 
 
+class ServiceFailed(Refused):
+    pass
+
+
 @dataclass(frozen=True)
 class Run:
     output: Output
@@ -71,7 +75,7 @@ class Trial:
             self._rebuilds = False
             await self.arrange(applied)
         elif workspace.repo.services and (notice := (await self._shell("true")).text):
-            raise Refused(f"the tests could not be run.\n{fenced(notice)}")
+            raise ServiceFailed(f"the tests could not be run.\n{fenced(notice)}")
         self._applied = applied
 
     async def run(self, command: str) -> Run:

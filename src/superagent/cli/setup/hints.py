@@ -89,7 +89,7 @@ def _services(job: dict[str, Any]) -> Iterator[dict[str, str]]:
         initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
         if "postgres" in image and initdb:
             user = re.sub(r"\W", "", values.get("POSTGRES_USER", "postgres"))
-            database, programs = re.sub(r"\W", "", values.get("POSTGRES_DB", user)), Path(initdb).parent
+            database, programs = re.sub(r"\W", "", values.get("POSTGRES_DB", user)), Path(initdb).resolve().parent
             make = f"{programs}/initdb -N -A trust -E UTF8 -U {user} $D && {programs}/postgres -F -D $D -k /tmp"
             create = f"{programs}/createdb -h localhost -U {user} {database}"
             ready = f"{create}; {programs}/psql -h localhost -U {user} {database} -c 'SELECT 1'"

@@ -18,7 +18,7 @@ from superagent.config.repos import Folder, Repo
 from superagent.execution.paths import matches
 from superagent.machine.proxy import is_private
 from superagent.proposals import commands
-from superagent.proposals.trial import Run, Trial
+from superagent.proposals.trial import Run, ServiceFailed, Trial
 from superagent.trials.workbench import Workbench
 from superagent.util.errors import Problem, Refused
 from superagent.util.text import clip_output, one_line
@@ -68,7 +68,13 @@ class Tryout:
     async def best_of(self, recipe: Recipe) -> Outcome:
         best = Outcome(detecting.first_guess(recipe))
         for setup in dict.fromkeys(recipe.setups):
-            outcome = await self._try(replace(recipe, setups=[setup]))
+            try:
+                outcome = await self._try(replace(recipe, setups=[setup]))
+            except ServiceFailed as failure:
+                self._failed("Its services", str(failure))
+                self.say("Trying it without the services of its CI.")
+                self.ci.services, self.ci.env = [], {}
+                outcome = await self._try(replace(recipe, setups=[setup]))
             if (best := outcome if outcome.score > best.score else best).score >= _GOOD_ENOUGH:
                 break
         return best
@@ -114,6 +120,8 @@ class Tryout:
             try:
                 await trial.arrange(())
             except (Problem, Refused) as failure:
+                if isinstance(failure, ServiceFailed) and self.ci.services:
+                    raise
                 self._failed(recipe.setups[0], str(failure))
                 return Outcome(recipe)
             chosen = {path: await self._best_runner(trial, recipe, path) for path in recipe.runners}

@@ -92,3 +92,12 @@ async def test_init_keeps_the_database_of_the_ci_only_if_it_starts(team, works):
     result = await team.command("init", "calc", "--yes", env={"PATH": f"{team.folder}/bin:{os.environ['PATH']}"})
     (repo,) = tomllib.loads((team.folder / "superagent.toml").read_text())["repos"]
     assert "It passes." in result.stderr and ("services" in repo) == works
+
+
+async def test_init_passes_over_a_runner_that_finds_hardly_any_of_the_tests(team):
+    pytest_finds = "printf '<testsuite><testcase name=\"one\"/></testsuite>' > junit.xml"
+    activate = f'python() {{ [ "$1" = runtests.py ] || {pytest_finds}; }}'
+    team.commit({"runtests.py": "", "tests/models.py": "def test(): pass\n" * 20, "activate": activate})
+    await team.command("init", "calc", "--yes", "--setup", "mkdir -p .venv/bin && cp activate .venv/bin")
+    (repo,) = tomllib.loads((team.folder / "superagent.toml").read_text())["repos"]
+    assert repo["check"].endswith("python runtests.py")

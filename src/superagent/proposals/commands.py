@@ -17,6 +17,7 @@ _SUPPORT = (
     "fixtures/",
     "__fixtures__/",
     "testdata/",
+    "*snapshots*/",
     "support/",
     "helpers/",
     "helpers.*",

@@ -25,6 +25,8 @@ class Recipe:
     mounts: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     path: str = "."
+    written_tests: int = field(default=0, compare=False)
+    """About how many tests its files hold, or 0 if that is not known."""
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ class Tryout:
         folder = Folder(path=posixpath.join(recipe.path, path))
         scores: dict[str, float] = {}
         for check in dict.fromkeys(runner.check for runner in recipe.runners[path]):
-            scores[check] = await self._score(trial, folder, check)
+            scores[check] = await self._score(trial, folder, check, recipe.written_tests)
             if scores[check] >= _GOOD_ENOUGH:
                 break
         check = max(scores, key=scores.__getitem__)
@@ -149,7 +149,7 @@ class Tryout:
                     return scores[check], runner
         return scores[check], Runner(check)
 
-    async def _score(self, trial: Trial, folder: Folder, command: str) -> float:
+    async def _score(self, trial: Trial, folder: Folder, command: str, written_tests: int = 0) -> float:
         self.say(f"  {command}" + ("" if folder.path == "." else f"  (in {folder.path})"))
         run = await trial.run(folder.script(command))
         if not (score := _share_that_passes(run)):
@@ -157,6 +157,9 @@ class Tryout:
         else:
             failing = f", and {len(run.results.failed)} fail" if run.results and run.results.failed else ""
             self.say(f"    {len(run.results.passed):,} tests pass{failing}." if run.results else "    It passes.")
+        if score > _USABLE and run.results and 10 * len(run.results.passed | run.results.skipped) < written_tests:
+            self.say(f"    That is few of the {written_tests:,} that are written, so another command may be better.")
+            return _USABLE
         return score
 
     def _failed(self, command: str, output: str) -> None:

@@ -52,7 +52,9 @@ def python(project: Project, hints: Hints) -> Recipe | None:
     runners += [Runner(_ACTIVE + line) for line in hints.tests[:2]]
     runners.append(Runner(f"{_ACTIVE}python -m unittest", f"{_ACTIVE}python -m unittest {{tests}}"))
     mounts = mounts_for(project.ask("python3", "-c", "import sys; print(sys.base_prefix)"))
-    return Recipe("Python", _TEST_FILES, setups, {".": runners}, mounts)
+    sources = (project.text(one) for one in project.files if one.endswith(".py") and matches(one, ("/test*/",)))
+    written = sum(len(re.findall(r"(?m)^\s*(?:async )?def test", text)) for text in sources)
+    return Recipe("Python", _TEST_FILES, setups, {".": runners}, mounts, written_tests=written)
 
 
 def _with_a_manager(project: Project, table: dict[str, Any]) -> Iterator[str]:

@@ -100,4 +100,4 @@ async def test_init_passes_over_a_runner_that_finds_hardly_any_of_the_tests(team
     team.commit({"runtests.py": "", "tests/models.py": "def test(): pass\n" * 20, "activate": activate})
     await team.command("init", "calc", "--yes", "--setup", "mkdir -p .venv/bin && cp activate .venv/bin")
     (repo,) = tomllib.loads((team.folder / "superagent.toml").read_text())["repos"]
-    assert repo["check"].endswith("python runtests.py")
+    assert repo["check"].endswith("python runtests.py -v2")

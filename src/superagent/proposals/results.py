@@ -33,6 +33,10 @@ _LINES = tuple(
         r"^test (?P<name>\S+)(?: - should panic)? \.\.\. (?P<word>ok|FAILED|ignored)",
     )
 )
+# A verbose unittest may put a docstring, or what the test prints, between a test's name and its result.
+_UNITTEST_BEGINS = re.compile(r"^(\w+ \([\w.]+\))(?: \.\.\. |\n.* \.\.\. )(skipped|expected failure)?", re.MULTILINE)
+_UNITTEST_FAILS = re.compile(r"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w+ \([\w.]+\))", re.MULTILINE)
+_UNITTEST_ENDS = re.compile(r"^Ran \d+ tests? in ", re.MULTILINE)
 _JSON_REPORT = re.compile(r'^\{\s*"(?:num\w+|stats)"', re.MULTILINE)
 
 
@@ -78,7 +82,7 @@ def read(reports: bytes, output: str) -> Results | None:
         cases = list(_in_files(reports.split(b"\0")[1:]))
     except ElementTree.ParseError:
         return None
-    if not (cases := cases or [*_in_lines(plain(output)), *_in_json(output)]):
+    if not (cases := cases or [*_in_lines(plain(output)), *_in_unittest(plain(output)), *_in_json(output)]):
         return None
 
     def named(*fates: _Fate) -> frozenset[str]:
@@ -108,6 +112,14 @@ def _in_files(reports: Iterable[bytes]) -> Iterator[_Case]:
 def _in_lines(output: str) -> Iterator[_Case]:
     for line in (line.groupdict() for pattern in _LINES for line in pattern.finditer(output)):
         yield line["name"], _Fate.SKIPPED if line.get("skip") else _FATES.get(line["word"].lower(), _Fate.SKIPPED)
+
+
+def _in_unittest(output: str) -> Iterator[_Case]:
+    """Reads `unittest -v`, which Django's runner uses too. A test has passed unless the summary says otherwise."""
+    if (begun := _UNITTEST_BEGINS.findall(output)) and _UNITTEST_ENDS.search(output):
+        yield from ((name, _Fate.SKIPPED if skipped else _Fate.PASSED) for name, skipped in begun)
+        for name in _UNITTEST_FAILS.findall(output):
+            yield name, _Fate.NOT_LOADED if "._FailedTest" in name else _Fate.FAILED
 
 
 def _in_json(output: str) -> Iterator[_Case]:

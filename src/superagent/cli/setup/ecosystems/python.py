@@ -45,12 +45,12 @@ def python(project: Project, hints: Hints) -> Recipe | None:
     ]
     if "manage.py" in project.files:
         labels = r"$(printf '%s\n' {tests} | sed 's/\.py//; s|/|.|g; s/::/./g')"
-        runners.append(Runner(f"{_ACTIVE}python manage.py test", f"{_ACTIVE}python manage.py test {labels}"))
-    runners += [
-        Runner(f"{_ACTIVE}python {one}") for one in ("runtests.py", "tests/runtests.py") if one in project.files
-    ]
+        runners.append(Runner(django := f"{_ACTIVE}python manage.py test -v2", f"{django} {labels}"))
+    # With -v, unittest and the runners that build on it say how each test went.
+    scripts = [one for one in ("runtests.py", "tests/runtests.py") if one in project.files]
+    runners += [Runner(f"{_ACTIVE}python {one}{verbose}") for one in scripts for verbose in (" -v2", "")]
     runners += [Runner(_ACTIVE + line) for line in hints.tests[:2]]
-    runners.append(Runner(f"{_ACTIVE}python -m unittest", f"{_ACTIVE}python -m unittest {{tests}}"))
+    runners.append(Runner(unittest := f"{_ACTIVE}python -m unittest -v", f"{unittest} {{tests}}"))
     mounts = mounts_for(project.ask("python3", "-c", "import sys; print(sys.base_prefix)"))
     sources = (project.text(one) for one in project.files if one.endswith(".py") and matches(one, ("/test*/",)))
     written = sum(len(re.findall(r"(?m)^\s*(?:async )?def test", text)) for text in sources)

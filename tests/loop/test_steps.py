@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 
 import pytest
 
@@ -132,9 +133,10 @@ async def test_wherever_compaction_cuts_the_request_is_valid_and_keeps_what_was_
 
     later = team.asked("worker")[2:]
     assert len({request.messages[1]["content"] for request in later}) > 5, "it should have compacted often"
+    job = re.search(r"Started (job-\d+)", later[0].text)[1]  # PostgreSQL skips the ids of an attempt that it redoes.
     for request in later:
         assert "paint the roof «red»" in request.text and "and the door «blue»" in request.text
-        assert "job-2 is running: sleep 600" in request.text or "Started job-2" in request.text
+        assert f"{job} is running: sleep 600" in request.text or f"Started {job}" in request.text
 
 
 async def test_an_outage_of_a_model_and_its_fallback_is_told_and_so_is_its_end(team):

@@ -1,5 +1,7 @@
 """Authority and privacy end when their reason ends."""
 
+from superagent.connectors.records import Incoming
+from superagent.messaging.intake import accepting
 from superagent.store.tables import Reminder, Trigger
 from superagent.trials.scripted import call
 from tests.scripts import FIX, report, routes, spawn, steps
@@ -37,6 +39,25 @@ async def test_a_room_that_is_made_private_takes_its_earlier_messages_along(team
     await team.ask("any news?", sender="dev")
     await team.settled()
     assert "in May" not in team.asked("router")[-1].text
+
+
+async def test_a_running_router_forgets_rooms_that_become_private_one_right_after_the_other(team):
+    await team.start()
+    for room in ("merger", "layoffs", "dev"):
+        await team.say(f"the {room} talks are in May", room=room)
+        await team.settled()
+    assert "merger talks" in team.asked("router")[-1].text
+    locked = [
+        Incoming(key=room, room=room, thread=room, sender="api:lead", text="locked", private=True)
+        for room in ("api:merger", "api:layoffs")
+    ]
+    await team.store.write(accepting.accept_all, locked)
+    await team.settled()
+    await team.ask("any news?", sender="dev")
+    await team.settled()
+    assert "any news?" in (request := team.asked("router")[-1]).text
+    assert "merger talks" not in request.text
+    assert "layoffs talks" not in request.text
 
 
 async def test_recall_gives_the_best_that_the_asker_may_read(team):

@@ -144,12 +144,14 @@ def serve(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log more.")] = False,
 ) -> None:
     """Run the service. With no settings file, on this git checkout."""
+    gc.disable()  # What the libraries load is no garbage, so it is not searched now and is frozen afterwards.
     settings = common.load_settings(config, or_this_checkout=True)
     from superagent.server.startup import served
 
     async def run() -> None:
         async with served(settings) as service:
-            gc.freeze()  # Otherwise every full collection would walk all that the libraries have loaded.
+            gc.freeze()
+            gc.enable()
             repos = ", ".join(repo.name for repo in settings.repos) or "none"
             logging.getLogger("superagent").info("Listening on %s. Repositories: %s.", service.url, repos)
             if sys.stdout.isatty():

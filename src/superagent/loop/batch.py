@@ -18,6 +18,12 @@ MAX_IMAGES = 4
 _UNREAD = (Event.session_id == sa.bindparam("session"), Event.state == EventState.UNREAD)
 _IN_ORDER = sa.select(Event.__table__).where(*_UNREAD).order_by(Event.rank, Event.id).limit(MAX_EVENTS)
 _FIRST_DUE = sa.select(sa.func.min(Event.due)).where(*_UNREAD)
+_IMAGES = (
+    sa.select(Attachment.id)
+    .where(Attachment.trigger_id.in_(sa.bindparam("triggers", expanding=True)), Attachment.media_type.in_(IMAGE_TYPES))
+    .order_by(Attachment.id)
+    .limit(MAX_IMAGES)
+)
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,4 @@ def _changes(told: dict[str, str], facts: dict[str, str]) -> str:
 
 
 def _images(tx: Reader, triggers: list[int]) -> list[int]:
-    if not triggers:
-        return []
-    query = sa.select(Attachment.id).where(Attachment.trigger_id.in_(triggers), Attachment.media_type.in_(IMAGE_TYPES))
-    return list(tx.connection.scalars(query.order_by(Attachment.id).limit(MAX_IMAGES)))
+    return list(tx.connection.scalars(_IMAGES, {"triggers": triggers})) if triggers else []

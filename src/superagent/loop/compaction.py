@@ -31,7 +31,8 @@ def compact(tx: Tx, session: Session, role: Role, keep_tokens: int, chars: int) 
 def start_afresh(tx: Tx, session: Session) -> None:
     """Drops the whole transcript, because something in it makes the model refuse every request."""
     last = tx.last(Entry, session_id=session.id)
-    tx.update(Session, session.id, first_entry=last.id + 1 if last else 0, version=session.version + 1)
+    first = last.id + 1 if last else session.first_entry  # If it moved back, an old `History` would fit again.
+    tx.update(Session, session.id, first_entry=first, version=session.version + 1)
     tx.update(Session, session.id, tokens=0, preamble="", facts={}, steps=0, fumbles=0, strikes=0, failures=0)
 
 

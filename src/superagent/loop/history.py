@@ -44,7 +44,10 @@ def user_says(text: str, images: Sequence[m.BinaryContent] = ()) -> m.ModelReque
 
 @dataclass(frozen=True)
 class History:
-    """The entries since the last compaction as messages, kept for one turn so that each is parsed once."""
+    """The entries since the last compaction as messages, kept in memory so that each is parsed once.
+
+    It may be any age: a transcript only grows, except when its `first_entry` moves on, and then all is read again.
+    """
 
     origin: tuple[int, bool] = (-1, False)
     last_entry: int = 0

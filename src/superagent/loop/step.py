@@ -1,6 +1,5 @@
 """The transactions on either side of a model call."""
 
-import json
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -109,7 +108,7 @@ def prepare(
         return None
 
     def size() -> int:
-        tools = "".join(tool.description + json.dumps(tool.schema) for tool in news.setup.tools.values())
+        tools = "".join(tool.wording for tool in news.setup.tools.values())
         return estimate_tokens(news.setup.prompt + tools + session.preamble + news.text) + session.tokens
 
     room = model.settings.context_tokens - model.max_output

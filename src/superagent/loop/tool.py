@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, StringConstraints, ValidationError, create_model
@@ -57,6 +58,11 @@ class Tool:
     schema: dict[str, Any]
     run: Callable[[Context, dict[str, Any]], Result]
     """It does no outside I/O. If it raises `Refused`, its writes are undone and the model reads the reason."""
+
+    @cached_property
+    def wording(self) -> str:
+        """What it adds to each request."""
+        return self.description + json.dumps(self.schema)
 
     def without(self, *parameters: str, description: str) -> "Tool":
         """Returns the same tool, described without some of its optional parameters."""

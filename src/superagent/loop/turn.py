@@ -24,6 +24,7 @@ from superagent.util.concurrency import first_of
 from superagent.util.credentials import describe
 
 log = logging.getLogger(__name__)
+_HISTORIES_KEPT = 32
 
 
 class Loop:
@@ -32,16 +33,20 @@ class Loop:
         self._roles = {role.name: role for role in roles}
         self._models = models
         self._first_choices = {choices[0] for choices in models.values()}
+        self._histories: dict[int, History] = {}
+        """Those of the Sessions that stepped last, oldest first. Losing one only costs the time to parse it again."""
 
     async def turn(self, key: str) -> None:
-        store, session_id, history = self._store, int(key), History()
+        store, session_id = self._store, int(key)
+        history = self._histories.get(session_id, History())
         lock = await store.read(_lock_for, session_id) if store.shared else None
         with store.signals.listen(inbox.topic(session_id)) as changed:
             while True:
                 try:
                     found = await store.write_under(lock, self._next, session_id, history)
                     if isinstance(found, Step):
-                        following, history = await self._take(found, lock, changed), found.history
+                        self._keep(session_id, history := found.history)
+                        following = await self._take(found, lock, changed)
                         found = step.FOREGROUND_SECONDS if following is Next.JOBS else 0
                     if found is None:
                         return
@@ -53,6 +58,12 @@ class Loop:
                     log.exception("A turn of Session %s crashed", session_id)
                     await store.write(self._crashed, session_id, f"A fault of superagent itself: {describe(error)}")
                     return
+
+    def _keep(self, session_id: int, history: History) -> None:
+        self._histories.pop(session_id, None)
+        self._histories[session_id] = history
+        if len(self._histories) > _HISTORIES_KEPT:
+            del self._histories[next(iter(self._histories))]
 
     def _next(self, tx: Tx, session_id: int, history: History) -> Step | float | None:
         """Returns the next step, or the seconds to wait for Jobs, or None if the Session has nothing to do."""

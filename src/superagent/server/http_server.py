@@ -44,6 +44,7 @@ async def serving(app: ASGIApp, bound: socket.socket) -> AsyncIterator[str]:
         ws_ping_timeout=10,
         timeout_keep_alive=75,
     )
+    config.load()  # Its imports would otherwise compete with those of the models' clients, and delay the first answer.
     server, url = _Server(config), url_of(bound)
     task = asyncio.create_task(server.serve([bound]))
     try:

@@ -10,12 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from superagent.agents import seeding
-from superagent.agents.reviewer.role import Reviewer
-from superagent.agents.router.role import Router
-from superagent.agents.screen.role import Screen
-from superagent.agents.watchdog.role import Watchdog
 from superagent.agents.worker.mcp_tools import McpServers
-from superagent.agents.worker.role import Worker
 from superagent.config.settings import Settings
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.sources.registry import Sources
@@ -55,7 +50,7 @@ async def running(settings: Settings, clock: Clock | None = None, roles: Sequenc
         mcp = McpServers(store)
         await stack.enter_async_context(mcp.connected())
         engine = Engine(store)
-        thinking = Thinking(store, [Router(), Worker(mcp), Reviewer(), Watchdog(), Screen(), *roles])
+        thinking = Thinking(store, mcp, roles)
         stack.push_async_callback(thinking.aclose)
         engine.handlers = handlers.for_wakes(engine, store, thinking, mcp, sources, repositories)
         for name in sources.names:

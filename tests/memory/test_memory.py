@@ -7,6 +7,7 @@ from superagent.store import tables
 from superagent.trials.scripted import call
 from tests.fakes.clock import SkippingClock
 from tests.scripts import BUG, by_title, fixer, plain_router, report, routes, steps
+from tests.support import until
 from tests.team import PEOPLE
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -127,9 +128,13 @@ async def test_old_records_are_forgotten_and_those_of_an_open_task_are_not(team)
     async def count(table, **equal):
         return await team.store.read(lambda tx: tx.count(table, **equal))
 
+    async def runs_are_recorded():  # On SQLite the queue learns of a run's end only at its next poll.
+        return not await team.runtime.engine.scheduled()
+
     await team.skip(2 * 86400)
     assert (await count(tables.Session), await count(tables.Job, task_id=1), await count(tables.Task)) == (1, 0, 2)
     assert not list(team.folder.glob("state/*/machine/tasks/*/proof/*"))
+    await until(runs_are_recorded)
     await team.skip(2 * 86400)
     assert (await count(tables.Trigger), await count(tables.Proposal), await team.states()) == (1, 0, ["waiting"])
     runs = "workflow_status" if not team.store.shared else "dbos.workflow_status"

@@ -57,7 +57,9 @@ async def _steady_load(team, count, seconds):
     async def totals():
         pages = [(await team.http.get(f"{one.url}/metrics")).text for one in replicas]
         waited = sum(float(re.search(r"^superagent_lock_wait_seconds_total (.*)", page, re.M)[1]) for page in pages)
-        return len(steps), waited, sum(map(cpu_seconds, replicas)), sum(psutil.cpu_times()[:3]), time.perf_counter()
+        times = psutil.cpu_times()
+        own, stolen = sum(map(cpu_seconds, replicas)), getattr(times, "steal", 0)
+        return len(steps), waited, own, sum(times[:3]), stolen, time.perf_counter()
 
     async def keep_asking():
         while length := await wanted.get():
@@ -78,12 +80,14 @@ async def _steady_load(team, count, seconds):
         await until(lambda: len(set(steps)) >= _OPEN_TASKS, 300)
         before = await totals()
         await asyncio.sleep(seconds)
-        taken, waited, own_cpu, all_cpu, elapsed = (b - a for a, b in zip(before, await totals(), strict=True))
+        after = await totals()
+    taken, waited, own_cpu, all_cpu, stolen, elapsed = (b - a for a, b in zip(before, after, strict=True))
     return {
         "steps_per_second": round(taken / elapsed, 1),
         "lock_wait_ms_per_step": round(1000 * waited / taken, 1),
         "replicas_cpu_ms_per_step": round(1000 * own_cpu / taken, 1),
         "cores_busy": round(all_cpu / elapsed, 2),
+        "cores_taken_by_the_host": round(stolen / elapsed, 2),
     }
 
 

@@ -29,9 +29,8 @@ class Thinking:
         await asyncio.to_thread(importlib.import_module, "superagent.server.roles")
         from superagent.server import roles
 
-        self._turn = (
-            await self._stack.enter_async_context(roles.loop(self._store, self._mcp, self._replacements))
-        ).turn
+        loop = await self._stack.enter_async_context(roles.loop(self._store, self._mcp, self._replacements))
+        self._turn = loop.turn
         self._loaded.set()
 
     async def aclose(self) -> None:

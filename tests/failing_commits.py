@@ -29,7 +29,7 @@ def fail_commit(store, number, when):
 
 def _is_called_by_the_store():
     frame = sys._getframe()
-    while frame and frame.f_code is not Store._attempt.__code__:
+    while frame and frame.f_code is not Store._commit.__code__:
         frame = frame.f_back
     return frame is not None
 

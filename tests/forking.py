@@ -9,7 +9,7 @@ import signal
 import sys
 
 SLOW_TO_START = ("serve", "init", "doctor", "eval", "replay", "backup", "copy-database")
-_LOADED = ("cli", "server.startup", "server.roles", "trials.rehearsal", "trials.workbench", "cli.setup.doctor")
+_LOADED = ("cli", "server.startup", "trials.rehearsal", "trials.workbench", "onboarding.doctor")
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload([*(f"superagent.{name}" for name in _LOADED), __name__])
 

@@ -15,8 +15,8 @@ WRITE_TEST = call(
     "    def test_add(self):\n        self.assertEqual(add(2, 2), 4)\n",
 )
 FIX = call("edit", path="calc.py", old="a - b", new="a + b")
-PROPOSE = call("propose", title="Mend add", body="It subtracted.", reproduce=RUN_TEST, tests=["tests/test_add.py"])
-CONSENT = call("verdict", publish=True, reason="It mends the cause.")
+PROPOSE = call("propose", title="Fix add", body="It subtracted.", reproduce=RUN_TEST, tests=["tests/test_add.py"])
+CONSENT = call("verdict", publish=True, reason="It fixes the cause.")
 
 
 def report(outcome="done", summary="All done.", **more):

@@ -42,9 +42,9 @@ def worker(request):
         return report(summary=f"Finished {request.title}.")
     if kind == "bug":
         name = f"bug{int(number) // len(KINDS)}"
-        mend = bash(f"sed -i s/0/1/ {name}.py; echo '{_TEST.format(name)}' > tests/test_{name}.py # {request.step}")
+        fix = bash(f"sed -i s/0/1/ {name}.py; echo '{_TEST.format(name)}' > tests/test_{name}.py # {request.step}")
         proof = {"reproduce": f"python3 -m unittest tests.test_{name}", "tests": [f"tests/test_{name}.py"]}
-        return [mend, call("propose", title=request.title, body=f"Attempt {request.step}.", **proof)]
+        return [fix, call("propose", title=request.title, body=f"Attempt {request.step}.", **proof)]
     if "counted" not in request.text or "Your Machine was lost" in request.news:
         return bash(f"echo {request.step} >> runs.txt; sleep 0.2; echo counted")
     return [bash("touch runs.txt"), call("propose", title=request.title, body=f"Attempt {request.step}.")]

@@ -189,12 +189,12 @@ async def test_routers_split_by_room_share_the_task_list_and_one_does_not_wait_f
     await team.start(router={"shards": 8})
     await team.say("slow", room="a")
     await hold.reached.wait()
-    await team.ask("mend the export", room="b")
+    await team.ask("fix the export", room="b")
     await until(lambda: team.heard("b"))
     hold.release.set()
     await team.say("who is on the export?", room="a")
     await team.settled()
-    assert "task-1: “mend the export”" in team.requests[-1].news
+    assert "task-1: “fix the export”" in team.requests[-1].news
     assert "explicit" not in "".join(message["content"] or "" for message in team.requests[-1].messages[1:])
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from superagent.cli.setup import detecting
 from superagent.config.repos import Repo
+from superagent.onboarding import detecting
 from superagent.util.errors import Problem
 from tests.support import program
 from tests.team import git, make_repo, need_sandbox

@@ -6,7 +6,7 @@ from superagent.trials.scripted import call
 from tests.scripts import FIX, PROPOSE, WRITE_TEST, report, steps
 from tests.team import CALC, git, write_files
 
-MENDED = CALC["calc.py"].replace("a - b", "a + b")
+FIXED = CALC["calc.py"].replace("a - b", "a + b")
 
 
 def merge(team, message, files):
@@ -29,14 +29,14 @@ async def test_past_fixes_are_found_and_proven_with_the_commands_of_their_time(t
     git(team.repo, "rm", "-rq", "tests")
     merge(team, "Test with make", {"Makefile": "test:\n\tfor one in tests/*.sh; do sh $$one || exit 1; done\n"})
     merge(team, "Begin to test", {"tests/exists.sh": "test -e calc.py"})
-    merge(team, "Fix the sum", {"calc.py": MENDED, "tests/sum.sh": "python3 -c 'import calc; assert calc.add(1, 1)'"})
+    merge(team, "Fix the sum", {"calc.py": FIXED, "tests/sum.sh": "python3 -c 'import calc; assert calc.add(1, 1)'"})
     git(team.repo, "rm", "-rq", "Makefile", "tests")
     merge(team, "Move to unittest", {"tests/__init__.py": "", "tests/test_double.py": CALC["tests/test_double.py"]})
     for message, code, name, claim in (
-        ("fix: name the operands", MENDED + "# The operands.\n", "idle", "calc.add(1, 1) == 2"),
-        ("Add a constant", MENDED + "ONE = 2\n", "constant", "calc.ONE"),
-        ("Make one be one\n\nFixes #7", MENDED + "ONE = 1\n", "one", "calc.ONE == 1"),
-        ("Fix a typo", MENDED + "ONE = 1  # One.\n", "typo", "True"),
+        ("fix: name the operands", FIXED + "# The operands.\n", "idle", "calc.add(1, 1) == 2"),
+        ("Add a constant", FIXED + "ONE = 2\n", "constant", "calc.ONE"),
+        ("Make one be one\n\nFixes #7", FIXED + "ONE = 1\n", "one", "calc.ONE == 1"),
+        ("Fix a typo", FIXED + "ONE = 1  # One.\n", "typo", "True"),
     ):
         merge(team, message, {"calc.py": code, f"tests/test_{name}.py": asserting(claim)})
     team.configure(repo={"test": "python3 -m unittest {tests}"})
@@ -51,7 +51,7 @@ async def test_past_fixes_are_found_and_proven_with_the_commands_of_their_time(t
 
 
 async def test_a_worker_gets_only_the_message_of_a_past_fix_and_the_merged_test_judges_it(team):
-    merge(team, "Fix add: it subtracts", {"calc.py": MENDED, "tests/test_sum.py": asserting("calc.add(40, 2) == 42")})
+    merge(team, "Fix add: it subtracts", {"calc.py": FIXED, "tests/test_sum.py": asserting("calc.add(40, 2) == 42")})
     team.worker = steps(call("bash", command="git log --all -p"), [WRITE_TEST, FIX, PROPOSE], report())
     team.write_settings()
     (case,) = await history(team, "--commit", git(team.repo, "rev-parse", "HEAD").strip(), "--base-url", team.base_url)

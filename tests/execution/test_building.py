@@ -3,7 +3,7 @@
 import pytest
 
 from superagent.config.repos import Repo
-from superagent.proposals import commands
+from superagent.proof import commands
 from superagent.store.tables import Proposal
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, bash, report, steps
@@ -19,7 +19,7 @@ async def test_a_fix_to_compiled_code_is_proven_on_a_build_of_the_change(team):
         {"sum.h": "#define SUM(a, b) (a - b)\n", "sum.c": '#include "sum.h"\nint main() { return SUM(2, 2); }\n'}
     )
     test = call("write", path="tests/sum.sh", content="./sum; [ $? = 4 ]")
-    propose = call("propose", title="Mend", body="", reproduce="sh tests/sum.sh", tests=["tests/sum.sh"])
+    propose = call("propose", title="Fix", body="", reproduce="sh tests/sum.sh", tests=["tests/sum.sh"])
     team.worker = steps([test, call("edit", path="sum.h", old="a - b", new="a + b"), propose], report())
     await team.start(repo={"setup": "[ -e sum ] || cc -o sum sum.c", "check": "sh tests/sum.sh"})
     await team.say(BUG)
@@ -74,7 +74,7 @@ async def test_in_a_monorepo_a_change_runs_the_commands_of_the_folders_that_it_t
         {"path": "web", "setup": "cp page.txt built", "check": "grep new built", "test": "sh {tests}"},
         {"path": "./api/", "setup": "cp code.txt built", "check": "false"},
     ]
-    propose = call("propose", title="Mend", body="", reproduce="false", tests=["web/tests/page.sh"])
+    propose = call("propose", title="Fix", body="", reproduce="false", tests=["web/tests/page.sh"])
     change = "echo new > web/page.txt; mkdir web/tests; echo 'grep new built' > web/tests/page.sh"
     team.worker = steps([bash(change), propose], report())
     await team.start(repo={"folders": folders, "check": "false"})

@@ -15,7 +15,7 @@ MODELS = {
     "deepseek": ("deepseek:deepseek-v4-pro", "/v1/chat/completions"),
     "anthropic": ("anthropic:claude-sonnet-4-5", "/v1/messages"),
     "openai": ("openai:gpt-5", "/v1/responses"),
-    "google": ("google-gla:gemini-2.5-pro", ":generateContent"),
+    "google": ("google:gemini-2.5-pro", ":generateContent"),
     "openrouter": ("openrouter:anthropic/claude-sonnet-4.5", "/v1/chat/completions"),
     "ollama": ("ollama:qwen3", "/v1/chat/completions"),
     "vllm": ("vllm:Qwen/Qwen3-32B", "/v1/chat/completions"),

@@ -38,7 +38,7 @@ async def test_a_task_waits_for_its_machine_at_no_cost_and_starts_by_itself(team
     team.worker = fixer()
     await start_without_hands(team)
     token = await team.add_machine("runner")
-    await team.ask("mend add")
+    await team.ask("fix add")
     await team.settled()
     for _ in range(2):
         await team.skip(3600)
@@ -150,7 +150,7 @@ async def test_work_in_place_changes_the_owners_folder(team):
     await start_without_hands(team)
     token = await team.add_machine("laptop", owner="lead")
     await team.daemon("laptop", token, "--folder", f"calc={team.folder / 'own'}", "--in-place")
-    await team.ask("mend it right here")
+    await team.ask("fix it right here")
     await team.reaches("done")
     assert "a + b" in (team.folder / "own/calc.py").read_text()
 

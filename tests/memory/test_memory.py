@@ -129,7 +129,7 @@ async def test_old_records_are_forgotten_and_those_of_an_open_task_are_not(team)
         return await team.store.read(lambda tx: tx.count(table, **equal))
 
     async def runs_are_recorded():  # On SQLite the queue learns of a run's end only at its next poll.
-        return not await team.runtime.engine.scheduled()
+        return not await team.store.read(lambda tx: team.store.queue.unfinished(tx.connection))
 
     await team.skip(2 * 86400)
     assert (await count(tables.Session), await count(tables.Job, task_id=1), await count(tables.Task)) == (1, 0, 2)

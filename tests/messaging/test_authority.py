@@ -74,9 +74,9 @@ async def test_recall_gives_the_best_that_the_asker_may_read(team):
 async def test_a_note_from_a_private_room_is_not_quoted_in_a_proposal(team):
     note = "our biggest customer is about to leave us over these wrong sums"
     team.router = routes(lambda one: call("remember", trigger=one.id, text=note) if note in one.text else spawn(one))
-    team.worker = steps([FIX, call("propose", title="Mend add", body=f"Because {note}.")], report())
+    team.worker = steps([FIX, call("propose", title="Fix add", body=f"Because {note}.")], report())
     await team.start(rooms=SECRET_ROOM)
-    for text, room in ((f"remember that {note}", "secret"), ("mend add", "dev")):
+    for text, room in ((f"remember that {note}", "secret"), ("fix add", "dev")):
         await team.ask(text, room=room)
         await team.settled()
     assert "not public" in team.told("worker") and team.branches() == []

@@ -87,7 +87,7 @@ async def test_nothing_is_published_over_an_unread_message(team):
     proposing, thinking = Hold([WRITE_TEST, FIX, PROPOSE]), Hold(report("stopped", "Left alone."))
     team.worker = steps(proposing, thinking)
     await team.start(repo={"check": ""})
-    await team.ask("mend add", key="ask")
+    await team.ask("fix add", key="ask")
     await proposing.reached.wait()
     await team.say("wait, leave it as it is", thread="ask")
     proposing.release.set()
@@ -105,7 +105,7 @@ async def test_a_publication_that_has_left_completes_and_the_confirmation_names_
     hook.chmod(0o755)
     team.worker = steps([WRITE_TEST, FIX, PROPOSE])
     await team.start()
-    await team.ask("mend add")
+    await team.ask("fix add")
     await until((team.folder / "pushing").exists)
     assert (await team.http.post("/api/tasks/task-1/stop")).json()["state"] == "stopped"
     (team.folder / "go").touch()

@@ -136,7 +136,7 @@ async def test_only_the_named_test_must_pass_where_its_file_has_an_old_failure(t
 
 async def test_a_check_that_fails_once_by_chance_is_run_again_and_named(team):
     once = f"grep -q 'a - b' calc.py || [ -e {team.folder}/tried ] || ! touch {team.folder}/tried"
-    team.worker = steps([FIX, call("propose", title="Mend add", body="")], report())
+    team.worker = steps([FIX, call("propose", title="Fix add", body="")], report())
     await team.start(repo={"check": once}, sandbox="none")
     await team.ask(BUG)
     await team.settled()

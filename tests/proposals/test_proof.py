@@ -112,7 +112,7 @@ async def test_the_worker_may_try_again_but_not_for_ever(team):
 async def test_a_requested_task_that_claims_a_fix_without_one_is_corrected(team):
     team.worker = steps(report(summary="Fixed and pushed."))
     await team.start()
-    await team.ask("mend add")
+    await team.ask("fix add")
     await team.settled()
     assert await team.heard() == ["Fixed and pushed.\n\nNo change was published."]
 
@@ -262,7 +262,7 @@ async def test_a_quiet_task_cannot_ask_or_answer_until_someone_addresses_it(team
 )
 async def test_a_workspace_that_cannot_be_prepared_fails_the_task_visibly(team, repo, cause):
     await team.start(repo=repo)
-    await team.ask("mend add")
+    await team.ask("fix add")
     await team.say(BUG, room="aside")
     await team.settled()
     for _ in range(12):

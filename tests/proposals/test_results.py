@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from superagent.proposals import results
+from superagent.proof import results
 from tests.team import write_files
 
 SUITE = """

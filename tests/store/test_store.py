@@ -25,7 +25,7 @@ async def test_the_migrations_make_exactly_the_declared_tables(team):
 
 
 @both
-async def test_a_write_that_fails_takes_back_only_its_own_part_of_a_shared_commit(team):
+async def test_writes_take_turns_and_one_that_fails_leaves_nothing(team):
     def write(tx, number):
         tx.insert(Incident, key=str(number), text=str(tx.count(Incident)), ended=0)
         assert number % 2

@@ -140,8 +140,8 @@ async def test_only_a_signed_webhook_is_stored_and_a_mention_on_an_old_issue_bri
         assert (await team.http.post("/webhooks/github", content=body, headers=headers)).status_code == 401
     assert await rows(team, Trigger) == []
 
-    forge.comment("lead", number, "@agent please mend this")
-    await forge.hear("please mend this")
+    forge.comment("lead", number, "@agent please fix this")
+    await forge.hear("please fix this")
 
     briefing = team.asked("worker")[0].text
     assert text in briefing and "opened by stranger (not on the team)" in briefing
@@ -149,18 +149,18 @@ async def test_only_a_signed_webhook_is_stored_and_a_mention_on_an_old_issue_bri
 
 
 async def test_a_private_chat_can_point_at_an_issue_and_is_neither_quoted_nor_named_in_public(team, forge):
-    secret = "our biggest customer will leave unless this is mended by Friday"
+    secret = "our biggest customer will leave unless this is fixed by Friday"
     team.router = routes(lambda trigger: trigger.explicit and spawn(trigger, title="Sums", pull_request="#1"))
     team.worker = steps(
-        [FIX, call("propose", title="Mend add", body=f"Because {secret}.")],
-        call("propose", title="Mend add", body="Lead found it."),
-        call("propose", title="Mend add", body="It subtracted."),
+        [FIX, call("propose", title="Fix add", body=f"Because {secret}.")],
+        call("propose", title="Fix add", body="Lead found it."),
+        call("propose", title="Fix add", body="It subtracted."),
         report(),
     )
     forge.open_issue("stranger", "Sums are wrong", BUG)
     forge.host.skip(7 * 86400)
     await forge.start(rooms=[{"id": "api:board", "private": True}])
-    await team.ask(f"Mend #1: {secret}", room="board")
+    await team.ask(f"Fix #1: {secret}", room="board")
     await team.settled()
 
     (pull,) = forge.pulls()
@@ -172,12 +172,12 @@ async def test_a_private_chat_can_point_at_an_issue_and_is_neither_quoted_nor_na
 
 
 async def test_what_the_router_read_or_a_worker_recalled_in_a_chat_is_not_quoted_in_public(team, forge):
-    secret = "our biggest customer will leave unless this is mended by Friday"
+    secret = "our biggest customer will leave unless this is fixed by Friday"
     team.router = routes(lambda one: one.explicit and [call("reply", to=one.id, text=secret), spawn(one)])
     team.worker = steps(
         [FIX, call("recall", query="customer")],
-        call("propose", title="Mend add", body=f"Because {secret}."),
-        call("propose", title="Mend add", body="It subtracted."),
+        call("propose", title="Fix add", body=f"Because {secret}."),
+        call("propose", title="Fix add", body="It subtracted."),
         report(),
     )
     await forge.start()

@@ -13,7 +13,7 @@ from tests.support import until
 from tests.team import CALC
 
 # Quicker than with a test to run, for the stories that are not about the Proof.
-FIRST = [FIX, call("propose", title="Mend add", body="It subtracted.")], report()
+FIRST = [FIX, call("propose", title="Fix add", body="It subtracted.")], report()
 QUIET_FIX = [WRITE_TEST, FIX, PROPOSE]
 
 
@@ -43,7 +43,7 @@ async def test_an_issue_becomes_a_pull_request_that_is_reviewed_repaired_and_mer
 
     (pull,) = forge.pulls()
     number, url = pull["number"], (await team.task())["proposal"]["url"]
-    assert (pull["title"], pull["draft"], pull["labels"], pull["reviewers"]) == ("Mend add", False, ["bot"], ["lead"])
+    assert (pull["title"], pull["draft"], pull["labels"], pull["reviewers"]) == ("Fix add", False, ["bot"], ["lead"])
     assert all(part in pull["body"] for part in (f"Fixes #{issue}", "## Proof", pull["commit"], "0 != 4", "OK"))
     assert forge.said(issue) == [f"add subtracted; it adds now.\n\n{url}"] and url.endswith(
         f"/{number}".replace("!", "")

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from superagent.cli.setup.doctor import examine
 from superagent.config.loading import parse
+from superagent.onboarding.doctor import examine
 from superagent.trials.scripted import call
 from tests.connectors.sources.calendar.ics import calendar, event
 from tests.scripts import report, routes, spawn, steps

@@ -8,7 +8,7 @@ from tests.stories.places import on
 from tests.support import program, until
 from tests.team import CALC, git, make_repo
 
-PLAIN = call("propose", title="Mend add", body="It subtracted.")
+PLAIN = call("propose", title="Fix add", body="It subtracted.")
 LONG = "It takes two numbers. " * 150
 
 
@@ -56,7 +56,7 @@ async def test_one_request_in_two_repositories_gets_one_message(team):
     team.router = routes(lambda one: [spawn(one, repo=name, title=name) for name in ("calc", "other")])
     team.worker = steps([FIX, PLAIN], report())
     await team.start(repos=[*team.tables["repos"], {"name": "other", "url": "other"}])
-    await team.ask("mend add in both")
+    await team.ask("fix add in both")
     await team.settled()
     (message,) = await team.heard()
     assert team.branches()[0] in message and team.branches(other)[0] in message
@@ -66,15 +66,15 @@ async def test_commits_that_tell_a_story_are_kept_signed_and_signed_off(team):
     key = team.folder / "key"
     subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     (team.folder / "signers").write_text(f"bot@example.org {key.with_suffix('.pub').read_text()}")
-    story = [FIX, bash("git commit -qam 'Mend the sum'; echo Sums > README; git add .; git commit -qm 'Add a README'")]
+    story = [FIX, bash("git commit -qam 'Fix the sum'; echo Sums > README; git add .; git commit -qm 'Add a README'")]
     team.worker = steps([*story, PLAIN], report())
     await team.start(repo={"author": "Bot <bot@example.org>", "signing_key": "key", "sign_off": True})
-    await team.ask("mend add")
+    await team.ask("fix add")
     await team.settled()
     signers = f"gpg.ssh.allowedSignersFile={team.folder / 'signers'}"
     shown = "--format=%G? %ae %s, %(trailers:key=Signed-off-by,valueonly,separator=)"
     assert git(team.repo, "-c", signers, "log", "--reverse", shown, f"main..{team.branches()[0]}").splitlines() == [
-        f"G bot@example.org {subject}, Bot <bot@example.org>" for subject in ("Mend the sum", "Add a README")
+        f"G bot@example.org {subject}, Bot <bot@example.org>" for subject in ("Fix the sum", "Add a README")
     ]
 
 
@@ -83,9 +83,9 @@ async def test_a_push_that_a_rule_refuses_is_told_at_once_in_the_rules_words(tea
     hook.parent.mkdir(exist_ok=True)
     hook.write_text("#!/bin/sh\necho 'blocked by rule: no bots'; exit 1\n")
     hook.chmod(0o755)
-    team.worker = steps([FIX, call("propose", title="Mend the lock", body="")], report("failed"))
+    team.worker = steps([FIX, call("propose", title="Fix the lock", body="")], report("failed"))
     await team.start()
-    await team.ask("mend add")
+    await team.ask("fix add")
     await team.settled()
     assert "blocked by rule: no bots" in team.told("worker") and await team.states() == ["failed"]
 
@@ -94,7 +94,7 @@ async def test_a_push_that_a_rule_refuses_is_told_at_once_in_the_rules_words(tea
 async def test_an_issue_comes_with_its_comments_and_its_pull_request_follows_the_latest_commit(team, forge):
     issue = forge.open_issue("lead", "Sums are wrong", "Rename add to subtract.")
     forge.comment("lead", issue, "On second thought, keep the name and make it add.")
-    again = [bash("echo '# Adds.' >> calc.py"), call("propose", title="Mend and explain add", body="It says so now.")]
+    again = [bash("echo '# Adds.' >> calc.py"), call("propose", title="Fix and explain add", body="It says so now.")]
     team.router = routes(lambda one: one.explicit and spawn(one, pull_request=str(issue)))
     team.worker = steps([FIX, PLAIN], report(), again, report())
     await forge.start()
@@ -106,7 +106,7 @@ async def test_an_issue_comes_with_its_comments_and_its_pull_request_follows_the
     forge.comment("lead", pull["number"], "Explain it")
     await forge.hear("Explain it")
     (pull,) = forge.pulls()
-    assert pull["title"] == "Mend and explain add" and "It subtracted." not in pull["body"]
+    assert pull["title"] == "Fix and explain add" and "It subtracted." not in pull["body"]
     assert all(part in pull["body"] for part in ("It says so now.", f"Fixes #{issue}", forge.head(pull["branch"])))
 
 
@@ -121,7 +121,7 @@ async def test_a_review_has_comments_on_lines_and_a_claimed_bug_needs_a_test_tha
     team.router = routes(lambda one: one.explicit and spawn(one))
     team.worker = steps(call("review", **review), [WRITE_TEST, shown], report())
     await forge.start()
-    number = forge.open_pull("lead", "sums", "Mend sums")
+    number = forge.open_pull("lead", "sums", "Fix sums")
     forge.comment("lead", number, "@agent review this")
     await forge.hear("review this")
     assert "needs a failing test" in team.told("worker")

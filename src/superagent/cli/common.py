@@ -28,8 +28,8 @@ def model_table(name: str, base_url: str) -> dict[str, str]:
 
 
 def load_settings(file: Path | None, model: dict[str, str] | None = None, or_this_checkout: bool = False) -> "Settings":
-    from superagent.cli.setup import detecting
     from superagent.config import loading
+    from superagent.onboarding import detecting
 
     file, root = loading.find_file(file), None
     if or_this_checkout and not file:

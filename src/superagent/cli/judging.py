@@ -220,7 +220,7 @@ def history(
     config: ConfigFile = None,
 ) -> None:
     """Can the Proof prove the repository's own merged bug fixes? It needs no model."""
-    from superagent.cli.setup import earlier
+    from superagent.onboarding import earlier
     from superagent.trials import workbench
     from superagent.trials.evals import history, past_fixes
 

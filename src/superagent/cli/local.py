@@ -1,7 +1,6 @@
 """The subcommands that set up or run something on this machine."""
 
 import asyncio
-import gc
 import logging
 import os
 import sys
@@ -60,7 +59,8 @@ def init(
     no_run: Annotated[bool, typer.Option("--no-run", help="Write the first guess without trying it.")] = False,
 ) -> None:
     """Find out how a repository is tested, try that in the sandbox, and write superagent.toml."""
-    from superagent.cli.setup import detecting, starting, writing
+    from superagent.cli import init_questions
+    from superagent.onboarding import detecting, writing
 
     if config.exists() and not force:
         raise Problem(f"{config} exists. Edit it, or pass --force to replace it.")
@@ -73,14 +73,14 @@ def init(
         on_forge = "" if forge in (None, "none") else str(forge)
     if on_forge and not origin:
         raise Problem(f"{root} has no remote `origin` on a forge. Add one, or leave --forge out.")
-    repo, works = starting.repository(root, setup, check, chosen, asking, running=not no_run)
+    repo, works = init_questions.repository(root, setup, check, chosen, asking, running=not no_run)
     choices = writing.Choices(
         repo=repo | ({"url": origin} if on_forge else {}),
         person=name or detecting.user_name(root),
         mode=mode,
         forge=on_forge,
         login=login if on_forge else "",
-        model=chosen | starting.price(chosen, asking),
+        model=chosen | init_questions.price(chosen, asking),
     )
     try:
         config.write_text(writing.settings_text(choices, config.absolute().parent), encoding="utf-8")
@@ -91,7 +91,7 @@ def init(
     checks = "; ".join(one["check"] for one in (repo, *repo.get("folders", ())) if one.get("check"))
     print(f"Wrote {config} for {repo['name']}. Its check: {checks or 'none found; add one'}")
     if checks and not works:
-        print("Its commands have NOT been seen to work. Mend them there, and try them with `superagent doctor`.")
+        print("Its commands have NOT been seen to work. Fix them there, and try them with `superagent doctor`.")
     print(f"Next: {f'set {unset}, then ' if unset else ''}`superagent serve`. `superagent doctor` tries it all first.")
 
 
@@ -108,9 +108,9 @@ def doctor(
 ) -> None:
     """Try the models, Sources, sandbox, repositories and database."""
     settings = common.load_settings(config, or_this_checkout=True)
-    from superagent.cli.setup import bug_report, live
-    from superagent.cli.setup.doctor import examine
     from superagent.connectors.records import CheckResult
+    from superagent.onboarding import bug_report, live
+    from superagent.onboarding.doctor import examine
 
     if room and not is_live:
         raise Problem("--room posts a message, so it needs --live.")
@@ -144,14 +144,11 @@ def serve(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log more.")] = False,
 ) -> None:
     """Run the service. With no settings file, on this git checkout."""
-    gc.disable()  # What the libraries load is no garbage, so it is not searched now and is frozen afterwards.
     settings = common.load_settings(config, or_this_checkout=True)
     from superagent.server.startup import served
 
     async def run() -> None:
         async with served(settings) as service:
-            gc.freeze()
-            gc.enable()
             repos = ", ".join(repo.name for repo in settings.repos) or "none"
             logging.getLogger("superagent").info("Listening on %s. Repositories: %s.", service.url, repos)
             if sys.stdout.isatty():

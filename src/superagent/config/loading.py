@@ -62,7 +62,7 @@ def _read(file: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise Problem(f"{file} is not UTF-8. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Problem(f"{file} is not valid TOML: {error}. Mend that line.") from None
+        raise Problem(f"{file} is not valid TOML: {error}. Fix that line.") from None
 
 
 def _from_environment() -> dict[str, Any]:

@@ -8,13 +8,6 @@ from superagent.store.tables import Event, Session
 from superagent.store.transaction import Tx
 
 URGENT, ORDINARY = 0, 1
-_PRIVATE = "private "
-_PART = "."
-
-
-def open_session(tx: Tx, role: RoleName, key: str) -> int:
-    session = tx.first(Session, role=role, key=key)
-    return session.id if session else tx.insert(Session, role=role, key=key)
 
 
 def router_of(tx: Tx, room: str, circle: str) -> int:
@@ -25,19 +18,26 @@ def router_of(tx: Tx, room: str, circle: str) -> int:
 def reader_of(tx: Tx, role: RoleName, room: str, circle: str = "") -> int:
     """Returns the Session of the Router or the screen that reads a room now."""
     if circle:
-        return open_session(tx, role, _PRIVATE + circle)
+        return _open(tx, role, circle=circle).id
     rest, shard = divmod(zlib.crc32(room.encode()), tx.settings.router.shards)
-    whole = tx.get(Session, open_session(tx, role, str(shard)))
-    return open_session(tx, role, f"{shard}{_PART}{part}") if (part := rest % whole.parts) else whole.id
+    part = rest % _open(tx, role, shard=shard).parts
+    return _open(tx, role, shard=shard, part=part).id
 
 
 def whole_of(tx: Tx, reader: Session) -> Session:
     """Returns the Session that a Router or screen of open rooms was split from, which may be itself."""
-    return tx.get(Session, open_session(tx, reader.role, reader.key.partition(_PART)[0]))
+    return _open(tx, reader.role, shard=reader.shard)
 
 
-def circle_of(router: Session) -> str:
-    return router.key.removeprefix(_PRIVATE) if router.key.startswith(_PRIVATE) else ""
+def watchdog_for(tx: Tx, trigger_id: int | None) -> int:
+    """Returns the Watchdog's Session for a maintainer's message or, with None, that of its rounds."""
+    session = tx.first(Session, Session.trigger_id == trigger_id, role=RoleName.WATCHDOG)
+    return session.id if session else tx.insert(Session, role=RoleName.WATCHDOG, trigger_id=trigger_id)
+
+
+def _open(tx: Tx, role: RoleName, circle: str = "", shard: int = 0, part: int = 0) -> Session:
+    session = tx.first(Session, role=role, circle=circle, shard=shard, part=part)
+    return session or tx.get(Session, tx.insert(Session, role=role, circle=circle, shard=shard, part=part))
 
 
 def post(

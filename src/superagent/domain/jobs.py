@@ -3,7 +3,6 @@
 import uuid
 from typing import Any
 
-from superagent.config.models import RoleName
 from superagent.domain import ids, inbox, transitions
 from superagent.domain.job_arguments import JobArguments
 from superagent.store.columns import to_json
@@ -91,7 +90,7 @@ def stop(tx: Tx, job: Job) -> None:
     elif job.state is JobState.ELSEWHERE:
         finish(tx, job.id, "Stopped.", JobResult.FAILED)
         tx.signal(ids.name(Job, job.id))
-        if child := tx.first(Session, role=(RoleName.WORKER, RoleName.REVIEWER), key=ids.name(Job, job.id)):
+        if child := tx.first(Session, job_id=job.id):
             close_session(tx, child.id)
 
 
@@ -124,7 +123,6 @@ def topic(machine: str | None) -> str:
 
 def _release_proofs(tx: Tx) -> None:
     """Lets held Proofs run while their Machine has room for them."""
-    tx.lock_everything()
     for job in tx.find(Job, state=JobState.HELD):
         running = tx.count(Job, state=JobState.RUNNING, machine=job.machine, kind=JobKind.PROOF)
         if running < tx.settings.workers.max_proofs:

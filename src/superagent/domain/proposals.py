@@ -1,4 +1,4 @@
-"""Changes the state of Proposals. The package `proposals` proves and publishes them."""
+"""Changes the state of Proposals. The package `publishing` makes and publishes them."""
 
 import sqlalchemy as sa
 

@@ -30,7 +30,7 @@ _IN_FORCE = sa.select(Revision.__table__).where(Revision.id.in_(_NEWEST), Revisi
 
 def in_force(tx: Reader, kind: RevisionKind) -> dict[str, str]:
     """Returns the texts in force, by name. A revision with an empty text takes its name out of force."""
-    return {revision.name: revision.text for revision in tx.remembered(Revision, _IN_FORCE, {"kind": kind})}
+    return {revision.name: revision.text for revision in tx.rows(Revision, _IN_FORCE, {"kind": kind})}
 
 
 def mode_of(tx: Reader, room: str) -> Mode:

@@ -78,7 +78,7 @@ async def check_out(workspace: Workspace, step: str, which: str, base: str) -> B
         if is_new and (not place or which == PROOF):
             listing = "".join(f"{folder}//{path}\0" for folder, read in build.inputs.items() for path in read)
             reads = {"FROM": workspace.area(which)}
-            await workspace.plumb(
+            await workspace.run_script(
                 f"{step}-store", cache, "cache-store", reads=reads, stdin=listing, KEY=digest, COMMIT=base
             )
             await _note_files(workspace, f"{step}-stored", which, f"{digest}-{base}")
@@ -88,7 +88,7 @@ async def check_out(workspace: Workspace, step: str, which: str, base: str) -> B
 async def rebuild(workspace: Workspace, step: str, which: str, build: Build, changes: Sequence[Change]) -> None:
     """Runs `setup` again where a change touches what it reads. That runs the Worker's code, so it gets no secret."""
     for number, folder in enumerate(_stale(workspace, build, changes)):
-        await workspace.plumb(f"{step}-clean{number}", workspace.area(which), "clean", FOLDER=folder.path)
+        await workspace.run_script(f"{step}-clean{number}", workspace.area(which), "clean", FOLDER=folder.path)
         await _run(workspace, f"{step}-again{number}", which, folder, Access.REBUILD)
 
 
@@ -112,7 +112,7 @@ async def _from_cache(
 ) -> tuple[Build | None, bool]:
     """Restores the cached build and brings it to `base`. Returns it, if that worked, and whether it is a new one."""
     mirror = workspace.repository.mirror
-    found = (await workspace.plumb(f"{step}-look", cache, "cache-look", KEY=key, COMMIT=base)).data
+    found = (await workspace.run_script(f"{step}-look", cache, "cache-look", KEY=key, COMMIT=base)).data
     commit, *listing = os.fsdecode(found).split("\0")
     if not commit or not await mirror.has(commit):
         return None, True
@@ -134,24 +134,28 @@ async def _from_cache(
 async def _restore(workspace: Workspace, step: str, which: str, cache: str, entry: str) -> bool:
     """Makes a checkout a copy of a cached one. If it has been one before, only what has changed is copied again."""
     area, reads = workspace.area(which), {"CACHE": cache}
-    if _is_repaired(workspace, which):
+    if _can_restore_incrementally(workspace, which):
         listed = reads | {"LISTED": workspace.area(_LISTINGS)}
-        if (await workspace.plumb(f"{step}-repair", area, "listing", "cache-repair", reads=listed, ENTRY=entry)).text:
+        if (
+            await workspace.run_script(f"{step}-repair", area, "listing", "cache-repair", reads=listed, ENTRY=entry)
+        ).text:
             return True
-    if not (await workspace.plumb(f"{step}-restore", area, "empty", "cache-restore", reads=reads, ENTRY=entry)).text:
+    if not (
+        await workspace.run_script(f"{step}-restore", area, "empty", "cache-restore", reads=reads, ENTRY=entry)
+    ).text:
         return False
     await _note_files(workspace, f"{step}-restored", which, entry)
     return True
 
 
-def _is_repaired(workspace: Workspace, which: str) -> bool:
+def _can_restore_incrementally(workspace: Workspace, which: str) -> bool:
     return which == PROOF and workspace.execution.machine.traits.fixed_paths
 
 
 async def _note_files(workspace: Workspace, step: str, which: str, entry: str) -> None:
-    if _is_repaired(workspace, which):
+    if _can_restore_incrementally(workspace, which):
         reads = {"FROM": workspace.area(which)}
-        await workspace.plumb(step, workspace.area(_LISTINGS), "listing", "listing-save", reads=reads, ENTRY=entry)
+        await workspace.run_script(step, workspace.area(_LISTINGS), "listing", "listing-save", reads=reads, ENTRY=entry)
 
 
 async def _set_up_base(
@@ -161,14 +165,14 @@ async def _set_up_base(
     for number, folder in enumerate(folders):
         first = "" if earlier or number else "yes"
         scripts = ("clean", "reads-forget") if earlier else ("reads-forget",)
-        await workspace.plumb(f"{step}{number}-forget", area, *scripts, FOLDER=folder.path, FRESH=first)
+        await workspace.run_script(f"{step}{number}-forget", area, *scripts, FOLDER=folder.path, FRESH=first)
         await _run(workspace, f"{step}{number}-setup", which, folder, Access.UPDATE if earlier else Access.SETUP)
-        read = (await workspace.plumb(f"{step}{number}-reads", area, "reads-list")).data
+        read = (await workspace.run_script(f"{step}{number}-reads", area, "reads-list")).data
         inputs[folder.path] = inputs.get(folder.path, frozenset()) | _paths(
             os.fsdecode(read).split("\0"), "./", len(read)
         )
     if folders:
-        await workspace.plumb(f"{step}-seal", area, "seal")
+        await workspace.run_script(f"{step}-seal", area, "seal")
     return Build(inputs)
 
 

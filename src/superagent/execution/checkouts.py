@@ -21,8 +21,7 @@ from superagent.execution import building, instructions
 from superagent.execution.dispatch import Conclusion, Interrupted
 from superagent.execution.repositories import OWN_BRANCHES, NoSuchBranch
 from superagent.execution.workspace import PROOF, WORK, Workspace, script
-from superagent.store.columns import from_json, to_json
-from superagent.store.documents import CheckedOutPull, Checkout, Opening
+from superagent.store.documents import CheckedOutPull, Checkout, Opening, Pins
 from superagent.store.tables import Attachment, Proposal, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util.concurrency import backoff
@@ -39,9 +38,9 @@ _FORGE_ATTEMPTS = 6
 async def prepare(workspace: Workspace, _: PrepareWorkspace) -> Conclusion:
     execution, task = workspace.execution, workspace.task
     if task.repo:
-        checkout = await patiently(workspace, lambda: _check_out(workspace))
+        checkout = await with_retries(workspace, lambda: _check_out(workspace))
     else:
-        await workspace.plumb("folders", workspace.area(WORK), "folders")
+        await workspace.run_script("folders", workspace.area(WORK), "folders")
         checkout = Checkout()
     await _attach(workspace)
 
@@ -57,7 +56,7 @@ async def sync(workspace: Workspace, _: SyncWorkspace) -> Conclusion:
     await _attach(workspace)
     if workspace.task.repo:
         tips = await _send_tips(workspace, workspace.checkout.base, workspace.checkout.pull)
-        await workspace.plumb("track", workspace.area(WORK), "track", TIPS=_lines(tips))
+        await workspace.run_script("track", workspace.area(WORK), "track", TIPS=_lines(tips))
     return workspace.execution.done("Fetched.")
 
 
@@ -76,7 +75,7 @@ async def release(workspace: Workspace, arguments: ReleaseWorkspace) -> Conclusi
     return workspace.execution.done("Freed.")
 
 
-async def patiently(workspace: Workspace, work: Callable[[], Awaitable[T]]) -> T:
+async def with_retries(workspace: Workspace, work: Callable[[], Awaitable[T]]) -> T:
     """Retries `work` through a forge's rate limit or a short outage, which are no reason to fail a Task."""
     attempts = 0
     while True:
@@ -92,16 +91,16 @@ async def patiently(workspace: Workspace, work: Callable[[], Awaitable[T]]) -> T
 async def _check_out(workspace: Workspace) -> Checkout:
     execution, task, repository = workspace.execution, workspace.task, workspace.repository
     public = await repository.forge.is_public()
-    pinned = await execution.pin("pull", to_json(await _pull_request(workspace)))
-    pull = from_json(CheckedOutPull, pinned) if pinned else None
-    base_branch = await execution.pin("branch", pull.base if pull else await _base_branch(workspace))
+    pull = (await execution.pin(Pins(pull=await _pull_request(workspace)))).pull
+    base_branch = (await execution.pin(Pins(branch=pull.base if pull else await _base_branch(workspace)))).branch
+    assert base_branch
     tips = await _send_tips(workspace, base_branch, pull)
     base, start = tips[base_branch], list(tips.values())[-1]
     await building.check_out(workspace, "work", WORK, base)
 
     traits = execution.machine.traits
     local = not pull and task.repo in traits.folders and await execution.store.read(machine_owner, task) is not None
-    await workspace.plumb(
+    await workspace.run_script(
         "open",
         workspace.area(WORK),
         *("contents", "track", "open"),
@@ -135,7 +134,7 @@ async def _attach(workspace: Workspace) -> None:
     )
     for file in files:
         await execution.put(area, upload := ids.name(Attachment, file.id), BytesIO(file.data))
-        await workspace.plumb(upload, area, "attach", UPLOAD=upload, FILE=attachments.path_of(file))
+        await workspace.run_script(upload, area, "attach", UPLOAD=upload, FILE=attachments.path_of(file))
 
 
 async def attach_files(workspace: Workspace, item: Incoming) -> list[str]:
@@ -145,7 +144,7 @@ async def attach_files(workspace: Workspace, item: Incoming) -> list[str]:
         upload = f"item-{item.thread.lstrip('!')}-{number}"
         await workspace.execution.put(area, upload, BytesIO(file.data))
         paths.append(attachments.path_for(upload, file.name))
-        await workspace.plumb(upload, area, "attach", UPLOAD=upload, FILE=paths[-1])
+        await workspace.run_script(upload, area, "attach", UPLOAD=upload, FILE=paths[-1])
     return paths
 
 
@@ -157,7 +156,9 @@ async def _send_tips(workspace: Workspace, base: str, pull: CheckedOutPull | Non
         refs[pull.branch or "pull-request"] = pull.ref
     if proposal := await execution.store.read(published, workspace.task):
         refs[proposal.branch] = proposal.branch
-    tips = await execution.pin("tips", {name: await workspace.repository.fetch(ref) for name, ref in refs.items()})
+    fetched = {name: await workspace.repository.fetch(ref) for name, ref in refs.items()}
+    tips = (await execution.pin(Pins(tips=fetched))).tips
+    assert tips
     await workspace.send("send", tips.values(), reviewed=tips[base])
     return tips
 

@@ -9,9 +9,9 @@ import logging
 import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import sqlalchemy as sa
 
@@ -20,8 +20,8 @@ from superagent.domain.tasks import placement, record
 from superagent.machine import protocol
 from superagent.machine.protocol import CHUNK_BYTES, Command, Denied, Ending
 from superagent.store.database import Store
+from superagent.store.documents import Pins
 from superagent.store.kinds import JobKind, JobResult, JobState
-from superagent.store.locks import RowLock, TaskLock
 from superagent.store.tables import Job, Machine, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util.concurrency import cancel, first_of, in_background, persist
@@ -29,7 +29,6 @@ from superagent.util.credentials import describe
 from superagent.util.errors import Problem, Refused
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 Conclusion = Callable[[Tx], None]
 """What a Job writes when it ends. It is dropped if the Job was stopped meanwhile."""
 Runner = Callable[["Execution"], Awaitable[Conclusion]]
@@ -88,7 +87,7 @@ class Execution:
     """Lets one Job run commands and move files on its Machine."""
 
     def __init__(
-        self, store: Store, machine: protocol.Machine, job: Job, task: Task, locks: Mapping[str, asyncio.Lock]
+        self, store: Store, machine: protocol.Executor, job: Job, task: Task, locks: Mapping[str, asyncio.Lock]
     ) -> None:
         self.store = store
         self.machine = machine
@@ -96,22 +95,20 @@ class Execution:
         self.task = task
         self.locks = locks
         """Locks by name, which all of the Machine's Jobs share."""
-        self._pinned = dict(job.pinned)
+        self._pinned = job.pinned
 
     def done(self, output: str, ok: bool = True) -> Conclusion:
         return partial(
             jobs.finish, job_id=self.job.id, output=output, result=JobResult.SUCCEEDED if ok else JobResult.FAILED
         )
 
-    async def write(self, work: Callable[[Tx], None]) -> None:
-        await self.store.write_under(TaskLock(self.task.id), work)
-
-    async def pin(self, name: str, value: T) -> T:
-        """Stores a JSON value and returns it. When the Job is resumed, it returns the stored value instead."""
-        if name not in self._pinned:
-            self._pinned[name] = value
-            await self.write(lambda tx: tx.update(Job, self.job.id, pinned=self._pinned))
-        pinned: T = self._pinned[name]
+    async def pin(self, learnt: Pins) -> Pins:
+        """Stores what the Job has learnt, and returns all its pins. A resumed Job keeps the values that it had."""
+        earlier = {name: value for name, value in vars(self._pinned).items() if value is not None}
+        pinned = replace(learnt, **earlier)
+        if pinned != self._pinned:
+            self._pinned = pinned
+            await self.store.write(lambda tx: tx.update(Job, self.job.id, pinned=pinned))
         return pinned
 
     async def has_started(self, step: str) -> bool:
@@ -124,7 +121,7 @@ class Execution:
         while progress.ending is None:
             if progress.size > seen:
                 seen = progress.size
-                await self.write(
+                await self.store.write(
                     partial(self._show, output=(await self._watch(id, seen - _LIVE_OUTPUT_BYTES, 0)).output)
                 )
             progress = await self._watch(id, seen)
@@ -136,7 +133,7 @@ class Execution:
             data += (b"\n[...]\n" if start > len(data) else b"") + (await self._watch(id, start)).output
         output = Output(data, progress.ending, progress.code, progress.hosts)
         if output.refused_hosts:
-            await self.write(lambda tx: record.note_refused_hosts(tx, self.task.id, output.refused_hosts))
+            await self.store.write(lambda tx: record.note_refused_hosts(tx, self.task.id, output.refused_hosts))
         return output
 
     async def whole_output(self, command_id: str) -> bytes:
@@ -174,7 +171,7 @@ class Link:
         store: Store,
         runners: Mapping[JobKind, Runner],
         name: str,
-        machine: protocol.Machine,
+        machine: protocol.Executor,
         token_hash: str | None = None,
     ) -> None:
         self._token_hash = token_hash
@@ -204,13 +201,12 @@ class Link:
     async def _beat(self) -> None:
         def beat(tx: Tx) -> float:
             if tx.first(Machine, name=self._name, link=""):  # It was taken for dead while this replica was frozen.
-                tx.lock_everything()
                 self._connect(tx)
             tx.update_where(Machine, Machine.link == self._id, seen=tx.now)
             return tx.now + placement.HEARTBEAT_SECONDS
 
         while True:
-            due = await self._store.write_under(RowLock(Machine, self._name), beat)
+            due = await self._store.write(beat)
             await self._store.clock.sleep(max(0, due - self._store.clock.now()))
 
     async def _until_replaced(self) -> None:
@@ -263,7 +259,7 @@ class Link:
                 conclusion = await self._execute(job, task)
                 if job.kind is JobKind.PROOF:
                     await self._machine.close(job.key)
-                await self._store.write_under(TaskLock(task.id), _conclude, job, conclusion)
+                await self._store.write(_conclude, job, conclusion)
 
         self._active[job.id] = job.state, asyncio.create_task(persist(f"Job {job.id}", attempt))
 
@@ -296,7 +292,7 @@ def _conclude(tx: Tx, job: Job, conclusion: Conclusion) -> None:
     if tx.get(Job, job.id).state is not JobState.RUNNING:
         return
     try:
-        with tx.all_or_nothing():
+        with tx.savepoint():
             conclusion(tx)
     except sa.exc.OperationalError:
         raise  # The database is away, and the next attempt may succeed.

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from superagent.connectors.forges.base import Identity, Remote
 from superagent.util.credentials import redact
 from superagent.util.errors import Problem
-from superagent.util.text import mended, one_line
+from superagent.util.text import encodable, one_line
 
 
 def _as_variables(author: Identity) -> dict[str, str]:
@@ -232,7 +232,7 @@ class Mirror:
         env = _as_variables(author) | {f"GIT_{who}_DATE": f"@{int(time)} +0000" for who in ("AUTHOR", "COMMITTER")}
         command = ["-c", f"gpg.format={'ssh' if os.path.isabs(key) else 'openpgp'}", "commit-tree"]
         command += [f"--gpg-sign={key}" if key else "--no-gpg-sign", *(word for one in parents for word in ("-p", one))]
-        return (await self._git(*command, tree, stdin=mended(message).replace("\0", ""), env=env)).strip()
+        return (await self._git(*command, tree, stdin=encodable(message).replace("\0", ""), env=env)).strip()
 
     async def with_files_of(self, commit: str, other: str, paths: list[str]) -> str:
         """Makes a commit on top of `commit` in which some paths are as `other` has them."""
@@ -244,7 +244,7 @@ class Mirror:
             return await self.commit((await self._git("write-tree", env=index)).strip(), [commit], "With tests", 0)
 
     async def subjects(self, commit: str, count: int) -> list[str]:
-        return mended(await self._git("log", "--no-merges", f"-n{count}", "--format=%s", commit, "--")).splitlines()
+        return encodable(await self._git("log", "--no-merges", f"-n{count}", "--format=%s", commit, "--")).splitlines()
 
     async def log(self, *revisions: str) -> list[Commit]:
         """Returns commits, newest first, each with the paths in which it differs from its first parent."""
@@ -252,7 +252,12 @@ class Mirror:
         listed = await self._git("log", *options, "--format=%x01%H %P%x00%B", *revisions, "--")
         entries = [entry.split("\0") for entry in re.split(r"\x01(?=[0-9a-f]{40})", listed)[1:]]
         return [
-            Commit(ids.split()[0], ids.split()[1:], mended(message), [path.lstrip("\n") for path in paths if path])
+            Commit(
+                ids.split()[0],
+                ids.split()[1:],
+                encodable(message),
+                [path.lstrip("\n") for path in paths if path],
+            )
             for ids, message, *paths in entries
         ]
 

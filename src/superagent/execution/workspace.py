@@ -148,7 +148,7 @@ class Workspace:
             self.hosts_of_setup.update(output.hosts)
         return output
 
-    async def plumb(
+    async def run_script(
         self, step: str, area: str, *scripts: str, reads: dict[str, str] | None = None, stdin: str = "", **env: str
     ) -> Output:
         """Runs scripts from `scripts/`. Exit code 3 raises `Refused` with their output, and any other `Problem`."""
@@ -182,7 +182,7 @@ class Workspace:
             large |= found.lfs_objects
         async with execution.locks[area]:
             asking = "".join(f"{one}\n" for one in objects | large)
-            lines = (await self.plumb(f"{step}-ask", area, "mirror-lacks", stdin=asking)).text.splitlines()
+            lines = (await self.run_script(f"{step}-ask", area, "mirror-lacks", stdin=asking)).text.splitlines()
             lacks, has = ({line.split()[1] for line in lines if line.startswith(word)} for word in ("lacks ", "has "))
             if not lacks:
                 return
@@ -198,7 +198,9 @@ class Workspace:
                     for file in Path(folder).iterdir():
                         with file.open("rb") as source:
                             await execution.put(area, file.name, source)
-            await self.plumb(f"{step}-take", area, "mirror-take", stdin="\n".join(lacks & objects) + "\n", NAME=name)
+            await self.run_script(
+                f"{step}-take", area, "mirror-take", stdin="\n".join(lacks & objects) + "\n", NAME=name
+            )
 
     async def clone(self, step: str, which: str, commit: str) -> None:
         """Replaces a checkout by a new one of a commit that was sent."""
@@ -206,7 +208,7 @@ class Workspace:
 
     async def move(self, step: str, which: str, commit: str, force: bool = False, before: Sequence[str] = ()) -> None:
         """Brings a checkout to a commit that was sent. With `force`, what `setup` changed in tracked files is lost."""
-        await self.plumb(
+        await self.run_script(
             f"{step}-move",
             self.area(which),
             *(*before, "contents", "move"),
@@ -221,7 +223,7 @@ class Workspace:
 
     async def snapshot(self, target: str, base: str, published: str, with_owners_edits: bool) -> Snapshot:
         """Fetches the Workspace as it stands, merged with `target`. An owner's history never leaves the Machine."""
-        output = await self.plumb(
+        output = await self.run_script(
             "snapshot",
             self.area(WORK),
             "snapshot",

@@ -42,7 +42,7 @@ def first_due(tx: Reader, session: Session) -> float | None:
 
 def unread_of(tx: Reader, session: Session) -> list[Event]:
     """Returns the unread Events in the order in which they are to be read, up to `MAX_EVENTS`."""
-    return tx.remembered(Event, _IN_ORDER, {"session": session.id})
+    return tx.rows(Event, _IN_ORDER, {"session": session.id})
 
 
 def gather(tx: Tx, session: Session, role: Role, chars: int, images_of: Sequence[int] = ()) -> Batch:

@@ -1,36 +1,20 @@
 """A call is paid for before it is made, and the difference is settled afterwards."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
 from superagent.domain import inbox, incidents
 from superagent.domain.tasks import queries, record
+from superagent.loop.model import Model, Usage
 from superagent.loop.role import Stall, StallKind
-from superagent.store.kinds import EventState, Slot
+from superagent.store.kinds import EventState
 from superagent.store.tables import Call, Event, Session, Spend, Task
 from superagent.store.transaction import Reader, Tx
-
-if TYPE_CHECKING:  # Importing a model's client takes a second, which the service's start does not wait for.
-    from superagent.loop.model import Model
 
 ABANDONED = "Stopped."
 """The error of a call that we gave up ourselves, which says nothing about the model."""
 _FEWEST_OUTPUT_TOKENS = 1000
 _RESERVATION_SECONDS = 60
-_SPEND_PARTS = 16
-
-
-@dataclass(frozen=True)
-class Usage:
-    input_tokens: int = 0
-    """This includes the tokens that were read from a cache or written to one."""
-    cached_tokens: int = 0
-    output_tokens: int = 0
-    cache_write_tokens: int = 0
 
 
 class OutOfBudget(Exception):
@@ -65,20 +49,10 @@ def unasked_work_is_paused(tx: Reader) -> bool:
     return incidents.ongoing(tx, incident_key(tx, StallKind.INFERRED_BUDGET)) is not None
 
 
-def reserve(
-    tx: Tx, session: Session, model: Model, events: Sequence[Event], input_tokens: int, rivals: Collection[Model]
-) -> tuple[Call, int]:
-    """Books the most that a call can cost. Returns the new Call, and how long a reply the budget allows.
-
-    Other transactions may be booking calls at this moment, of the `rivals`: each Worker that has a slot, and one more.
-    """
-    if session.slot is not Slot.HELD:
-        tx.lock_common()
+def reserve(tx: Tx, session: Session, model: Model, events: Sequence[Event], input_tokens: int) -> tuple[Call, int]:
+    """Books the most that a call can cost. Returns the new Call, and how long a reply the budget allows."""
     inferred = _is_unasked(tx, session, events)
-    rooms = _headroom(tx, session, model, inferred)
-    if tx.lock and (model not in rivals or _is_tight(tx, [one for one in rivals if one.priced == model.priced], rooms)):
-        tx.lock_everything()
-    left, stall = min(rooms, key=lambda room: room[0])
+    left, stall = min(_headroom(tx, session, model, inferred), key=lambda room: room[0])
     max_output = model.max_output
     while (cost := _charge(tx, model, Usage(input_tokens, 0, max_output))) > left:
         if (max_output := max_output // 2) < _FEWEST_OUTPUT_TOKENS:
@@ -127,7 +101,6 @@ def _add_to_sums(tx: Tx, call: Call, usd: float, usage: Usage, calls: int) -> No
         day=day_of(tx, call.created),
         role=call.role,
         inferred=call.inferred,
-        part=call.task_id % _SPEND_PARTS if call.task_id and tx.is_shared else 0,
         usd=usd,
         calls=calls,
         input_tokens=usage.input_tokens,
@@ -135,13 +108,6 @@ def _add_to_sums(tx: Tx, call: Call, usd: float, usage: Usage, calls: int) -> No
         output_tokens=usage.output_tokens,
         unpriced_tokens=unpriced,
     )
-
-
-def _is_tight(tx: Reader, models: list[Model], rooms: list[tuple[float, Stall]]) -> bool:
-    """Whether the day's budget could be passed if all who may book a call at this moment booked the dearest."""
-    dearest = max(_charge(tx, one, Usage(one.settings.context_tokens, 0, one.most_output)) for one in models)
-    left = min(left for left, stall in rooms if stall.kind is not StallKind.TASK_BUDGET)
-    return left < (tx.settings.workers.max_running + 1) * dearest
 
 
 def _is_unasked(tx: Reader, session: Session, events: Sequence[Event]) -> bool:

@@ -14,7 +14,7 @@ from superagent.loop.transcript import ToolResult
 from superagent.store.kinds import EntryKind
 from superagent.store.tables import Attachment, Entry, Image, Session
 from superagent.store.transaction import Reader, Tx
-from superagent.util.text import estimate_tokens, mended_deeply
+from superagent.util.text import estimate_tokens
 
 _RESPONSE = TypeAdapter(m.ModelResponse)
 _AFTER = (
@@ -64,18 +64,12 @@ class History:
 def _as_messages(tx: Reader, entries: list[Entry], with_images: bool) -> Iterator[m.ModelMessage]:
     for kind, run in groupby(entries, lambda entry: entry.kind):
         if kind is EntryKind.REPLY:
-            yield from map(_reply_of, run)
+            yield from (_RESPONSE.validate_python(entry.data) for entry in run)
         elif kind is EntryKind.RESULT:
             # The results of Jobs are stored after the others, but models expect them in the order of the calls.
             results = sorted(((ToolResult.of(entry), entry.text) for entry in run), key=lambda one: one[0].number)
             yield m.ModelRequest([m.ToolReturnPart(call.name, text, call.id) for call, text in results])
         else:
             for entry in run:
-                images = images_of(tx, entry.data["images"], entry.data.get("read", ())) if with_images else ()
+                images = images_of(tx, entry.data["images"], entry.data["read"]) if with_images else ()
                 yield user_says(entry.text, images)
-
-
-def _reply_of(entry: Entry) -> m.ModelResponse:
-    # An earlier release may have stored a reply that cannot be sent back as it is.
-    data = {key: mended_deeply(value) for key, value in entry.data.items() if key != "tokens"}
-    return replies.sendable(_RESPONSE.validate_python(data))

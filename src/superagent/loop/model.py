@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from json import JSONDecodeError
 
@@ -17,7 +19,6 @@ from pydantic_ai.tools import ToolDefinition
 
 from superagent.config.models import Models, ModelSettings, RoleName
 from superagent.loop import failures, providers, replies
-from superagent.loop.budget import Usage
 from superagent.loop.failures import Fault, ModelFailure
 from superagent.loop.tool import Tool
 from superagent.util.credentials import describe
@@ -30,6 +31,15 @@ _TAKES_IMAGES = re.compile(
     r"(?:^|/)(?:deepseek-(?:v4-)?flash|gpt-(?!oss|3)|claude-|gemini-)|[-\d]vl\b|vision|llava", re.I
 )
 _LIMIT_TOO_HIGH = re.compile(r"max_?(?:completion_|output_?)?tokens", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    """This includes the tokens that were read from a cache or written to one."""
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 def price_of(settings: ModelSettings, usage: Usage, time: float = 0) -> float | None:
@@ -130,8 +140,9 @@ class Model:
         return failure
 
 
-def connect_all(settings: Models) -> dict[RoleName, list[Model]]:
-    """Returns each Role's model, followed by its fallbacks."""
+@asynccontextmanager
+async def connected(settings: Models) -> AsyncIterator[dict[RoleName, list[Model]]]:
+    """Gives each Role's model, followed by its fallbacks."""
     made: dict[str, Model] = {}
     chains: dict[RoleName, list[Model]] = {}
     for role, first in settings.by_role().items():
@@ -145,4 +156,7 @@ def connect_all(settings: Models) -> dict[RoleName, list[Model]]:
         log.warning(
             "%s has no known price, so budget.task_tokens and budget.day_tokens cap it. Or set its price.", name
         )
-    return chains
+    async with AsyncExitStack() as clients:
+        for model in made.values():
+            clients.push_async_callback(model.aclose)
+        yield chains

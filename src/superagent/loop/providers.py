@@ -3,11 +3,9 @@
 import os
 import re
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from openai import AsyncOpenAI
-from openai.resources.chat import AsyncChat, AsyncCompletions
 from pydantic_ai import exceptions, models
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers import Provider, infer_provider_class
@@ -18,7 +16,6 @@ from superagent.config.models import ModelSettings
 from superagent.util.credentials import optional_secret, secret
 from superagent.util.errors import Problem
 
-_OTHER_NAMES = {"google-gla": "google", "llama.cpp": "llamacpp"}
 _EXTRAS = ("anthropic", "google")
 _NEED_A_KEY = ("deepseek", "openai", "openrouter", *_EXTRAS)
 _LOCAL_URLS = {
@@ -32,7 +29,6 @@ _OPENAIS_REASONING_MODELS = re.compile(r"gpt-(?:[5-9]|\d\d)|o\d|codex")
 def split_name(name: str) -> tuple[str, str]:
     """Returns the provider, which is empty if there is none that we know, and the model's name there."""
     provider, _, model = name.partition(":")
-    provider = _OTHER_NAMES.get(provider, provider)
     try:
         infer_provider_class(provider)
     except ImportError:
@@ -48,10 +44,8 @@ def connect(settings: ModelSettings) -> list[models.Model]:
     url = settings.base_url or (provider in _LOCAL_URLS and _local_url(provider)) or ""
     key = _key(settings, provider, is_needed=not url)
     if provider == "deepseek":
-        client = _PlainClient(base_url=url or DeepSeekProvider(api_key=key).base_url, api_key=key, max_retries=0)
-        # Our schemas need no rewriting, which would be done afresh for every call.
-        profile: Any = {"json_schema_transformer": None}
-        return [OpenAIChatModel(name, provider=DeepSeekProvider(openai_client=client), profile=profile)]
+        client = AsyncOpenAI(base_url=url or DeepSeekProvider(api_key=key).base_url, api_key=key, max_retries=0)
+        return [OpenAIChatModel(name, provider=DeepSeekProvider(openai_client=client))]
     if not url:
         return [_native(settings, provider, name, api_key=key) if key else _native(settings, provider, name)]
     ways: list[models.Model] = []
@@ -61,8 +55,8 @@ def connect(settings: ModelSettings) -> list[models.Model]:
             root = re.sub(r"/v1(?:beta)?/?$", "", url) if provider in _EXTRAS else url
             ways.append(_native(settings, provider, name, api_key=key, base_url=root))
     if not ways or not isinstance(ways[0], OpenAIChatModel):
-        client = _PlainClient(base_url=url, api_key=key, max_retries=0)
-        profile = {"json_schema_transformer": None}
+        client = AsyncOpenAI(base_url=url, api_key=key, max_retries=0)
+        profile: Any = {"json_schema_transformer": None}  # An unknown server gets the schemas as we wrote them.
         if provider == "llamacpp":
             profile["openai_chat_supports_max_completion_tokens"] = False
         ways.append(OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=profile))
@@ -109,23 +103,3 @@ def _native(settings: ModelSettings, provider: str, name: str, **options: str) -
     if hasattr(client := getattr(model, "client", None), "max_retries"):
         client.max_retries = 0  # type: ignore[union-attr]  # The loop retries, and reserves the cost each time.
     return model
-
-
-class _Completions(AsyncCompletions):
-    async def create(self, *, messages: Any, tools: Any = None, extra_body: Any = None, **options: Any) -> Any:
-        plain = {"messages": messages, **({"tools": tools} if tools else {}), **(extra_body or {})}
-        return await super().create(messages=[], extra_body=plain, **options)
-
-
-class _Chat(AsyncChat):
-    @cached_property
-    def completions(self) -> AsyncCompletions:
-        return _Completions(self._client)
-
-
-class _PlainClient(AsyncOpenAI):
-    """Sends the history as `extra_body`, which the SDK does not check. At 100 steps that saves 6 ms."""
-
-    @cached_property
-    def chat(self) -> AsyncChat:
-        return _Chat(self)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic_ai import messages as m
 
-from superagent.util.text import mended_deeply
+from superagent.util.text import encodable_json
 
 _NO_TEXT = "(no text)"
 T = TypeVar("T", m.ModelResponse, m.ModelResponsePart)
@@ -19,7 +19,7 @@ _MARKUP = re.compile(r"<[｜|]+ ?(?:DSML|tool)|</?(?:tool_calls?|function_calls|
 
 
 def tidied(reply: m.ModelResponse, tools: Collection[str], earlier: Iterable[m.ModelMessage]) -> m.ModelResponse:
-    reply = sendable(_mended(replace(reply, parts=[_mended(part) for part in reply.parts])))
+    reply = _sendable(_encodable(replace(reply, parts=[_encodable(part) for part in reply.parts])))
     parts = list(reply.parts)
     if not reply.tool_calls and reply.finish_reason != "length" and (calls := _calls_in(reply.text or "", tools)):
         parts = [*(part for part in parts if not isinstance(part, m.TextPart)), *calls]
@@ -32,7 +32,7 @@ def tidied(reply: m.ModelResponse, tools: Collection[str], earlier: Iterable[m.M
     return replace(reply, parts=parts)
 
 
-def sendable(reply: m.ModelResponse) -> m.ModelResponse:
+def _sendable(reply: m.ModelResponse) -> m.ModelResponse:
     """Gives a reply that holds only reasoning some text. Providers refuse a history that has one without."""
     if reply.tool_calls or (reply.text or "").strip():
         return reply
@@ -60,7 +60,7 @@ def _calls_in(text: str, tools: Collection[str]) -> list[m.ToolCallPart]:
         written = [one.get("function", one) for one in found]
         calls = [(one["name"], one["arguments" if "arguments" in one else "parameters"]) for one in written]
         if all(name in tools and isinstance(arguments, dict | str) for name, arguments in calls):
-            return [m.ToolCallPart(name, mended_deeply(arguments), _new_id()) for name, arguments in calls]
+            return [m.ToolCallPart(name, encodable_json(arguments), _new_id()) for name, arguments in calls]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
     return []
@@ -70,9 +70,9 @@ def _skip_wrapping(text: str, at: int) -> int:
     return match.end() if (match := _WRAPPING.match(text, at)) else at
 
 
-def _mended(value: T) -> T:
+def _encodable(value: T) -> T:
     texts = {one.name: text for one in fields(value) if isinstance(text := getattr(value, one.name), str | dict)}
-    return value if (whole := mended_deeply(texts)) == texts else replace(value, **whole)
+    return value if (whole := encodable_json(texts)) == texts else replace(value, **whole)
 
 
 def _new_id() -> str:

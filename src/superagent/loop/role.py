@@ -7,7 +7,6 @@ from enum import StrEnum
 
 from superagent.config.models import RoleName
 from superagent.domain import revisions
-from superagent.domain.tasks import record
 from superagent.loop.tool import Tool
 from superagent.store.kinds import RevisionKind
 from superagent.store.tables import Event, Session
@@ -17,7 +16,7 @@ MAX_STRIKES = 3
 
 
 class StallKind(StrEnum):
-    TASK_BUDGET = record.OUT_OF_ITS_BUDGET
+    TASK_BUDGET = "task budget"
     DAY_BUDGET = "day budget"
     INFERRED_BUDGET = "inferred budget"
     MODEL = "model"

@@ -1,7 +1,7 @@
 """The transactions on either side of a model call."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -9,10 +9,9 @@ from pydantic_ai import messages as m
 
 from superagent.domain import ids, incidents
 from superagent.loop import batch, budget, compaction, replies, transcript
-from superagent.loop.budget import Usage
 from superagent.loop.failures import Fault, ModelFailure
 from superagent.loop.history import History, add_reply, images_of, user_says
-from superagent.loop.model import Model
+from superagent.loop.model import Model, Usage
 from superagent.loop.role import MAX_STRIKES, Pinned, Role, Stall, StallKind
 from superagent.loop.tool import Await, Context, Noted, Result, Tool, parse_arguments
 from superagent.store.documents import ToolCall
@@ -94,9 +93,7 @@ def collect_results(tx: Tx, session: Session, model: Model) -> float | None:
     return 0
 
 
-def prepare(
-    tx: Tx, session: Session, role: Role, model: Model, history: History, rivals: Collection[Model]
-) -> Step | None:
+def prepare(tx: Tx, session: Session, role: Role, model: Model, history: History) -> Step | None:
     """Builds the next request and reserves its cost. Returns None if nothing needs reading, or raises `OutOfBudget`."""
     chars, pinned = chars_per_step(model), Pinned()
     if session.version == 0:
@@ -119,7 +116,7 @@ def prepare(
         news = batch.gather(tx, session, role, chars)
 
     history = history.caught_up(tx, session, model.takes_images)
-    call, max_output = budget.reserve(tx, session, model, news.events, size(), rivals)
+    call, max_output = budget.reserve(tx, session, model, news.events, size())
     messages: list[m.ModelMessage] = [m.ModelRequest([m.SystemPromptPart(news.setup.prompt)])]
     messages += [user_says(session.preamble)] if session.preamble else []
     messages += history.messages
@@ -135,7 +132,7 @@ def commit(tx: Tx, step: Step, reply: m.ModelResponse) -> Next:
     input_tokens = used.input_tokens or step.call.input_tokens
     usage = Usage(input_tokens, used.cache_read_tokens, used.output_tokens, used.cache_write_tokens)
     budget.settle(tx, step.call, step.model, usage)
-    tx.forgo(WakeKind.TURN, step.session.id)
+    tx.cancel_wake(WakeKind.TURN, step.session.id)
     return following
 
 
@@ -146,7 +143,7 @@ def _take_in(tx: Tx, step: Step, session: Session, reply: m.ModelResponse) -> Ne
     if step.batch.text:
         tokens += transcript.add_input(tx, session.id, step.batch.text, step.batch.images)
     if step.batch.events:
-        still_its_own = {"id": tuple(event.id for event in step.batch.events), "session_id": session.id}
+        still_its_own = Event.id.in_([event.id for event in step.batch.events]) & (Event.session_id == session.id)
         tx.update_where(Event, still_its_own, state=EventState.SHOWN)
     prose = replies.prose_of(reply)
     tokens += add_reply(tx, session.id, reply)
@@ -259,7 +256,7 @@ def _run_tool(context: Context, tools: Mapping[str, Tool], call: m.ToolCallPart)
             raise Refused("An earlier call has ended this work.")
         if call.tool_name not in tools:
             raise Refused(f"There is no tool {call.tool_name[:60]!r}. There are: {', '.join(tools)}.")
-        with context.tx.all_or_nothing():
+        with context.tx.savepoint():
             return tools[call.tool_name].run(context, parse_arguments(call.args))
     except Refused as refusal:
         return Refused(f"Refused: {refusal}")

@@ -16,7 +16,7 @@ from superagent.store.documents import ToolCall
 from superagent.store.tables import Session
 from superagent.store.transaction import Tx
 from superagent.util.errors import Refused
-from superagent.util.text import mended_deeply
+from superagent.util.text import encodable_json
 
 Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Words = Annotated[str, StringConstraints(max_length=20_000)]
@@ -103,7 +103,7 @@ def _as_list(value: object) -> object:
         return value
     with suppress(ValueError, RecursionError):
         if isinstance(parsed := json.loads(value), list):
-            return mended_deeply(parsed)
+            return encodable_json(parsed)
     return value if value.lstrip().startswith("[") else [value] if value else []
 
 
@@ -111,7 +111,7 @@ def parse_arguments(raw: str | dict[str, Any] | None) -> dict[str, Any]:
     try:
         arguments: Any = raw or {}
         for _ in range(2):  # Some models encode their arguments twice.
-            arguments = mended_deeply(json.loads(arguments, strict=False)) if isinstance(arguments, str) else arguments
+            arguments = encodable_json(json.loads(arguments, strict=False)) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError) as error:
         raise Refused(f"The arguments are not valid JSON ({error}). Nothing was done. Call the tool again.") from None
     if not isinstance(arguments, dict):

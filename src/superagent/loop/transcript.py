@@ -10,7 +10,7 @@ from superagent.store.documents import ToolCall
 from superagent.store.kinds import EntryKind
 from superagent.store.tables import Entry
 from superagent.store.transaction import Tx
-from superagent.util.text import estimate_tokens, mended
+from superagent.util.text import encodable, estimate_tokens
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 IMAGE_TOKENS = 1500
@@ -55,7 +55,7 @@ def size_of(entry: Entry) -> int:
 def calls_of(entry: Entry) -> list[tuple[str, str]]:
     """Returns the name and arguments of each tool call in a reply."""
     calls = (part for part in entry.data.get("parts", ()) if part.get("part_kind") == "tool-call")
-    return [(mended(call["tool_name"]), mended(_as_text(call.get("args")))) for call in calls]
+    return [(encodable(call["tool_name"]), encodable(_as_text(call.get("args")))) for call in calls]
 
 
 def _as_text(arguments: object) -> str:

@@ -16,15 +16,13 @@ from superagent.loop.role import Role
 from superagent.loop.step import Next, Step
 from superagent.store.database import Store
 from superagent.store.kinds import WakeKind
-from superagent.store.locks import CommonLock, TaskLock
 from superagent.store.signals import Listener
 from superagent.store.tables import Session, Task
-from superagent.store.transaction import Lock, Reader, Tx
+from superagent.store.transaction import Tx
 from superagent.util.concurrency import first_of
 from superagent.util.credentials import describe
 
 log = logging.getLogger(__name__)
-_HISTORIES_KEPT = 32
 
 
 class Loop:
@@ -32,21 +30,17 @@ class Loop:
         self._store = store
         self._roles = {role.name: role for role in roles}
         self._models = models
-        self._first_choices = {choices[0] for choices in models.values()}
-        self._histories: dict[int, History] = {}
-        """Those of the Sessions that stepped last, oldest first. Losing one only costs the time to parse it again."""
 
     async def turn(self, key: str) -> None:
         store, session_id = self._store, int(key)
-        history = self._histories.get(session_id, History())
-        lock = await store.read(_lock_for, session_id) if store.shared else None
+        history = History()
         with store.signals.listen(inbox.topic(session_id)) as changed:
             while True:
                 try:
-                    found = await store.write_under(lock, self._next, session_id, history)
+                    found = await store.write(self._next, session_id, history)
                     if isinstance(found, Step):
-                        self._keep(session_id, history := found.history)
-                        following = await self._take(found, lock, changed)
+                        history = found.history
+                        following = await self._take(found, changed)
                         found = step.FOREGROUND_SECONDS if following is Next.JOBS else 0
                     if found is None:
                         return
@@ -58,12 +52,6 @@ class Loop:
                     log.exception("A turn of Session %s crashed", session_id)
                     await store.write(self._crashed, session_id, f"A fault of superagent itself: {describe(error)}")
                     return
-
-    def _keep(self, session_id: int, history: History) -> None:
-        self._histories.pop(session_id, None)
-        self._histories[session_id] = history
-        if len(self._histories) > _HISTORIES_KEPT:
-            del self._histories[next(iter(self._histories))]
 
     def _next(self, tx: Tx, session_id: int, history: History) -> Step | float | None:
         """Returns the next step, or the seconds to wait for Jobs, or None if the Session has nothing to do."""
@@ -90,10 +78,8 @@ class Loop:
                 return None
             if not role.get_ready(tx, session):
                 return None
-            if tx.lock and tx.get(Session, session.id).slot is not session.slot:
-                return 0  # Taking a slot has locked the common rows, which should not wait for the request to be built.
             try:
-                if ready := step.prepare(tx, tx.get(Session, session.id), role, model, history, self._first_choices):
+                if ready := step.prepare(tx, tx.get(Session, session.id), role, model, history):
                     if session.task_id:
                         lifecycle.work(tx, tx.get(Task, session.task_id))
                     return ready
@@ -102,7 +88,7 @@ class Loop:
                 return None
         return None
 
-    async def _take(self, ready: Step, lock: Lock | None, changed: Listener) -> Next:
+    async def _take(self, ready: Step, changed: Listener) -> Next:
         store = self._store
         try:
             call = ready.model.request(ready.messages, ready.tools.values(), ready.max_output)
@@ -110,7 +96,7 @@ class Loop:
         except ModelFailure as failure:
             await store.write(step.fail, ready, failure, len(self._models[ready.role.name]))
             return Next.REST
-        return await store.write_under(lock, step.commit, ready, reply)
+        return await store.write(step.commit, ready, reply)
 
     async def _until_closed(self, session_id: int, changed: Listener) -> None:
         while True:
@@ -121,8 +107,3 @@ class Loop:
     def _crashed(self, tx: Tx, session_id: int, cause: str) -> None:
         session = tx.get(Session, session_id)
         step.crash(tx, session, self._roles[session.role], cause)
-
-
-def _lock_for(tx: Reader, session_id: int) -> Lock:
-    session = tx.first(Session, id=session_id)
-    return TaskLock(session.task_id) if session and session.task_id else CommonLock()

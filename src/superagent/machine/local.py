@@ -111,16 +111,16 @@ class LocalMachine:
         if not log.exists():
             return None
         ending: Ending | None = None
-        code, hosts = 0, []
+        code, hosts = 0, {}
         if id not in self._running:
             try:
-                name, code, *hosts = json.loads(_ending_file(log).read_text())
+                name, code, hosts = json.loads(_ending_file(log).read_text())
                 ending = Ending(name)
             except (OSError, ValueError):
                 ending = Ending.INTERRUPTED
         with log.open("rb") as file:
             file.seek(offset)
-            return Progress(file.read(CHUNK_BYTES), os.fstat(file.fileno()).st_size, ending, code, *hosts)
+            return Progress(file.read(CHUNK_BYTES), os.fstat(file.fileno()).st_size, ending, code, hosts)
 
     async def stop(self, job: str) -> None:
         await self._end([run for id, run in self._running.items() if id.startswith(f"{job}/")], Ending.STOPPED)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Protocol
 
-VERSION = 2
+VERSION = 3
+"""It rises with every release that changes a call or a script's needs. A daemon of another one is told to upgrade."""
 CHUNK_BYTES = 1 << 20
 MAX_OUTPUT_BYTES = 20_000_000
 MAX_PROCESSES = 512
@@ -95,7 +96,9 @@ class Traits:
     in_place: bool = False
 
 
-class Machine(Protocol):
+class Executor(Protocol):
+    """Runs commands and keeps files for one Machine, in this process or at the other end of a connection."""
+
     traits: Traits
 
     async def start(self, command: Command) -> None:

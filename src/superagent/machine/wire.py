@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import Any
 
-from superagent.machine.protocol import VERSION, Command, Denied, Ending, Machine, Progress, Service, Traits
+from superagent.machine.protocol import VERSION, Command, Denied, Ending, Executor, Progress, Service, Traits
 
 PATH = "/api/machines/connect"
 MAX_MESSAGE_BYTES = 16_000_000
@@ -30,7 +30,7 @@ def read_hello(text: str) -> Traits:
     raise Denied(f"The daemon speaks protocol {str(version)[:10]} and the server {VERSION}. Upgrade the older one.")
 
 
-async def answer(machine: Machine, text: str) -> str:
+async def answer(machine: Executor, text: str) -> str:
     call = json.loads(text)
     try:
         return json.dumps({"id": call["id"], "result": await _perform(machine, call["method"], call["params"])})
@@ -38,7 +38,7 @@ async def answer(machine: Machine, text: str) -> str:
         return json.dumps({"id": call["id"], "denied": str(error)})
 
 
-async def _perform(machine: Machine, method: str, params: list[Any]) -> Any:
+async def _perform(machine: Executor, method: str, params: list[Any]) -> Any:
     match method, params:
         case "start", [command]:
             await machine.start(Command(**command | {"services": [Service(**one) for one in command["services"]]}))
@@ -53,8 +53,6 @@ async def _perform(machine: Machine, method: str, params: list[Any]) -> Any:
             await machine.put(area, name, offset, b64decode(data))
         case "get", [area, name, offset]:
             return b64encode(await machine.get(area, name, offset)).decode()
-        case _:
-            raise Denied(f"This daemon does not know the call {method}. Upgrade it.")
     return None
 
 

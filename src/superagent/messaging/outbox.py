@@ -13,7 +13,6 @@ from superagent.domain import effects
 from superagent.messaging.intake import accepting, gate
 from superagent.store.database import Store
 from superagent.store.kinds import EffectKind, EffectState, WakeKind
-from superagent.store.locks import OutboxLock
 from superagent.store.tables import Effect, Trigger
 from superagent.store.transaction import Tx
 from superagent.util.concurrency import backoff
@@ -29,8 +28,6 @@ class Courier:
     """Delivers one kind of Effect."""
 
     patience_seconds: ClassVar[float] = 7 * 86400
-    only_speaks: ClassVar[bool] = False
-    """Whether it neither reads nor changes any Task, so that the lock of its room is enough."""
 
     def confirm(self, tx: Tx, effect: Effect) -> bool:
         """Returns whether an Effect is still wanted. It is asked before an attempt, if none can have arrived yet."""
@@ -45,8 +42,6 @@ class Courier:
 
 
 class Messages(Courier):
-    only_speaks = True
-
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
 
@@ -84,7 +79,6 @@ class Messages(Courier):
 
 class Reactions(Courier):
     patience_seconds = 300
-    only_speaks = True
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
@@ -101,8 +95,7 @@ class Outbox:
         self._couriers = couriers
 
     async def drain(self, lane: str) -> None:
-        lock = OutboxLock(lane.partition(" ")[0])
-        while effect := await self._store.write_under(lock, self._claim, lane):
+        while effect := await self._store.write(self._claim, lane):
             if self._store.shared and self._store.clock.now() > effect.retry_at - _LEASE_SECONDS / 2:
                 continue  # This replica was frozen after its claim, which may run out before it has sent anything.
             courier = self._couriers[effect.kind]
@@ -111,17 +104,15 @@ class Outbox:
             except Exception as error:
                 await self._store.write(self._failed, effect, error)
             else:
-                await self._store.write_under(lock if courier.only_speaks else None, outcome, effect)
+                await self._store.write(outcome, effect)
 
     def _claim(self, tx: Tx, lane: str) -> Effect | None:
         while effect := tx.first(Effect, state=effects.UNSENT, lane=lane):
             if effect.retry_at > tx.now:
                 tx.wake(WakeKind.OUTBOX, lane, effect.retry_at)
                 return None
-            if not (courier := self._couriers[effect.kind]).only_speaks:
-                tx.lock_everything()
             uncertain = effect.uncertain or effect.state is EffectState.SENDING
-            if uncertain or courier.confirm(tx, effect):
+            if uncertain or self._couriers[effect.kind].confirm(tx, effect):
                 return effects.begin_attempt(tx, effect, uncertain, _LEASE_SECONDS if tx.is_shared else 0)
             effects.move(tx, effect, EffectState.CANCELLED, effect.error)
         return None

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from superagent.agents.router import splitting
 from superagent.agents.watchdog import rounds
+from superagent.agents.worker import forge_jobs
 from superagent.agents.worker.mcp_tools import McpServers
 from superagent.connectors.sources.registry import Sources
 from superagent.domain import effects
@@ -15,38 +16,43 @@ from superagent.execution import checkouts, shell_and_files
 from superagent.execution.dispatch import Conclusion, Execution, Runner
 from superagent.execution.repositories import Repositories
 from superagent.execution.workspace import Workspace
+from superagent.loop.turn import Loop
 from superagent.messaging import findings, reminders
 from superagent.messaging.intake import unanswered
 from superagent.messaging.outbox import Courier, Messages, Outbox, Reactions
-from superagent.proposals import forge_work, kept_tests, proposing
-from superagent.proposals.publishing import Publications, Refreshes
+from superagent.publishing import kept_tests, proposing
+from superagent.publishing.publications import Publications, Refreshes
 from superagent.server import housekeeping
-from superagent.server.thinking import Thinking
 from superagent.store.database import Store
-from superagent.store.engine import Engine, Handler, OneTransaction
+from superagent.store.engine import Engine, Handler
 from superagent.store.kinds import EffectKind, JobKind, WakeKind
+from superagent.store.transaction import Tx
 
 A = TypeVar("A", bound=job.JobArguments)
 
 
 def for_wakes(
-    engine: Engine, store: Store, thinking: Thinking, mcp: McpServers, sources: Sources, repositories: Repositories
-) -> Mapping[WakeKind, Handler | OneTransaction]:
+    engine: Engine, store: Store, loop: Loop, mcp: McpServers, sources: Sources, repositories: Repositories
+) -> Mapping[WakeKind, Handler]:
     """Each handler gets the key that was given to `Tx.wake`."""
+
+    def transaction(work: Callable[[Tx, str], None]) -> Handler:
+        return lambda key: store.write(work, key)
+
     return {
-        WakeKind.TURN: thinking.turn,
+        WakeKind.TURN: loop.turn,
         WakeKind.OUTBOX: Outbox(store, for_effects(store, sources, repositories)).drain,
         WakeKind.MCP_CALL: mcp.run_job,
-        WakeKind.TASK_DEADLINE: OneTransaction(lifecycle.meet_deadline),
-        WakeKind.MACHINE_REVIEW: OneTransaction(placement.review),
-        WakeKind.ANSWER_OVERDUE: OneTransaction(unanswered.run_out_of_patience, only_common=True),
-        WakeKind.REMINDER: OneTransaction(reminders.fire),
+        WakeKind.TASK_DEADLINE: transaction(lifecycle.meet_deadline),
+        WakeKind.MACHINE_REVIEW: transaction(placement.review),
+        WakeKind.ANSWER_OVERDUE: transaction(unanswered.run_out_of_patience),
+        WakeKind.REMINDER: transaction(reminders.fire),
         WakeKind.BASE_WATCH: partial(proposing.watch_base, store, repositories),
-        WakeKind.FINDING_DUE: OneTransaction(findings.look_again),
+        WakeKind.FINDING_DUE: transaction(findings.look_again),
         WakeKind.KEPT_TESTS: partial(kept_tests.look_for_work, store, repositories),
-        WakeKind.DIGEST: OneTransaction(findings.send_digest),
-        WakeKind.ROUTER_JOIN: OneTransaction(splitting.join_if_calm),
-        WakeKind.WATCHDOG_ROUND: OneTransaction(rounds.make_round),
+        WakeKind.DIGEST: transaction(findings.send_digest),
+        WakeKind.ROUTER_JOIN: transaction(splitting.join_if_calm),
+        WakeKind.WATCHDOG_ROUND: transaction(rounds.make_round),
         WakeKind.HOUSEKEEPING: partial(housekeeping.keep_house, store, engine),
     }
 
@@ -72,10 +78,10 @@ def for_jobs(repositories: Repositories) -> Mapping[JobKind, Runner]:
             runs(job.SyncWorkspace, checkouts.sync),
             runs(job.CloseSandbox, checkouts.close_sandbox),
             runs(job.ReleaseWorkspace, checkouts.release),
-            runs(job.ListPullRequests, forge_work.list_pull_requests),
-            runs(job.ReadForge, forge_work.read),
-            runs(job.WriteForge, forge_work.write),
-            runs(job.ReviewPull, forge_work.review),
+            runs(job.ListPullRequests, forge_jobs.list_pull_requests),
+            runs(job.ReadForge, forge_jobs.read),
+            runs(job.WriteForge, forge_jobs.write),
+            runs(job.ReviewPull, forge_jobs.review),
             runs(job.Retest, kept_tests.retest),
             runs(job.Propose, _prove),
             runs(job.MeasureDiff, rounds.measure),
@@ -94,7 +100,7 @@ def for_effects(store: Store, sources: Sources, repositories: Repositories) -> M
         effects.Publish.kind: Publications(store, repositories),
         effects.RefreshPullRequest.kind: Refreshes(store, repositories),
         **{
-            act.kind: forge_work.ForgeActs(repositories, act)
+            act.kind: forge_jobs.ForgeActs(repositories, act)
             for act in (effects.FileIssue, effects.RerunCi, effects.PostReview)
         },
     }

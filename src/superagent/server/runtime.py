@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from superagent.connectors.sources.registry import Sources
 from superagent.execution.dispatch import Runner
 from superagent.execution.repositories import Repositories
-from superagent.server.thinking import Thinking
 from superagent.store.database import Store
 from superagent.store.engine import Engine
 from superagent.store.kinds import EffectState, EventState, JobKind, JobState, Slot
 from superagent.store.signals import ANYTHING
-from superagent.store.tables import Effect, Event, Job, Session, Timer, Wake
+from superagent.store.tables import Effect, Event, Job, Session, Timer
 from superagent.store.transaction import Reader
 
 
@@ -19,7 +18,6 @@ from superagent.store.transaction import Reader
 class Runtime:
     store: Store
     engine: Engine
-    thinking: Thinking
     sources: Sources
     repositories: Repositories
     runners: Mapping[JobKind, Runner]
@@ -27,19 +25,17 @@ class Runtime:
     async def settled(self, jobs: bool = True) -> None:
         """Returns when only a new Trigger or a timer can make more happen. Without `jobs`, Workers' Jobs may go on."""
         with self.store.signals.listen(ANYTHING) as changed:
-            while self._is_busy or await self.store.read(_has_work, jobs) or self._is_busy:
+            while await self.store.read(self._has_work, jobs):
                 await changed.wait(0.05)
 
-    @property
-    def _is_busy(self) -> bool:
-        return self.engine.busy or self.store.busy
+    def _has_work(self, tx: Reader, jobs: bool) -> bool:
+        return bool(self.store.queue.unfinished(tx.connection)) or _work_is_coming(tx, jobs)
 
 
-def _has_work(tx: Reader, jobs: bool) -> bool:
+def _work_is_coming(tx: Reader, jobs: bool) -> bool:
     lingering = (Event.due > tx.now, Event.state == EventState.UNREAD)
     return bool(
-        tx.first(Wake)
-        or tx.first(Timer, Timer.due <= tx.now)
+        tx.first(Timer, Timer.due <= tx.now)
         or tx.first(Event, *lingering)
         or tx.first(Session, slot=Slot.HELD)
         or tx.first(Effect, state=EffectState.SENDING)

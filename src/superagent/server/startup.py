@@ -31,5 +31,4 @@ async def served(settings: Settings, clock: Clock | None = None, roles: Sequence
         async with wiring.running(settings, clock, roles) as runtime:
             token = operator.ensure_token(settings.server.state_dir)
             async with http_server.serving(application.create(runtime, token), bound) as url:
-                await runtime.thinking.load()
                 yield Served(runtime, url, token)

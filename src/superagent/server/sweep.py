@@ -6,9 +6,8 @@ from superagent.config.models import RoleName
 from superagent.domain import effects, incidents, jobs
 from superagent.domain.tasks import queries
 from superagent.store.database import Store
-from superagent.store.engine import Engine
 from superagent.store.kinds import EventState, IncidentKind, JobKind, Slot, WaitingFor, WakeKind
-from superagent.store.tables import Effect, Event, Job, Reminder, Session, Task, Timer, Wake
+from superagent.store.tables import Effect, Event, Job, Reminder, Session, Task, Timer
 from superagent.store.transaction import Reader, Tx, Work
 
 _EVERY_SECONDS = 60
@@ -16,15 +15,16 @@ _GRACE_SECONDS = 30
 _WAKES_BY_ITSELF = (WaitingFor.MACHINE, WaitingFor.BUDGET)
 
 
-async def keep_sweeping(store: Store, engine: Engine) -> None:
+async def keep_sweeping(store: Store) -> None:
     """Runs by itself and not from a wake, since a lost wake is what it looks for."""
+
+    def lost(tx: Reader) -> set[Work]:
+        return owed(tx) - store.queue.unfinished(tx.connection)
+
     while True:
         await store.clock.sleep(_EVERY_SECONDS)
-        lost = await store.read(owed)
-        for _ in range(2):  # Work that was handed on between two looks can seem lost once, but not twice.
-            lost = lost and (lost - await engine.scheduled()) & await store.read(owed)
-        if lost:
-            await store.write(_wake, lost)
+        if suspects := await store.read(lost):
+            await store.write(_wake, suspects)
 
 
 def owed(tx: Reader) -> set[Work]:
@@ -38,8 +38,7 @@ def owed(tx: Reader) -> set[Work]:
     found |= {(WakeKind.REMINDER, str(one.id)) for one in tx.find(Reminder, Reminder.due < overdue)}
     found |= {(WakeKind.MCP_CALL, str(one.id)) for one in jobs.live(tx, kind=JobKind.MCP) if one.created < overdue}
     found |= {(WakeKind.HOUSEKEEPING, ""), (WakeKind.WATCHDOG_ROUND, "")}
-    just_woken = tx.find(Wake, Wake.since > overdue)
-    return found - {(one.kind, one.key) for one in tx.find(Timer)} - {(one.kind, one.key) for one in just_woken}
+    return found - {(one.kind, one.key) for one in tx.find(Timer)}
 
 
 def _is_woken_otherwise(tx: Reader, session: Session) -> bool:
@@ -53,7 +52,6 @@ def _is_woken_otherwise(tx: Reader, session: Session) -> bool:
 def _wake(tx: Tx, suspects: set[Work]) -> None:
     if lost := sorted(suspects & owed(tx)):
         for kind, key in lost:
-            tx.delete(Wake, kind=kind, key=key)
             tx.wake(kind, key)
         names = ", ".join(f"{kind} {key}".strip() for kind, key in lost[:10] if kind is not WakeKind.OUTBOX)
         what = names or "messages that were still to be sent"

@@ -10,18 +10,24 @@ from functools import partial
 from pathlib import Path
 
 from superagent.agents import seeding
+from superagent.agents.reviewer.role import Reviewer
+from superagent.agents.router.role import Router
+from superagent.agents.screen.role import Screen
+from superagent.agents.watchdog.role import Watchdog
 from superagent.agents.worker.mcp_tools import McpServers
+from superagent.agents.worker.role import Worker
 from superagent.config.settings import Settings
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.sources.registry import Sources
 from superagent.execution.dispatch import Link
 from superagent.execution.repositories import Repositories
+from superagent.loop import model
 from superagent.loop.role import Role
+from superagent.loop.turn import Loop
 from superagent.messaging.intake import listening
 from superagent.server import handlers, housekeeping, sweep
 from superagent.server.own_machine import own_machine
 from superagent.server.runtime import Runtime
-from superagent.server.thinking import Thinking
 from superagent.store import connecting, reserve
 from superagent.store.database import Store
 from superagent.store.engine import Engine
@@ -32,9 +38,10 @@ from superagent.util.concurrency import in_background
 
 @asynccontextmanager
 async def running(settings: Settings, clock: Clock | None = None, roles: Sequence[Role] = ()) -> AsyncIterator[Runtime]:
-    """Runs the whole service except for its HTTP side and models. `roles` replace ours of the same names."""
+    """Runs the whole service except for its HTTP side. `roles` replace ours of the same names."""
     clock = clock or Clock()
     async with AsyncExitStack() as stack:
+        models = await stack.enter_async_context(model.connected(settings.models))
         connecting.make_state_dir(settings.server.state_dir)
         store = Store(
             stack.enter_context(connecting.connect(connecting.database_url(settings.server))), settings, clock
@@ -50,16 +57,15 @@ async def running(settings: Settings, clock: Clock | None = None, roles: Sequenc
         mcp = McpServers(store)
         await stack.enter_async_context(mcp.connected())
         engine = Engine(store)
-        thinking = Thinking(store, mcp, roles)
-        stack.push_async_callback(thinking.aclose)
-        engine.handlers = handlers.for_wakes(engine, store, thinking, mcp, sources, repositories)
+        loop = Loop(store, [Router(), Worker(mcp), Reviewer(), Watchdog(), Screen(), *roles], models)
+        engine.handlers = handlers.for_wakes(engine, store, loop, mcp, sources, repositories)
         for name in sources.names:
             if name != BUILT_IN:
                 engine.lead(f"Source {name}", partial(listening.listen, store, sources, name))
 
         background: list[Callable[[], Coroutine[None, None, None]]]
         background = [engine.work, *(partial(one.watch, clock) for one in repositories.all.values())]
-        engine.lead("The sweep", partial(sweep.keep_sweeping, store, engine))
+        engine.lead("The sweep", partial(sweep.keep_sweeping, store))
         background.append(partial(reserve.keep, folder))
         machine = await asyncio.to_thread(own_machine, settings, folder) if settings.server.run_commands else None
         if machine:
@@ -72,7 +78,7 @@ async def running(settings: Settings, clock: Clock | None = None, roles: Sequenc
             stack.push_async_callback(machine.aclose)
         await store.write(housekeeping.resume)
         await stack.enter_async_context(in_background(*(start() for start in background)))
-        yield Runtime(store, engine, thinking, sources, repositories, runners)
+        yield Runtime(store, engine, sources, repositories, runners)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 from sqlalchemy.orm import MappedColumn, mapped_column
 
-from superagent.util.text import mended, mended_deeply
+from superagent.util.text import encodable, encodable_json
 
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
@@ -19,7 +19,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def to_json(value: object) -> Any:
-    return mended_deeply(_adapter(type(value)).dump_python(value))
+    return encodable_json(_adapter(type(value)).dump_python(value))
 
 
 def from_json(shape: type[T], stored: object) -> T:
@@ -33,7 +33,7 @@ class AnyText(sa.TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and mended(value).replace("\0", "\ufffd")
+        return value and encodable(value).replace("\0", "\ufffd")
 
 
 class _Choice(sa.TypeDecorator[E]):

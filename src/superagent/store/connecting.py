@@ -12,7 +12,6 @@ import sqlalchemy as sa
 
 from superagent.config.settings import Server
 from superagent.store import migrating
-from superagent.store.transaction import Lock
 from superagent.util.credentials import describe, keep_secret
 from superagent.util.errors import Problem
 
@@ -61,7 +60,7 @@ def connect(url: sa.URL) -> Iterator[sa.Engine]:
 def peek(url: sa.URL) -> Iterator[sa.Engine]:
     """Opens the database as it is, also while a service is using it."""
     sqlite = url.get_backend_name() == "sqlite"
-    engine = _sqlite(url) if sqlite else sa.create_engine(url, pool_size=12, connect_args={"connect_timeout": 5})
+    engine = _sqlite(url) if sqlite else sa.create_engine(url, pool_size=6, connect_args={"connect_timeout": 5})
     try:
         with _explained():
             engine.connect().close()
@@ -79,22 +78,13 @@ def _explained() -> Iterator[None]:
         raise Problem(f"Cannot open the database: {cause}. Check server.database_url or state_dir.") from None
 
 
-def begin_writing(connection: sa.Connection, lock: Lock | None = None) -> None:
-    """Takes the write lock, so that whatever the transaction reads still holds when it commits.
-
-    On PostgreSQL, transactions that name a narrower `lock` share the write lock, and take their own after it.
-    """
+def begin_writing(connection: sa.Connection) -> None:
+    """Takes the write lock, so that whatever the transaction reads still holds when it commits."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
-        return
-    shared = [WRITE_LOCK, *map(lock_number, lock.shared())] if lock else []
-    alone = map(lock_number, lock.alone()) if lock else [WRITE_LOCK]
-    calls = [
-        f"set_config('idle_in_transaction_session_timeout', '{FROZEN_AFTER_MS}', true)",
-        *(f"pg_advisory_xact_lock_shared({number})" for number in shared),
-        *(f"pg_advisory_xact_lock({number})" for number in alone),
-    ]
-    connection.exec_driver_sql(f"SELECT {', '.join(calls)}")
+    else:
+        time_limit = f"set_config('idle_in_transaction_session_timeout', '{FROZEN_AFTER_MS}', true)"
+        connection.exec_driver_sql(f"SELECT {time_limit}, pg_advisory_xact_lock({WRITE_LOCK})")
 
 
 def lock_number(name: str) -> int:

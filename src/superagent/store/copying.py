@@ -5,7 +5,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from superagent.store import connecting
-from superagent.store.tables import Machine, Row, Timer, Wake
+from superagent.store.queue import Queue
+from superagent.store.tables import Machine, Row, Timer
 from superagent.util.errors import Problem
 
 _ROWS_AT_ONCE = 500
@@ -34,7 +35,7 @@ def copy_to_postgres(source: sa.URL, target: sa.URL) -> int:
         new.begin() as writing,
     ):
         connecting.begin_reading(reading)
-        tables = [table for table in Row.metadata.sorted_tables if table is not Wake.__table__]
+        tables = Row.metadata.sorted_tables
         if any(writing.execute(table.select().limit(1)).first() for table in tables):
             raise Problem("The target database already holds a deployment. Give an empty one.")
         writing.exec_driver_sql("SET CONSTRAINTS ALL DEFERRED")
@@ -59,9 +60,8 @@ def _copy_table(reading: sa.Connection, writing: sa.Connection, table: sa.Table)
 
 def _carry_over_unfinished(reading: sa.Connection, writing: sa.Connection) -> None:
     """Turns the runs that DBOS had not finished into timers that are due, since its own tables are not copied."""
-    unfinished = "SELECT DISTINCT queue_partition_key FROM workflow_status WHERE status IN ('ENQUEUED', 'PENDING')"
-    for name in reading.scalars(sa.text(unfinished)) if sa.inspect(reading).has_table("workflow_status") else ():
-        kind, _, key = name.partition(":")
+    has_run = sa.inspect(reading).has_table("workflow_status")
+    for kind, key in Queue(reading.engine).unfinished(reading) if has_run else ():
         writing.execute(sa.delete(Timer).where(Timer.kind == kind, Timer.key == key))
         writing.execute(sa.insert(Timer).values(kind=kind, key=key, due=0))
 

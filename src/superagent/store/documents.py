@@ -1,6 +1,7 @@
 """The typed values that JSON columns hold. Stored rows outlive releases, so a new field needs a default."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from superagent.connectors.forges.base import PullRequest
 from superagent.connectors.records import Quote, TriggerKind
@@ -153,3 +154,26 @@ class ToolCall:
     id: str
     name: str
     number: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pins:
+    """What a Job has learnt from outside. A field is None until the Job has pinned it."""
+
+    pull: CheckedOutPull | None = None
+    branch: str | None = None
+    """The name of the base branch."""
+    tips: dict[str, str] | None = None
+    """The newest commit of each branch that was sent to the Machine."""
+    base: str | None = None
+    target: str | None = None
+    """The commit that a Proposal goes on top of."""
+    commits: list[str] | None = None
+    change: str | None = None
+    """A digest of a quiet fix."""
+    tests: str | None = None
+    """A digest of its tests alone."""
+    refused: Literal["change", "tests"] | None = None
+    """Which of the two was refused."""
+    called: float | None = None
+    """When an MCP tool was called."""

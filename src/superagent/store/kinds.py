@@ -118,6 +118,28 @@ class Outcome(StrEnum):
     CONFIRMED = auto()
 
 
+class Occasion(StrEnum):
+    """Why a Task has sent a Notice."""
+
+    FAILED = "failed"
+    STOPPED = "stopped"
+    HALTED = "halted"
+    EXPIRED = "expired"
+    THREAD_ENDED = "ended"
+    HELD = "held"
+    NO_MACHINE = "machine"
+    CI_KEEPS_FAILING = "ci"
+    CI_EXPLAINED = "explained ci"
+    BUG_NOTED = "noted finding"
+    TASK_BUDGET = "task budget"
+    DAY_BUDGET = "day budget"
+    INFERRED_BUDGET = "inferred budget"
+    MODEL = "model"
+    ACCOUNT = "account"
+    REQUEST = "request"
+    CRASH = "crash"
+
+
 class FindingState(StrEnum):
     NOTICED = auto()
     CONFIRMED = auto()

@@ -1,19 +1,16 @@
 """How replicas on PostgreSQL hear each other and know who is alive."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import psycopg
 
 from superagent.store.connecting import FROZEN_AFTER_MS, lock_number
 from superagent.store.database import CHANNEL, Store
 from superagent.util.concurrency import cancel
-
-if TYPE_CHECKING:
-    import psycopg
 
 Duty = Callable[[], Awaitable[None]]
 _BEAT_SECONDS = 0.5
@@ -21,8 +18,6 @@ _BEAT_SECONDS = 0.5
 
 @asynccontextmanager
 async def _connection(store: Store) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
-    import psycopg  # A service on SQLite starts sooner without it.
-
     url = store.database.url.set(drivername="postgresql").render_as_string(hide_password=False)
     async with await psycopg.AsyncConnection.connect(url, autocommit=True, connect_timeout=5) as connection:
         yield connection

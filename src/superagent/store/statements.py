@@ -8,7 +8,7 @@ from typing import Any, cast
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from superagent.store.tables import Numbered, Row
+from superagent.store.tables import Row
 
 Shape = tuple[tuple[str, bool], ...]
 """The columns that a query tests, each with whether it tests for membership."""
@@ -26,11 +26,6 @@ def _column_defaults(table: Any) -> dict[str, Any]:
 
 def defaults_of(table: Any) -> dict[str, Any]:
     return {name: value(None) if callable(value) else value for name, value in _column_defaults(table).items()}
-
-
-def affected_by_deleting(table: type[Row]) -> list[type[Row]]:
-    """Only rows with an id are referred to, so only their deletion can reach into other tables."""
-    return [mapper.class_ for mapper in Row.registry.mappers] if issubclass(table, Numbered) else [table]
 
 
 def table_of(table: Any) -> sa.Table:
@@ -70,8 +65,8 @@ def insert(table: type[Row]) -> sa.Insert:
 
 
 @cache
-def update(table: type[Row], shape: Shape = (("id", False),)) -> sa.Update:
-    return sa.update(table_of(table)).where(*_matching(table, shape))
+def update(table: type[Row]) -> sa.Update:
+    return sa.update(table_of(table)).where(table_of(table).c.id == sa.bindparam("is_id"))
 
 
 @cache
@@ -96,7 +91,3 @@ def newer(old: Any, new: Any) -> Any:
 
 def total(old: Any, new: Any) -> Any:
     return old + new
-
-
-def lesser(old: Any, new: Any) -> Any:
-    return sa.case((new < old, new), else_=old)

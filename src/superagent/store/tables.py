@@ -10,7 +10,7 @@ from superagent.connectors.records import Quote, TriggerKind
 from superagent.machine.protocol import Traits
 from superagent.store import kinds as k
 from superagent.store.columns import AnyText, choice, column, document, json_object, one_of, reference
-from superagent.store.documents import Checkout, KeptTest, Plan, Progress, Proof, Review, ToolCall
+from superagent.store.documents import Checkout, KeptTest, Pins, Plan, Progress, Proof, Review, ToolCall
 
 # Models, people and steps under way hold on to ids, so SQLite must not hand one out again once its row is deleted.
 CITED = {"sqlite_autoincrement": True}
@@ -119,9 +119,18 @@ class SourceState(Row):
 
 class Session(Numbered):
     __tablename__ = "sessions"
-    __table_args__ = (Index(None, "role", "key", unique=True), Index(None, "slot", "id"), one_of("slot", k.Slot), CITED)
+    __table_args__ = (Index(None, "role", "circle"), Index(None, "slot", "id"), one_of("slot", k.Slot), CITED)
     role: Mapped[RoleName] = choice(RoleName)
-    key: Mapped[str] = column()
+    circle: Mapped[str] = column("")
+    """For a Router: the private room or mail chain that it reads. The open rooms share Routers."""
+    shard: Mapped[int] = column(0)
+    """For a Router or screen of open rooms: which of the `router.shards` it reads."""
+    part: Mapped[int] = column(0)
+    """Which part of that shard it reads, while the shard is split."""
+    trigger_id: Mapped[int | None] = column()
+    """For the Watchdog: the maintainer's message that it answers. The Session of its rounds has none."""
+    job_id: Mapped[int | None] = column(index=True)
+    """For a Reviewer or a subtask's Worker: the Job that it carries out."""
     task_id: Mapped[int | None] = reference("tasks", "CASCADE")
     parent_id: Mapped[int | None] = column()
     """The Session that gave this one its subtask."""
@@ -210,8 +219,6 @@ class Spend(Row):
     day: Mapped[str] = column(key=True)
     role: Mapped[RoleName] = choice(RoleName, key=True)
     inferred: Mapped[bool] = column(key=True)
-    part: Mapped[int] = column(key=True)
-    """A row stays locked until its change commits. So on PostgreSQL the Tasks are spread over several rows."""
     usd: Mapped[float] = column(0.0)
     calls: Mapped[int] = column(0)
     input_tokens: Mapped[int] = column(0)
@@ -249,8 +256,6 @@ class Task(Numbered):
     question: Mapped[str] = column("")
     deadline: Mapped[float | None] = column()
     ended: Mapped[float | None] = column(index=True)
-    told: Mapped[dict[str, float]] = json_object()
-    """When each of code's notices was sent to its requester, so that none is sent twice."""
     dismissed: Mapped[bool] = column(False)
     usd: Mapped[float] = column(0.0)
     unpriced_tokens: Mapped[int] = column(0)
@@ -276,6 +281,17 @@ class Task(Numbered):
     """The commits that have failed CI since a person last wrote."""
     refused_hosts: Mapped[tuple[str, ...]] = document(tuple[str, ...], ())
     progress: Mapped[Progress] = document(Progress, Progress())
+
+
+class Notice(Numbered):
+    """Something that a Task has told people, recorded so that it does not tell them twice."""
+
+    __tablename__ = "notices"
+    __table_args__ = (CITED,)
+    task_id: Mapped[int] = reference("tasks", "CASCADE")
+    occasion: Mapped[k.Occasion] = choice(k.Occasion)
+    subject: Mapped[str] = column("")
+    """Tells apart the notices of one occasion, such as by their commit."""
 
 
 class Finding(Numbered):
@@ -377,7 +393,7 @@ class Job(Numbered):
     awaited: Mapped[bool] = column(False)
     """Whether the tool call that started it still has no result."""
     state: Mapped[k.JobState] = choice(k.JobState)
-    pinned: Mapped[dict[str, Any]] = json_object()
+    pinned: Mapped[Pins] = document(Pins, Pins())
     """What it has learnt from outside, kept so that it takes the same course when it is resumed."""
     output: Mapped[str] = column("")
     """The end of the output while it runs, and the text of its result afterwards."""
@@ -524,16 +540,19 @@ class Token(Numbered):
     expires: Mapped[float | None] = column()
 
 
-class Wake(Row):
-    """On PostgreSQL, marks a handler that is enqueued and has not yet begun, so that it is not enqueued twice."""
+class FailingWake(Row):
+    """A handler whose last run has raised an error. It is retried after ever longer pauses."""
 
-    __tablename__ = "wakes"
+    __tablename__ = "failing_wakes"
     kind: Mapped[k.WakeKind] = choice(k.WakeKind, key=True)
     key: Mapped[str] = column(key=True)
-    since: Mapped[float] = column()
+    failures: Mapped[int] = column()
+    cause: Mapped[str] = column()
 
 
 class Timer(Row):
+    """A wake that is not due yet."""
+
     __tablename__ = "timers"
     kind: Mapped[k.WakeKind] = choice(k.WakeKind, key=True)
     key: Mapped[str] = column(key=True)

@@ -35,7 +35,7 @@ class Noticed:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ReplayResult:
     picks: list[Pick]
     findings: list[Noticed]
     decisions: dict[str, int]
@@ -48,7 +48,7 @@ class Outcome:
 
 async def replay(
     settings: Settings, triggers: Sequence[Incoming], batch: int, budget_usd: float, advance: Callable[[int], None]
-) -> Outcome:
+) -> ReplayResult:
     rooms = [room.model_dump() | {"mode": None} for room in settings.rooms] + [{"id": "*:*", "admit": "members"}]
     async with (
         scratch_folder() as folder,
@@ -75,14 +75,14 @@ async def replay(
         return await store.read(_outcome, stopped_by)
 
 
-def _outcome(tx: Reader, stopped_by: str) -> Outcome:
+def _outcome(tx: Reader, stopped_by: str) -> ReplayResult:
     def pick(trigger: Trigger) -> Pick:
         title = tx.get(Task, trigger.task_id).title if trigger.task_id else trigger.reason
         return Pick(title, showing.speaker(trigger), trigger.text, trigger.room, showing.when(tx, trigger.time))
 
     judged, spend = tx.find(Trigger, Trigger.decision.is_not(None), own=False), tx.find(Spend)
     decisions = [Decision.WOULD_ACCEPT if one.decision is Decision.ACCEPTED else one.decision or "" for one in judged]
-    return Outcome(
+    return ReplayResult(
         picks=[pick(one) for one, decision in zip(judged, decisions, strict=True) if decision == Decision.WOULD_ACCEPT],
         findings=[
             Noticed(one.title, list(map(pick, findings.mentions_of(tx, one, limit=20))), one.look_again is not None)

@@ -22,8 +22,8 @@ from superagent.execution.repositories import Repositories, Repository
 from superagent.execution.workspace import PROOF, Workspace, script
 from superagent.machine.local import LocalMachine
 from superagent.messaging.intake import accepting, gate
-from superagent.proposals import proposing
-from superagent.proposals.trial import Trial
+from superagent.proof.checkout import ProofCheckout
+from superagent.publishing import proposing
 from superagent.server.own_machine import own_machine
 from superagent.store import connecting
 from superagent.store.database import Store
@@ -46,15 +46,15 @@ class Workbench:
         return self._repositories(repo)[repo.name]
 
     @asynccontextmanager
-    async def trial(self, repo: Repo, before: str = "", commit: str = "") -> AsyncIterator[Trial]:
-        """Gives a Trial of the change from `before` to `commit`, or without them one of the base as it is."""
+    async def trial(self, repo: Repo, before: str = "", commit: str = "") -> AsyncIterator[ProofCheckout]:
+        """Gives a ProofCheckout of the change from `before` to `commit`, or without them one of the base as it is."""
         execution = Execution(self.store, self.machine, *await self.store.write(_new_job, repo.name), self.locks)
         workspace = Workspace(execution, self._repositories(repo))
         repository = workspace.repository
         before = before or await repository.fetch(await repository.base_branch())
         changes = await repository.mirror.changes(before, commit) if commit else []
         try:
-            await proposing.send(trial := Trial(workspace, before, before, commit or before, changes))
+            await proposing.send(trial := ProofCheckout(workspace, before, before, commit or before, changes))
             yield trial
         finally:
             await self.machine.stop(execution.job.key)

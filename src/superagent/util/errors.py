@@ -2,7 +2,7 @@
 
 
 class Problem(Exception):
-    """Something a person must mend. Its text is one line: the cause, then the remedy."""
+    """Something a person must fix. Its text is one line: the cause, then the remedy."""
 
 
 class Refused(Exception):

@@ -1,4 +1,4 @@
-"""Measures, mends and shortens text."""
+"""Measures, cleans and shortens text."""
 
 import math
 import re
@@ -13,18 +13,18 @@ _ASSERTION = re.compile(r"^E  |AssertionError|Assertion .{0,200}failed|^--- FAIL
 _ERROR = re.compile(r"^Traceback |^FAIL\b|\berror(?:\[\w+\])?: ", re.MULTILINE)
 
 
-def mended(text: str) -> str:
+def encodable(text: str) -> str:
     """Replaces lone surrogates, such as half an emoji, which UTF-8 cannot carry."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def mended_deeply(value: Any) -> Any:
-    """Mends all the text in a JSON value."""
+def encodable_json(value: Any) -> Any:
+    """Does the same for all the text in a JSON value."""
     if isinstance(value, dict):
-        return {mended_deeply(key): mended_deeply(item) for key, item in value.items()}
+        return {encodable_json(key): encodable_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [mended_deeply(item) for item in value]
-    return mended(value) if isinstance(value, str) else value
+        return [encodable_json(item) for item in value]
+    return encodable(value) if isinstance(value, str) else value
 
 
 def count_words(text: str) -> int:
@@ -84,3 +84,8 @@ def fenced(text: str, language: str = "") -> str:
     """Returns a Markdown code block that its content cannot close, so none of it can pass for our words."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def some(names: Sequence[str]) -> str:
+    """Lists the first five names, and says if there are more."""
+    return ", ".join(names[:5]) + (" and more" if len(names) > 5 else "")

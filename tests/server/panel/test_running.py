@@ -80,7 +80,7 @@ async def test_an_alert_follows_its_fault_ends_with_it_and_can_be_dismissed(team
 async def test_a_draft_is_applied_once_and_a_note_is_deleted_only_after_a_question(team, page):
     team.router = routes(lambda trigger: call("remember", trigger=trigger.id, text="Deploy on Mondays."))
     await team.start()
-    await team.store.write(revisions.draft, RevisionKind.RULE, "typos", "Mend typos.", "watchdog")
+    await team.store.write(revisions.draft, RevisionKind.RULE, "typos", "Fix typos.", "watchdog")
     await team.ask("remember: Deploy on Mondays.")
     await until(lambda: team.get("notes"))
     await sign_in(page, team, "/history")

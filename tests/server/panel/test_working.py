@@ -78,7 +78,7 @@ async def test_from_observe_to_auto_by_way_of_marks_a_promotion_and_an_approval(
 
 
 async def test_an_edit_is_made_in_the_watchdogs_chat_and_reverted_in_the_history(team, page):
-    edit = call("edit_rule", name="typos", text="Mend typos.")
+    edit = call("edit_rule", name="typos", text="Fix typos.")
     team.watchdog = lambda request: call("alert", text="Added.") if request.step else edit
     await team.start()
     await sign_in(page, team, "/chat?room=watchdog")
@@ -87,11 +87,11 @@ async def test_an_edit_is_made_in_the_watchdogs_chat_and_reverted_in_the_history
     await expect(page.get_by_text("Added.")).to_be_visible()
     await page.get_by_role("link", name="Rules").click()
     await page.get_by_role("button", name="Revert").first.click()
-    await expect(page.locator(".diff .removed")).to_have_text("-Mend typos.")
+    await expect(page.locator(".diff .removed")).to_have_text("-Fix typos.")
     assert page.questions == ["Remove the rule typos? Nothing stood before this revision."]
     await team.say("chatter")
     await team.settled()
-    assert "Mend typos." not in team.asked("router")[0].text
+    assert "Fix typos." not in team.asked("router")[0].text
 
 
 async def test_hostile_text_stays_text_on_every_page_and_nothing_overflows_a_phone(team, page):
@@ -127,7 +127,7 @@ async def test_a_held_fix_is_judged_changed_and_rejected_on_one_screen_of_a_phon
         ("#proposal", "waiting for approval"),
         ("#before", "0 != 4"),
         ("#after", "OK"),
-        ("#verdict", "It mends the cause."),
+        ("#verdict", "It fixes the cause."),
     ):
         await expect(page.locator(part)).to_contain_text(text)
     assert "running" not in (await page.inner_text("main")).lower()

@@ -14,7 +14,9 @@ from superagent.domain.tasks import approval, lifecycle, queries
 from superagent.execution.workspace import PROOF
 from superagent.loop.role import MAX_STRIKES, Pinned, Role, Setup, Stall, StallKind, prompt_of
 from superagent.loop.tool import Await, Context, Noted, toolbox
-from superagent.proposals import describing, privacy, verdicts
+from superagent.memory import privacy
+from superagent.publishing import describing
+from superagent.quiet import verdicts
 from superagent.store.documents import Review
 from superagent.store.kinds import JobResult, ProposalState, TaskState
 from superagent.store.tables import Event, Job, Proposal, Session, Task
@@ -103,7 +105,7 @@ def _look(context: Context, arguments: RunCommand | ReadFile, label: str) -> Awa
 
 
 def _proposal(tx: Reader, session: Session) -> Proposal:
-    proposal = tx.last(Proposal, task_id=session.task_id, job_id=ids.cited(tx, Job, session.key).id)
+    proposal = tx.last(Proposal, task_id=session.task_id, job_id=session.job_id)
     assert proposal
     return proposal
 

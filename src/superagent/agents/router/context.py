@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from superagent.config.models import RoleName
 from superagent.config.repos import Repo
-from superagent.domain import examples, findings, ids, inbox, presence, revisions
+from superagent.domain import examples, findings, ids, presence, revisions
 from superagent.domain.tasks import queries
 from superagent.loop.role import prompt_of
 from superagent.memory import notes, showing
@@ -63,7 +63,7 @@ def _abilities(repo: Repo) -> str:
 
 
 def facts(tx: Reader, session: Session, events: Sequence[Event]) -> dict[str, str]:
-    circle = inbox.circle_of(session)
+    circle = session.circle
     scope = Scope(frozenset({circle}))
     batch = tx.find(Trigger, id=tuple(event.trigger_id for event in events))
     triggers = [one for one in batch if one.person]

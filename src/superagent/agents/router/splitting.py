@@ -20,7 +20,7 @@ _CALM_TRIGGERS = 3000
 
 def split_if_behind(tx: Tx, session: Session) -> None:
     """Runs just before a step, when no model call has any of the Session's unread Events, so that they can move."""
-    if len(batch.unread_of(tx, session)) < batch.MAX_EVENTS or inbox.circle_of(session):
+    if len(batch.unread_of(tx, session)) < batch.MAX_EVENTS or session.circle:
         return
     if session.failures or budget.unasked_work_is_paused(tx):
         return  # More Sessions would not help.

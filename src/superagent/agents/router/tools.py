@@ -11,11 +11,10 @@ from superagent.connectors.records import TriggerKind
 from superagent.domain import decisions, effects, findings, ids, inbox, revisions
 from superagent.domain.tasks import lifecycle, queries, reports
 from superagent.loop.tool import Context, Noted, Tool, Words, toolbox
-from superagent.memory import notes, scope, showing
+from superagent.memory import notes, privacy, scope, showing
 from superagent.memory import recall as memory
 from superagent.memory.scope import Scope
 from superagent.messaging import reminders
-from superagent.proposals import privacy
 from superagent.store.kinds import Decision
 from superagent.store.tables import Event, Finding, Note, Reminder, Report, Request, Task, Trigger
 from superagent.store.transaction import Reader, Tx
@@ -91,7 +90,7 @@ def stop_task(context: Context, task: str, trigger: str) -> Noted:
 
 def recall(context: Context, query: str) -> str:
     """Search earlier messages, Tasks, Findings and notes by a few words, or look one up by its id."""
-    return memory.recall(context.tx, Scope(frozenset({inbox.circle_of(context.session)})), query)
+    return memory.recall(context.tx, Scope(frozenset({context.session.circle})), query)
 
 
 def remember(context: Context, trigger: str, text: str) -> Noted:
@@ -125,7 +124,7 @@ def forget(context: Context, trigger: str, id: str) -> Noted:
 
 def list_findings(context: Context, days: PositiveInt = 3650) -> str:
     """List the open bugs that were mentioned in the last `days`, the most pressing first."""
-    tx, readable = context.tx, Scope(frozenset({inbox.circle_of(context.session)})).filter(Finding)
+    tx, readable = context.tx, Scope(frozenset({context.session.circle})).filter(Finding)
     which = (readable, Finding.state.in_(findings.OPEN), Finding.mentioned > tx.now - min(days, 3650) * 86400)
     listed = findings.ranked(tx, *which, limit=_LISTED_FINDINGS)
     lines = [f"{ids.name(Finding, one.id)}: {showing.finding_line(one)}" for one in listed]

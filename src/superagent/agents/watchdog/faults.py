@@ -5,7 +5,7 @@ from superagent.domain import effects, incidents
 from superagent.messaging.intake import listening
 from superagent.messaging.intake.listening import HealthState
 from superagent.store.kinds import EffectKind, EffectState, EventState, TaskState, WaitingFor
-from superagent.store.tables import Effect, Event, Session, Task
+from superagent.store.tables import Effect, Event, FailingWake, Session, Task
 from superagent.store.transaction import Reader
 from superagent.util.text import one_line
 
@@ -13,12 +13,13 @@ KEY = "fault: "
 """The key of each fault that `find` knows begins with this."""
 _STUCK_SECONDS = 300
 _LOST_IN_A_ROW = 3
+_HANDLER_FAILURES = 4
 _DAY = 86400
 
 
 def find(tx: Reader) -> dict[str, str]:
     """Describes each fault, under a key that stays the same for as long as the fault lasts."""
-    found = {**_sources(tx), **_outbox(tx), **_backlog(tx), **_lost_tasks(tx)}
+    found = {**_sources(tx), **_outbox(tx), **_backlog(tx), **_lost_tasks(tx), **_handlers(tx)}
     return {KEY + key: text for key, text in found.items()}
 
 
@@ -40,6 +41,15 @@ def _outbox(tx: Reader) -> dict[str, str]:
     if refused and refused.created > tx.now - _DAY and not incidents.is_alert(refused):
         found["refused"] = f"A {refused.kind} for {refused.lane.strip()} was refused for good. {refused.error}"
     return found
+
+
+def _handlers(tx: Reader) -> dict[str, str]:
+    """Gives one fault for each kind of wake that keeps failing, however many of its keys do."""
+    failing = tx.find(FailingWake, FailingWake.failures >= _HANDLER_FAILURES)
+    return {
+        f"handler {wake.kind}": f"Background work ({wake.kind} {wake.key}) keeps failing, and is retried: {wake.cause}"
+        for wake in failing
+    }
 
 
 def _backlog(tx: Reader) -> dict[str, str]:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 from superagent.agents.watchdog import activity, faults
-from superagent.config.models import RoleName
 from superagent.domain import ids, inbox, incidents, jobs
 from superagent.domain.job_arguments import MeasureDiff
 from superagent.domain.tasks import record
@@ -16,7 +15,6 @@ from superagent.store.kinds import IncidentKind, JobKind, TaskState, WakeKind
 from superagent.store.tables import Incident, Job, Task
 from superagent.store.transaction import Tx
 
-ROUNDS_SESSION = "rounds"
 _LINGER_SECONDS = 2
 _DIFF_HASH = "{ git diff HEAD; git ls-files -o --exclude-standard | git hash-object --stdin-paths; } 2>&1 | cksum"
 
@@ -30,8 +28,8 @@ def make_round(tx: Tx, _: str = "") -> None:
     alert_untold(tx, older_than=tx.settings.router.patience_seconds)
     found, today = faults.find(tx), [budget.incident_key(tx, kind) for kind in OUT_OF_BUDGET]
     for incident in incidents.all_ongoing(tx):
-        mended = incident.kind is IncidentKind.FAULT and incident.key not in found
-        if mended or (incident.kind is IncidentKind.BUDGET and incident.key not in today):
+        fixed = incident.kind is IncidentKind.FAULT and incident.key not in found
+        if fixed or (incident.kind is IncidentKind.BUDGET and incident.key not in today):
             incidents.end(tx, incident.key)
     for key, text in found.items():
         is_new, incident = not incidents.ongoing(tx, key), incidents.note(tx, IncidentKind.FAULT, key, text)
@@ -68,4 +66,4 @@ def _measured(tx: Tx, job: Job, diff: str) -> None:
 
 def _tell(tx: Tx, text: str) -> None:
     linger = min(_LINGER_SECONDS, tx.settings.watchdog.every_seconds / 4)
-    inbox.post(tx, inbox.open_session(tx, RoleName.WATCHDOG, ROUNDS_SESSION), text, linger=linger)
+    inbox.post(tx, inbox.watchdog_for(tx, None), text, linger=linger)

@@ -13,7 +13,7 @@ from superagent.loop import budget, transcript
 from superagent.loop.tool import Context, Noted, Words, toolbox
 from superagent.memory import scope, showing
 from superagent.messaging.intake import listening
-from superagent.store.kinds import Decision, EntryKind, Ground, IncidentKind, RevisionKind, TaskState
+from superagent.store.kinds import Decision, EntryKind, Ground, IncidentKind, Occasion, RevisionKind, TaskState
 from superagent.store.tables import Entry, Incident, Job, Machine, Revision, Session, Spend, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
@@ -52,7 +52,7 @@ def halt(context: Context, task: str, reason: Words) -> Noted:
     if not went_on and not request_of(tx, context.session):
         raise Refused("Nudge it first, and give it until the next round.")
     reason = f"Halted by the Watchdog: {one_line(reason, 300)}"
-    reports.notify(tx, found, "halted", f"I have stopped {reports.called(found)}. {reason}")
+    reports.notify(tx, found, Occasion.HALTED, f"I have stopped {reports.called(found)}. {reason}")
     lifecycle.end(tx, found, TaskState.STOPPED, reason)
     return Noted()
 
@@ -114,7 +114,7 @@ FOR_A_MAINTAINER = ON_ROUNDS | toolbox(show, edit_prompt, edit_rule, edit_filter
 
 def request_of(tx: Reader, session: Session) -> Trigger | None:
     """Returns the maintainer's message that this Session answers, or None for the Session of the rounds."""
-    return ids.find(tx, Trigger, session.key)
+    return tx.first(Trigger, id=session.trigger_id)
 
 
 def answer(tx: Tx, session: Session, asked: Trigger, text: str) -> None:

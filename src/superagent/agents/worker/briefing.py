@@ -169,5 +169,5 @@ def _subtask(tx: Reader, session: Session) -> list[str]:
         return []
     return [
         "You help the Worker of the Task above, in its Workspace. Do only this, and `report` the result to it:",
-        Subtask.of(ids.cited(tx, Job, session.key)).subtask,
+        Subtask.of(tx.get(Job, session.job_id)).subtask,
     ]

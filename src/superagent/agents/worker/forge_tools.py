@@ -9,7 +9,7 @@ from superagent.connectors.forges.base import LineComment
 from superagent.domain.job_arguments import ListPullRequests, ReadForge, ReviewPull, WriteForge
 from superagent.domain.tasks import queries
 from superagent.loop.tool import Await, Context, Title, Tool, Words, toolbox
-from superagent.proposals import privacy
+from superagent.memory import privacy
 from superagent.store.kinds import JobKind, JobResult
 from superagent.store.tables import Job, Task
 from superagent.store.transaction import Reader

@@ -16,6 +16,7 @@ from superagent.domain import ids, jobs
 from superagent.domain.job_arguments import CallMcpTool
 from superagent.loop.tool import Await, Context, Tool
 from superagent.store.database import Store
+from superagent.store.documents import Pins
 from superagent.store.kinds import JobResult, JobState
 from superagent.store.tables import Job
 from superagent.store.transaction import Tx
@@ -128,11 +129,11 @@ def _start(server: str, tool: str, context: Context, arguments: dict[str, Any]) 
 
 def _claim(tx: Tx, job_id: int) -> Job | None:
     job = tx.first(Job, id=job_id, state=JobState.ELSEWHERE)
-    if job and job.pinned:
+    if job and job.pinned.called:
         jobs.finish(
             tx, job.id, "It was interrupted by a restart, and may have done part of its work.", JobResult.INTERRUPTED
         )
         return None
     if job:
-        tx.update(Job, job.id, pinned={"called": tx.now})
+        tx.update(Job, job.id, pinned=Pins(called=tx.now))
     return job

@@ -12,9 +12,9 @@ from superagent.domain import ids, jobs, proposals
 from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import lifecycle, queries, record, reports
 from superagent.loop.tool import Await, Context, Noted, Words
-from superagent.proposals import privacy
-from superagent.store.kinds import Decision, JobKind, JobResult, Outcome, ProposalState, TaskState
-from superagent.store.tables import Job, Proposal, Report, Session, Task, Trigger
+from superagent.memory import privacy
+from superagent.store.kinds import Decision, JobKind, JobResult, Occasion, Outcome, ProposalState, TaskState
+from superagent.store.tables import Job, Notice, Proposal, Report, Session, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
 
@@ -71,7 +71,7 @@ def report(
 
 
 def return_to_parent(tx: Tx, child: Session, result: str, ok: bool) -> None:
-    jobs.finish(tx, ids.cited(tx, Job, child.key).id, result, JobResult.SUCCEEDED if ok else JobResult.FAILED)
+    jobs.finish(tx, tx.get(Job, child.job_id).id, result, JobResult.SUCCEEDED if ok else JobResult.FAILED)
     jobs.close_session(tx, child.id)
 
 
@@ -87,13 +87,15 @@ def _follow_up(tx: Reader, task: Task, name: str) -> Trigger:
 def _unexplained_ci(tx: Tx, task: Task, name: str = "") -> Trigger | None:
     """Returns the CI failure that a report is about, if nobody's question is open. Each commit's is explained once."""
     proposal, repo = queries.published(tx, task), tx.settings.repo(task.repo)
-    if not (proposal and repo) or (occasion := f"explained ci {proposal.commit}") in task.told:
+    if not (proposal and repo):
+        return None
+    if tx.first(Notice, task_id=task.id, occasion=Occasion.CI_EXPLAINED, subject=proposal.commit):
         return None
     room = tx.settings.forge_room(repo)
     failure = tx.last(Trigger, room=room, thread=proposal.thread, kind=TriggerKind.CI_FAILED, commit=proposal.commit)
     if not failure or (ids.find(tx, Trigger, name) != failure if name else queries.requests(tx, task, True)):
         return None
-    record.note_told(tx, task, occasion)
+    tx.insert(Notice, task_id=task.id, occasion=Occasion.CI_EXPLAINED, subject=proposal.commit)
     return failure
 
 

@@ -16,6 +16,7 @@ from superagent.store.kinds import (
     JobKind,
     JobResult,
     JobState,
+    Occasion,
     ProposalState,
     TaskState,
     WaitingFor,
@@ -99,12 +100,14 @@ class Worker(Role):
                 f"My model's provider turns me away, so {reports.called(task)} waits. The maintainers have been told."
             )
             if not task.quiet:
-                reports.notify(tx, task, stall.kind, text)
+                reports.notify(tx, task, Occasion(stall.kind), text)
         elif stall.kind in OUT_OF_BUDGET:
             lifecycle.wait(tx, task, WaitingFor.BUDGET, stall.cause)
             until = "until a maintainer says /budget here" if stall.kind is StallKind.TASK_BUDGET else "until tomorrow"
             if not task.quiet:
-                reports.notify(tx, task, stall.kind, f"{stall.cause}, so {reports.called(task)} is paused {until}.")
+                reports.notify(
+                    tx, task, Occasion(stall.kind), f"{stall.cause}, so {reports.called(task)} is paused {until}."
+                )
 
     def rest(self, tx: Tx, session: Session) -> None:
         slots.give_back(tx, session)

@@ -25,20 +25,19 @@ from superagent.domain.job_arguments import (
 from superagent.domain.tasks import lifecycle, record
 from superagent.execution.shell_and_files import MAX_FILE_BYTES, page
 from superagent.loop.tool import Await, Context, Title, Words
+from superagent.memory import privacy, scope, showing
 from superagent.memory import recall as memory
-from superagent.memory import scope, showing
-from superagent.proposals import privacy
 from superagent.store.columns import to_json
 from superagent.store.documents import ToolCall
-from superagent.store.kinds import CardKind, JobKind, JobResult, JobState
-from superagent.store.tables import Finding, Job, Session, Subscription, Task, Trigger
+from superagent.store.kinds import CardKind, JobKind, JobResult, JobState, Occasion
+from superagent.store.tables import Finding, Job, Notice, Session, Subscription, Task, Trigger
 from superagent.util.errors import Refused
 
 MAX_DEPTH = 2
 MAX_LIVE_JOBS = 30
 _MAX_SUBSCRIPTIONS = 20
 _MOST_REPEATS = 4
-_MOST_NOTED, _NOTED = 3, "noted finding "
+_MOST_NOTED = 3
 _STARTED_BY_CODE = (JobKind.PREPARE, JobKind.SYNC, JobKind.REST, JobKind.RELEASE, JobKind.MEASURE, JobKind.RETEST)
 _JOB_COUNTS = sa.select(
     sa.func.count().filter(sa.and_(*(Job.kind != kind for kind in _STARTED_BY_CODE))),
@@ -149,13 +148,13 @@ def recall(context: Context, query: str) -> str:
 def note_bug(context: Context, title: Title, details: Words = "") -> str:
     """Keep another bug that you came across for the team. Do not fix it."""
     tx, task = context.tx, task_of(context)
-    if sum(occasion.startswith(_NOTED) for occasion in task.told) >= _MOST_NOTED:
+    if tx.count(Notice, task_id=task.id, occasion=Occasion.BUG_NOTED) >= _MOST_NOTED:
         raise Refused(f"A Task may note {_MOST_NOTED} bugs.")
     privacy.check_within_team(tx, task, f"{title}\n{details}")
     finding = findings.create(
         tx, title, task, task.repo, diagnosis=f"{details}\n\n(From {ids.name(Task, task.id)}.)".strip()
     )
-    record.note_told(tx, task, f"{_NOTED}{finding.id}")
+    tx.insert(Notice, task_id=task.id, occasion=Occasion.BUG_NOTED, subject=str(finding.id))
     return f"Kept as {ids.name(Finding, finding.id)}."
 
 
@@ -229,8 +228,10 @@ def _delegate(context: Context, subtask: str) -> int:
     if depth > MAX_DEPTH:
         raise Refused(f"Subtasks go {MAX_DEPTH} deep. Do this one yourself.")
     job_id = _new_job(context, Subtask(subtask), subtask)
-    parent, key = context.session, ids.name(Job, job_id)
+    parent = context.session
     inbox.post(
-        tx, tx.insert(Session, role=RoleName.WORKER, key=key, task_id=parent.task_id, parent_id=parent.id), "Begin."
+        tx,
+        tx.insert(Session, role=RoleName.WORKER, job_id=job_id, task_id=parent.task_id, parent_id=parent.id),
+        "Begin.",
     )
     return job_id

@@ -108,14 +108,14 @@ class Round:
                     self._found += filter(None, [await self._repository.conflict(pull)])
 
     async def _read_default_branch(self) -> None:
-        """Finds the CI failures on the default branch that no later commit has mended."""
-        mended: set[str] = set()
+        """Finds the CI failures on the default branch that no later commit has fixed."""
+        fixed: set[str] = set()
         with self._apart("the CI results of the default branch"):
             for commit in await self._repository.recent_commits():
                 checks = await self._repository.checks(commit)
-                failed = [check for check in checks if check.verdict is Verdict.FAILED and check.name not in mended]
+                failed = [check for check in checks if check.verdict is Verdict.FAILED and check.name not in fixed]
                 self._found += [self._parser.failure(check, COMMIT_THREAD + commit) for check in failed]
-                mended |= {check.name for check in checks if check.verdict is Verdict.PASSED}
+                fixed |= {check.name for check in checks if check.verdict is Verdict.PASSED}
 
     @contextmanager
     def _apart(self, what: str) -> Iterator[None]:

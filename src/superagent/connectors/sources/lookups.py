@@ -34,7 +34,7 @@ class Lookup(Generic[K, V]):
         self._answers.pop(key, None)
 
 
-async def patiently(clock: Clock, read: Callable[[], Awaitable[V]]) -> V:
+async def with_retries(clock: Clock, read: Callable[[], Awaitable[V]]) -> V:
     """Repeats a read after each rate limit, because a long catch-up that started over at each would never end."""
     while True:
         try:

@@ -2,7 +2,7 @@
 
 from superagent.domain import findings, proposals
 from superagent.domain.tasks import lifecycle, queries, reports
-from superagent.store.kinds import FindingState, ProposalState, TaskState, WakeKind
+from superagent.store.kinds import FindingState, Occasion, ProposalState, TaskState, WakeKind
 from superagent.store.tables import Proposal, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
@@ -19,7 +19,7 @@ def release(tx: Tx, task: Task, proposal: Proposal) -> None:
     tx.wake(WakeKind.TURN, task.session_id)  # That turn sets the Task waiting for the approval.
     commit = proposal.commit[:12]
     text = f"The fix for {reports.called(task)} is now commit {commit}. To publish it, say `/approve {commit}`."
-    reports.notify(tx, task, f"held {commit}", text)
+    reports.notify(tx, task, Occasion.HELD, text, subject=commit)
 
 
 def approve(tx: Tx, task: Task, commit: str = "", seen_at: float | None = None) -> Proposal:

@@ -9,7 +9,7 @@ from superagent.domain.tasks import record, reports
 from superagent.domain.tasks.queries import budget_of, is_listed_human, is_live, link, published, unread
 from superagent.store import search
 from superagent.store.documents import Plan
-from superagent.store.kinds import CardKind, Decision, EffectKind, TaskState, WaitingFor, WakeKind
+from superagent.store.kinds import CardKind, Decision, EffectKind, Occasion, TaskState, WaitingFor, WakeKind
 from superagent.store.tables import Effect, Proposal, Report, Request, Session, Subscription, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
@@ -124,7 +124,9 @@ def fail(tx: Tx, task: Task, cause: str) -> None:
     """Ends the Task as failed and, unless it was quiet, tells its requester why."""
     proposal = published(tx, task)
     left = f" What it published stands: {link(proposal)}" if proposal else ""
-    reports.notify(tx, task, "failed", f"I could not finish {reports.called(task)}: {one_line(cause, 400)}{left}")
+    reports.notify(
+        tx, task, Occasion.FAILED, f"I could not finish {reports.called(task)}: {one_line(cause, 400)}{left}"
+    )
     end(tx, task, TaskState.FAILED, cause)
 
 
@@ -142,7 +144,7 @@ def stop(tx: Tx, task: Task, by: str, trigger: Trigger | None = None) -> None:
         text += f" The branch {leaving.branch} was already being published." if leaving else ""
     else:
         proposals.withdraw(tx, task.id)
-    reports.notify(tx, task, "stopped", text, [trigger] if trigger else None)
+    reports.notify(tx, task, Occasion.STOPPED, text, [trigger] if trigger else None)
     if trigger:
         decisions.record(tx, trigger, Decision.STOPPED, text, answered=True)
     end(tx, task, TaskState.STOPPED, f"Stopped by {by}")
@@ -168,7 +170,7 @@ def meet_deadline(tx: Tx, task_id: str) -> None:
         free_workspace(tx, task)
     else:
         reason = f"Gave up after {PATIENCE_DAYS[task.waiting_for]} days. {task.reason}"
-        reports.notify(tx, task, "expired", f"I have closed {reports.called(task)}. {one_line(reason, 300)}")
+        reports.notify(tx, task, Occasion.EXPIRED, f"I have closed {reports.called(task)}. {one_line(reason, 300)}")
         end(tx, task, TaskState.DONE if task.waiting_for is WaitingFor.REVIEW else TaskState.DROPPED, reason)
 
 

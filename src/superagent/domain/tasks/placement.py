@@ -8,7 +8,7 @@ from superagent.domain import inbox, jobs
 from superagent.domain.tasks import lifecycle, record, reports
 from superagent.domain.tasks.queries import ACTIVE, LIVE, link, published
 from superagent.machine.protocol import Traits
-from superagent.store.kinds import JobKind, JobState, TaskState, WaitingFor, WakeKind
+from superagent.store.kinds import JobKind, JobState, Occasion, TaskState, WaitingFor, WakeKind
 from superagent.store.tables import Job, Machine, Session, Task
 from superagent.store.transaction import Reader, Tx
 
@@ -83,7 +83,7 @@ def review(tx: Tx, _: str = "") -> None:
             tx.wake(WakeKind.MACHINE_REVIEW, at=worth_telling)
         else:
             reports.notify(
-                tx, task, "machine", f"{task.reason}. {reports.called(task)} waits, and will go on by itself."
+                tx, task, Occasion.NO_MACHINE, f"{task.reason}. {reports.called(task)} waits, and will go on by itself."
             )
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from superagent.config.models import RoleName
-from superagent.domain import ids, transitions
+from superagent.domain import transitions
 from superagent.store.documents import Checkout, Plan, Progress
-from superagent.store.kinds import TaskState, WaitingFor
-from superagent.store.tables import Session, Task, Trigger
+from superagent.store.kinds import Occasion, TaskState, WaitingFor
+from superagent.store.tables import Notice, Session, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 
-OUT_OF_ITS_BUDGET = "task budget"
 _MOST_HOSTS = 50
 
 
@@ -34,7 +33,7 @@ def create(tx: Tx, trigger: Trigger, plan: Plan, asked_by: str | None = None) ->
         quiet=not (trigger.explicit or asked_by),
         workspace=secrets.token_hex(6),
     )
-    session_id = tx.insert(Session, role=RoleName.WORKER, key=ids.name(Task, task_id), task_id=task_id)
+    session_id = tx.insert(Session, role=RoleName.WORKER, task_id=task_id)
     tx.update(Task, task_id, session_id=session_id)
     return tx.get(Task, task_id)
 
@@ -63,7 +62,7 @@ def set_question(tx: Tx, task: Task, question: str) -> None:
 
 
 def note_follow_up(tx: Tx, task: Task) -> None:
-    """A person's follow-up answers the open question, and lets the Worker try again to mend CI."""
+    """A person's follow-up answers the open question, and lets the Worker try again to fix CI."""
     tx.update(Task, task.id, question="", ci_failures=())
 
 
@@ -71,10 +70,6 @@ def note_ci_failure(tx: Tx, task: Task, commit: str) -> int:
     """Returns how many commits have now failed CI since a person last wrote."""
     tx.update(Task, task.id, ci_failures=(failures := tuple(dict.fromkeys((*task.ci_failures, commit)))))
     return len(failures)
-
-
-def note_told(tx: Tx, task: Task, occasion: str) -> None:
-    tx.update(Task, task.id, told={**tx.get(Task, task.id).told, occasion: tx.now})
 
 
 def note_recalled(tx: Tx, task: Task, trigger_ids: Iterable[int]) -> None:
@@ -88,8 +83,8 @@ def charge(tx: Tx, task_id: int, usd: float, unpriced_tokens: int) -> None:
 
 def set_budget(tx: Tx, task: Task, usd: float, tokens: int) -> None:
     """Its requester is told again if it runs out of this budget too."""
-    told = {occasion: time for occasion, time in task.told.items() if occasion != OUT_OF_ITS_BUDGET}
-    tx.update(Task, task.id, usd_limit=usd, token_limit=tokens, told=told)
+    tx.delete(Notice, task_id=task.id, occasion=Occasion.TASK_BUDGET)
+    tx.update(Task, task.id, usd_limit=usd, token_limit=tokens)
 
 
 def set_machine(tx: Tx, task: Task, machine: str) -> None:

@@ -4,11 +4,10 @@ import re
 
 from superagent.connectors.records import WRITTEN
 from superagent.domain import effects, ids, inbox
-from superagent.domain.tasks import record
 from superagent.domain.tasks.queries import is_live, page_room, published, requests, siblings
 from superagent.store import search
-from superagent.store.kinds import CardKind, EventState, Outcome, WakeKind
-from superagent.store.tables import Event, Report, Request, Task, Trigger
+from superagent.store.kinds import CardKind, EventState, Occasion, Outcome, WakeKind
+from superagent.store.tables import Event, Notice, Report, Request, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
 from superagent.util.text import count_words, fenced, one_line
@@ -141,12 +140,15 @@ def mark_answered(tx: Tx, task: Task, triggers: list[Trigger]) -> None:
     tx.update_where(Request, (Request.task_id == task.id) & which, answered=True)
 
 
-def notify(tx: Tx, task: Task, occasion: str, text: str, to: list[Trigger | str] | None = None) -> None:
-    """Sends a notice that code has worded, at most once for each occasion."""
-    if occasion not in tx.get(Task, task.id).told and (to := audience(tx, task) if to is None else to):
-        record.note_told(tx, task, occasion)
+def notify(
+    tx: Tx, task: Task, occasion: Occasion, text: str, to: list[Trigger | str] | None = None, subject: str = ""
+) -> None:
+    """Sends a notice that code has worded, at most once for each occasion and subject."""
+    to = audience(tx, task) if to is None else to
+    if to and not tx.first(Notice, task_id=task.id, occasion=occasion, subject=subject):
+        notice_id = tx.insert(Notice, task_id=task.id, occasion=occasion, subject=subject)
         for number, target in enumerate(to):
-            effects.say(tx, f"task {task.id} {occasion} {number}{task.usd_limit or ''}", target, text, task.id)
+            effects.say(tx, f"notice {notice_id} {number}", target, text, task.id)
 
 
 def called(task: Task) -> str:

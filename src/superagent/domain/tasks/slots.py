@@ -19,7 +19,6 @@ def take(tx: Tx, session: Session, quiet: bool) -> bool:
         if not (quiet and (first := tx.connection.execute(_NEXT_IN_QUEUE).first()) and not first.quiet):
             return True
     elif session.slot == Slot.WANTED:
-        tx.lock_common()  # Another Task may just be handing it one.
         return False
     tx.update(Session, session.id, slot=Slot.WANTED)
     return session.id in hand_out(tx, awake=session.id)
@@ -34,7 +33,6 @@ def give_back(tx: Tx, session: Session) -> None:
 
 def hand_out(tx: Tx, awake: int | None = None) -> list[int]:
     """Fills the free slots, and returns who got one. Requested Tasks go first, and quiet ones get at most half."""
-    tx.lock_common()
     total, given = tx.settings.workers.max_running, []
     while (first := tx.connection.execute(_NEXT_IN_QUEUE).first()) and tx.count(Session, slot=Slot.HELD) < total:
         if first.quiet and tx.connection.execute(_QUIET_HELD).scalar_one() >= max(1, total // 2):

@@ -4,7 +4,7 @@ from superagent.connectors.forges.base import item_thread
 from superagent.connectors.records import TriggerKind
 from superagent.domain import decisions, findings, ids, inbox, proposals
 from superagent.domain.tasks import lifecycle, queries, record, reports
-from superagent.store.kinds import Decision, FindingState, Ground, ProposalState, TaskState
+from superagent.store.kinds import Decision, FindingState, Ground, Occasion, ProposalState, TaskState
 from superagent.store.tables import Proposal, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.text import one_line
@@ -82,7 +82,9 @@ def _ended(tx: Tx, task: Task, trigger: Trigger, proposal: Proposal | None) -> N
     if own or (not proposal and (task.quiet or (pull and pull.thread == trigger.thread))):
         what = "Its pull request" if own else "What it was about"
         owed = [to for to in reports.audience(tx, task) if _is_owed_a_word(task, to)]
-        reports.notify(tx, task, "ended", f"{what} was {trigger.kind}, so I have ended {reports.called(task)}.", owed)
+        reports.notify(
+            tx, task, Occasion.THREAD_ENDED, f"{what} was {trigger.kind}, so I have ended {reports.called(task)}.", owed
+        )
         lifecycle.end(tx, task, TaskState.DONE if own else TaskState.DROPPED, f"{what} was {trigger.kind}")
     else:
         lifecycle.tell(tx, task, trigger)
@@ -94,11 +96,11 @@ def _is_owed_a_word(task: Task, to: Trigger | str) -> bool:
 
 
 def _count_repair(tx: Tx, task: Task, trigger: Trigger) -> bool:
-    """Counts a CI failure, and returns whether the Worker may try once more to mend it."""
+    """Counts a CI failure, and returns whether the Worker may try once more to fix it."""
     failures, rounds = record.note_ci_failure(tx, task, trigger.commit), tx.settings.limits.ci_repairs
     if failures == rounds + 1 and (not task.quiet or queries.published(tx, task)):
         text = (
-            f"CI still fails after {rounds} attempts to mend it, so I have stopped trying. Write here and I will go on."
+            f"CI still fails after {rounds} attempts to fix it, so I have stopped trying. Write here and I will go on."
         )
-        reports.notify(tx, task, f"ci {trigger.commit}", text, [trigger])
+        reports.notify(tx, task, Occasion.CI_KEEPS_FAILING, text, [trigger], trigger.commit)
     return failures <= rounds

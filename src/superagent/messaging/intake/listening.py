@@ -11,7 +11,6 @@ from superagent.connectors.sources.base import Accept, Cursor
 from superagent.connectors.sources.registry import Sources
 from superagent.messaging.intake import accepting
 from superagent.store.database import Store
-from superagent.store.locks import RoomLock
 from superagent.store.tables import SourceState
 from superagent.store.transaction import Reader, Tx
 from superagent.util.concurrency import backoff
@@ -37,13 +36,11 @@ class Health:
 
 def acceptor(store: Store, name: str, listening: bool = True) -> Accept:
     async def accept(triggers: Sequence[Incoming], cursor: Cursor | None = None) -> None:
-        rooms = {one.room for one in triggers} or {name}
-        lock = RoomLock(rooms.pop()) if len(rooms) == 1 else None
         # A long catch-up is stored in parts, so that it holds up nothing else. The cursor moves with the last part.
         while len(triggers) > _PER_TRANSACTION:
-            await store.write_under(lock, accepting.accept_all, triggers[:_PER_TRANSACTION])
+            await store.write(accepting.accept_all, triggers[:_PER_TRANSACTION])
             triggers = triggers[_PER_TRANSACTION:]
-        await store.write_under(lock, finish, triggers, cursor)
+        await store.write(finish, triggers, cursor)
 
     def finish(tx: Tx, triggers: Sequence[Incoming], cursor: Cursor | None) -> None:
         accepting.accept_all(tx, triggers)

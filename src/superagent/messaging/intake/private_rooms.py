@@ -36,7 +36,7 @@ def close(tx: Tx, room: str) -> None:
 def _take_from_shared_readers(tx: Tx, room: str) -> None:
     """The Router and the screen of the open rooms forget their transcripts, and hand over what they have not read."""
     for session in tx.find(Session, role=(RoleName.ROUTER, RoleName.SCREEN)):
-        if inbox.circle_of(session):
+        if session.circle:
             continue
         compaction.start_afresh(tx, session)
         tx.delete(Entry, session_id=session.id)

@@ -54,7 +54,7 @@ def _to_watchdog(tx: Tx, trigger: Trigger) -> None:
         effects.answer(tx, trigger, "Only maintainers can talk to the Watchdog.", Decision.REPLIED, "Not a maintainer")
         return
     # Each message gets a new Session, so that no transcript that the Watchdog read earlier can steer its edits.
-    inbox.post(tx, inbox.open_session(tx, RoleName.WATCHDOG, ids.name(Trigger, trigger.id)), trigger_id=trigger.id)
+    inbox.post(tx, inbox.watchdog_for(tx, trigger.id), trigger_id=trigger.id)
     decisions.record(tx, trigger, Decision.DELIVERED, "For the Watchdog")
     reports.expect_answer(tx, ids.name(Trigger, trigger.id))
 

@@ -35,7 +35,7 @@ def obey(tx: Tx, trigger: Trigger) -> bool:
     if not (match := _COMMAND.fullmatch(text)) or not (command := _COMMANDS.get(match["name"].lower())):
         return False
     try:
-        with tx.all_or_nothing():
+        with tx.savepoint():
             answer = command(tx, trigger, match["rest"] or "")
     except Refused as refusal:
         answer = str(refusal)

@@ -14,7 +14,6 @@ from superagent.memory import showing
 from superagent.server.web import actions, finding_actions, shapes
 from superagent.server.web.access import Caller, Running, caller, runtime_of
 from superagent.store.kinds import Decision, Mark
-from superagent.store.locks import RoomLock
 from superagent.store.tables import Finding, Machine, Note, Numbered, Task, Token, Trigger
 from superagent.store.transaction import Condition, Reader
 
@@ -40,7 +39,7 @@ class Page:
                 self.response.headers["Link"] = f'<{following}>; rel="next"'
             return [shape(tx, row) for row in rows[: self.limit]]
 
-        return await (await runtime_of(self.request)).store.survey(read)
+        return await (await runtime_of(self.request)).store.read_in_thread(read)
 
 
 Paged = Annotated[Page, Depends()]
@@ -63,9 +62,7 @@ async def post_trigger(body: shapes.NewTrigger, request: Request) -> shapes.Crea
         bot=body.bot,
         member=True,
     )
-    return shapes.Created(
-        id=ids.name(Trigger, await runtime.store.write_under(RoomLock(room), actions.say, viewer, incoming))
-    )
+    return shapes.Created(id=ids.name(Trigger, await runtime.store.write(actions.say, viewer, incoming)))
 
 
 @router.get("/rooms/{room:path}/messages")

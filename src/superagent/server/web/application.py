@@ -63,7 +63,7 @@ async def _explain(request: Request, error: Exception) -> Response:
             fault = error.errors()[0]
             place = ".".join(part for part in fault["loc"][1:] if isinstance(part, str)) or "The body"
             status = 413 if fault["type"] == "string_too_long" and place == "text" else 422
-            detail = f"{place[:100]} is wrong: {fault['msg']}. Mend it and send it again."
+            detail = f"{place[:100]} is wrong: {fault['msg']}. Fix it and send it again."
             if request.url.path.startswith("/api/"):
                 try:
                     await access.caller(request)

@@ -5,8 +5,9 @@ import uuid
 from superagent.connectors.records import Incoming
 from superagent.domain import effects, examples, findings, ids
 from superagent.domain.tasks import lifecycle, queries
+from superagent.memory import privacy
 from superagent.messaging.intake import accepting, gate
-from superagent.proposals import describing, privacy, proposing
+from superagent.publishing import describing, proposing
 from superagent.server.web.access import Viewer
 from superagent.server.web.actions import built_in
 from superagent.store.documents import Plan

@@ -49,7 +49,7 @@ async def health(runtime: Running) -> JSONResponse:
     try:
         if runtime.store.write_failed:  # Only then is the lock taken, to see whether writing works again.
             await asyncio.wait_for(runtime.store.write(lambda tx: None), _HEALTH_SECONDS)
-        sources = await asyncio.wait_for(runtime.store.survey(listening.health), _HEALTH_SECONDS)
+        sources = await asyncio.wait_for(runtime.store.read_in_thread(listening.health), _HEALTH_SECONDS)
     except (sa.exc.DBAPIError, TimeoutError):
         return JSONResponse({"ok": False, "detail": "The database cannot be written to."}, 503)
     return JSONResponse(
@@ -65,13 +65,9 @@ async def health(runtime: Running) -> JSONResponse:
 async def metrics(runtime: Running) -> Response:
     """Gives counts of Tasks, Triggers, spending and lock waits, in Prometheus's text format."""
     store = runtime.store
-    families = await store.survey(lambda tx: list(_metrics(tx)))
-    families += [
-        CounterMetricFamily("superagent_lock_wait_seconds", "Spent on getting write locks", store.lock_seconds),
-        CounterMetricFamily(
-            "superagent_lock_escalations", "Transactions that were run again with a wider lock", store.escalations
-        ),
-    ]
+    families = await store.read_in_thread(lambda tx: list(_metrics(tx)))
+    waited = CounterMetricFamily("superagent_lock_wait_seconds", "Spent on getting the write lock", store.lock_seconds)
+    families.append(waited)
 
     class Snapshot:
         def collect(self) -> list[Metric]:

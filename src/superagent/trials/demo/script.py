@@ -71,7 +71,7 @@ def answer(request: Request) -> Answer:
                 calls.append(call("spawn", trigger=trigger.id, title=title, brief=title, rule="quiet-fix"))
         return calls or "Chatter."
     if request.role == "reviewer":
-        return call("verdict", publish=True, reason="The test shows what was reported, and the fix mends its cause.")
+        return call("verdict", publish=True, reason="The test shows what was reported, and the fix fixes its cause.")
     if request.job_runs_on:
         return "Waiting."
     steps, taken = _STEPS[request.title], request.step - request.text.count("\nWaiting.")

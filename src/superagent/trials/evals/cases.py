@@ -114,9 +114,9 @@ def read(path: Path, shape: type[C]) -> list[C]:
                 cases.append(case.model_copy(update={"id": case.id or str(number)}))
     except ValidationError as error:
         fault = error.errors()[0]
-        raise Problem(f"{place}: {'.'.join(map(str, fault['loc']))} is wrong: {fault['msg']}. Mend it.") from None
+        raise Problem(f"{place}: {'.'.join(map(str, fault['loc']))} is wrong: {fault['msg']}. Fix it.") from None
     except (ValueError, RecursionError) as error:
-        raise Problem(f"{place} is not valid JSON: {error}. Mend it.") from None
+        raise Problem(f"{place} is not valid JSON: {error}. Fix it.") from None
     if not cases:
         raise Problem(f"{path} holds no case.")
     return cases

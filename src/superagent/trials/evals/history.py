@@ -8,10 +8,12 @@ from superagent.config.repos import Repo
 from superagent.connectors.forges.base import Remote
 from superagent.execution.git import NO_FILE, Commit
 from superagent.execution.paths import matches
-from superagent.proposals import commands, proposing, quiet
-from superagent.proposals.limits import NotSimple
-from superagent.proposals.proof import PassesAnyway, Prover
-from superagent.proposals.trial import Trial
+from superagent.proof import commands
+from superagent.proof.checkout import ProofCheckout
+from superagent.proof.prover import PassesAnyway, Prover
+from superagent.publishing import proposing
+from superagent.quiet import fixes
+from superagent.quiet.limits import NotSimple
 from superagent.store.kinds import CheckVerdict
 from superagent.trials.evals import past_fixes
 from superagent.trials.workbench import Workbench
@@ -77,7 +79,7 @@ async def _try(bench: Workbench, repo: Repo, fix: Commit) -> tuple[Case, str]:
     return case, ""
 
 
-async def _prove(trial: Trial, case: Case) -> str:
+async def _prove(trial: ProofCheckout, case: Case) -> str:
     """Fills in the case, and returns the command that shows its bug."""
     repo, prover = trial.workspace.repo, Prover(trial)
     tests = [change.path for change in prover.test_side(()) if change.mode != NO_FILE]
@@ -89,17 +91,17 @@ async def _prove(trial: Trial, case: Case) -> str:
         raise Refused("the repository has neither `test` nor `check`.")
     await proposing.check_contents(trial)
     try:
-        fix = await quiet.read(trial)
+        fix = await fixes.read(trial)
     except NotSimple as refusal:
         fix, case.reason = None, f"A quiet fix {refusal.fault}."
     await prover.reproduce(command, tests, decoys=fix.code if fix else ())
-    quiet.refuse_failure(check := await prover.check())
+    fixes.refuse_failure(check := await prover.check())
     case.proven = True
     if check.verdict is CheckVerdict.UNKNOWN:
         case.reason = "`check` fails with and without it, and gives no report to compare, so it would be a draft."
     elif fix:
         try:
-            await quiet.scrutinise(prover, fix, command)
+            await fixes.check_by_running(prover, fix, command)
             case.quiet = True
         except Refused as refusal:
             case.reason = str(refusal)

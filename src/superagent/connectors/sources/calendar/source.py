@@ -56,9 +56,7 @@ class CalendarSource(Source):
                 continue
             count = len(schedule.reminders)
             results.append(CheckResult(True, f"Read the calendar {feed.name}. Reminders in the next 7 days: {count}."))
-            results += (
-                CheckResult(False, f"{skipped.reason}. Mend it in {feed.name}.") for skipped in schedule.skipped
-            )
+            results += (CheckResult(False, f"{skipped.reason}. Fix it in {feed.name}.") for skipped in schedule.skipped)
         return results
 
     async def _schedule(self, feed: Feed, since: float, until: float) -> Schedule:

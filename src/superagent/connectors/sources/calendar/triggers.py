@@ -42,7 +42,7 @@ def dropped(skipped: Skipped, feed: str) -> Incoming:
         sender=f"calendar:{feed}",
         text=skipped.reason,
         kind=TriggerKind.REMINDER,
-        drop=f"{skipped.reason}. Mend it in {feed}.",
+        drop=f"{skipped.reason}. Fix it in {feed}.",
     )
 
 

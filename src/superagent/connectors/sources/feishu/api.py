@@ -11,7 +11,7 @@ from superagent.connectors.sources.base import RetryLater
 from superagent.connectors.sources.download import download
 from superagent.connectors.sources.faults import Outage, Refusal
 from superagent.connectors.sources.feishu.posts import Json
-from superagent.connectors.sources.lookups import patiently
+from superagent.connectors.sources.lookups import with_retries
 from superagent.util.clock import Clock
 from superagent.util.credentials import keep_secret, secret
 from superagent.util.errors import Problem
@@ -30,7 +30,7 @@ _STILL_SENDING = 230049
 _RENEW_EARLY_SECONDS = 600
 _TENANT_TOKEN = "/open-apis/auth/v3/tenant_access_token/internal"
 _CHECK_CREDENTIALS = 'Check app_id and FEISHU_APP_SECRET; a Lark app also needs api_url = "https://open.larksuite.com".'
-_LOOK_UP = "Feishu's documentation of error codes says how to mend it."
+_LOOK_UP = "Feishu's documentation of error codes says how to fix it."
 _REMEDIES = {
     **dict.fromkeys(NOT_SET_UP, "Give the app the Bot feature and its scopes, and publish a version."),
     230002: "Check the room's id, and add the bot to the group.",
@@ -51,7 +51,7 @@ class FeishuApi:
         return await self._authorised("POST", path, query, body)
 
     async def read(self, path: str, **query: object) -> Json:
-        return await patiently(self._clock, lambda: self._authorised("GET", path, query, None))
+        return await with_retries(self._clock, lambda: self._authorised("GET", path, query, None))
 
     async def pages(self, path: str, **query: object) -> AsyncIterator[Json]:
         while True:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _IN_FULL = {"with_sender_name": True, "card_msg_content_type": "user_card_content"}
 
 
-class Reader:
+class FeishuReader:
     def __init__(self, api: FeishuApi, settings: FeishuSettings, clock: Clock) -> None:
         self._api, self._clock = api, clock
         self._directory = Directory(api, settings.app_id, clock)

@@ -13,7 +13,7 @@ from superagent.connectors.sources.faults import WRONG_SHAPE, Refusal, skipping_
 from superagent.connectors.sources.feed import OVERLAP_SECONDS, Feed
 from superagent.connectors.sources.feishu import cards, connection, content, posts, webhook
 from superagent.connectors.sources.feishu.api import BOT, CHATS, MESSAGES, FeishuApi
-from superagent.connectors.sources.feishu.reader import Reader
+from superagent.connectors.sources.feishu.reader import FeishuReader
 from superagent.connectors.sources.parsed import Parsed
 from superagent.connectors.sources.sockets import open_socket
 from superagent.util.clock import Clock
@@ -38,7 +38,7 @@ class FeishuSource(Source):
     def __init__(self, settings: FeishuSettings, clock: Clock) -> None:
         self._settings, self._clock = settings, clock
         self._api = FeishuApi(settings, clock)
-        self._reader = Reader(self._api, settings, clock)
+        self._reader = FeishuReader(self._api, settings, clock)
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
         feed = Feed(cursor, accept, self._clock, self._api.fetch)

@@ -12,7 +12,7 @@ from superagent.connectors.sources.attachments import Download, File, LeftOut
 from superagent.connectors.sources.base import RetryLater
 from superagent.connectors.sources.download import download
 from superagent.connectors.sources.faults import Refusal
-from superagent.connectors.sources.lookups import patiently
+from superagent.connectors.sources.lookups import with_retries
 from superagent.util.clock import Clock
 from superagent.util.credentials import secret
 from superagent.util.errors import Problem
@@ -56,7 +56,7 @@ class MatrixApi:
         return answer
 
     async def read(self, *segments: str, **options: Any) -> Any:
-        return await patiently(self._clock, lambda: self.request("GET", path_of(*segments), **options))
+        return await with_retries(self._clock, lambda: self.request("GET", path_of(*segments), **options))
 
     async def upload(self, data: bytes, media_type: str) -> str:
         """Stores a file on the homeserver, and returns its `mxc://` URL."""

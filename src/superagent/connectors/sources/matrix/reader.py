@@ -30,7 +30,7 @@ SYNC_FILTER = {
 }
 
 
-class Reader:
+class MatrixReader:
     def __init__(self, api: MatrixApi, agent: str, direct_rooms: Iterable[str]) -> None:
         self._api, self._agent = api, agent
         self._rooms: dict[str, Room] = {}

@@ -11,11 +11,11 @@ from superagent.connectors.sources import markup
 from superagent.connectors.sources.base import Accept, Cursor, Source
 from superagent.connectors.sources.checks import results
 from superagent.connectors.sources.faults import Outage, Refusal, skipping_unreadable
-from superagent.connectors.sources.lookups import patiently
+from superagent.connectors.sources.lookups import with_retries
 from superagent.connectors.sources.matrix import formatting
 from superagent.connectors.sources.matrix.api import SERVICE, MatrixApi, path_of
 from superagent.connectors.sources.matrix.parser import ENCRYPTED, Json
-from superagent.connectors.sources.matrix.reader import SYNC_FILTER, Reader
+from superagent.connectors.sources.matrix.reader import SYNC_FILTER, MatrixReader
 from superagent.util.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class MatrixSource(Source):
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
         agent = (await self._api.read("account", "whoami"))["user_id"]
         since = cursor["since"] if cursor else None
-        reader = Reader(self._api, agent, cursor["direct_rooms"] if cursor else ())
+        reader = MatrixReader(self._api, agent, cursor["direct_rooms"] if cursor else ())
         history, wait = cursor is None, 0
         while True:
             sync = await self._sync(since, wait)
@@ -62,7 +62,7 @@ class MatrixSource(Source):
             log.info("Not joining matrix:%s, because invites_from does not list %s.", room, inviter)
             return False
         try:
-            await patiently(self._clock, lambda: self._api.request("POST", path_of("join", room), json={}))
+            await with_retries(self._clock, lambda: self._api.request("POST", path_of("join", room), json={}))
         except (Refusal, Outage) as error:  # One room's dead server must not silence the others.
             log.warning("Cannot join matrix:%s (%s). Invite the agent again.", room, error)
             return False

@@ -14,7 +14,7 @@ from superagent.connectors.sources.attachments import Download, File, LeftOut
 from superagent.connectors.sources.base import RetryLater
 from superagent.connectors.sources.download import download
 from superagent.connectors.sources.faults import Refusal
-from superagent.connectors.sources.lookups import patiently
+from superagent.connectors.sources.lookups import with_retries
 from superagent.connectors.sources.slack.parser import Json
 from superagent.util.clock import Clock
 from superagent.util.credentials import secret
@@ -45,7 +45,7 @@ class SlackApi:
 
     async def read(self, method: str, **params: Any) -> AsyncSlackResponse:
         params = {name: value for name, value in params.items() if value is not None}
-        return await patiently(self._clock, lambda: self._call(method, http_verb="GET", params=params))
+        return await with_retries(self._clock, lambda: self._call(method, http_verb="GET", params=params))
 
     async def pages(self, method: str, field: str, **params: Any) -> AsyncIterator[Json]:
         cursor = None
@@ -57,7 +57,7 @@ class SlackApi:
                 return
 
     async def socket_url(self) -> str:
-        answer = await patiently(self._clock, lambda: self._call("apps.connections.open", "SLACK_APP_TOKEN"))
+        answer = await with_retries(self._clock, lambda: self._call("apps.connections.open", "SLACK_APP_TOKEN"))
         return str(answer["url"])
 
     async def fetch(self, file: File) -> Download:

@@ -15,7 +15,7 @@ from superagent.util.clock import Clock
 CHANNEL_TYPES = "public_channel,private_channel,mpim,im"
 
 
-class Reader:
+class SlackReader:
     def __init__(self, api: SlackApi, agent: Agent, clock: Clock) -> None:
         self._api, self._agent = api, agent
         self._channel = Lookup(self._ask_channel, clock)

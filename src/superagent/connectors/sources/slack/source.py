@@ -12,7 +12,7 @@ from superagent.connectors.sources.feed import OVERLAP_SECONDS, Feed
 from superagent.connectors.sources.slack import mrkdwn
 from superagent.connectors.sources.slack.api import SlackApi
 from superagent.connectors.sources.slack.parser import Agent, Json, key_of
-from superagent.connectors.sources.slack.reader import CHANNEL_TYPES, Reader
+from superagent.connectors.sources.slack.reader import CHANNEL_TYPES, SlackReader
 from superagent.connectors.sources.sockets import Socket, open_socket
 from superagent.util.clock import Clock
 from superagent.util.errors import Problem
@@ -33,14 +33,14 @@ class SlackSource(Source):
         feed = Feed(cursor, accept, self._clock, self._api.fetch)
         me = await self._api.read("auth.test")
         agent = Agent(me["user_id"], me["bot_id"] or "", me["team_id"], me["enterprise_id"] or "", me["url"])
-        reader = Reader(self._api, agent, self._clock)
+        reader = SlackReader(self._api, agent, self._clock)
         while True:
             # Connecting comes before catching up, so that nothing falls between the two.
             async with open_socket("Slack", await self._api.socket_url(), self._settings.heartbeat_seconds) as socket:
                 await feed.catch_up(reader.missed(feed, self._settings.lookback_days * 86_400))
                 await self._follow(socket, reader, feed)
 
-    async def _follow(self, socket: Socket, reader: Reader, feed: Feed) -> None:
+    async def _follow(self, socket: Socket, reader: SlackReader, feed: Feed) -> None:
         """Hands over events until it is time for a new socket."""
         async for frame in socket.frames():
             if frame is None:

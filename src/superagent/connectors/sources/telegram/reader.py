@@ -2,7 +2,7 @@
 
 from superagent.connectors.records import Incoming
 from superagent.connectors.sources.faults import Refusal, skipping_unreadable
-from superagent.connectors.sources.lookups import Lookup, patiently
+from superagent.connectors.sources.lookups import Lookup, with_retries
 from superagent.connectors.sources.parsed import Parsed
 from superagent.connectors.sources.telegram import parser
 from superagent.connectors.sources.telegram.api import TelegramApi
@@ -12,11 +12,11 @@ from superagent.util.clock import Clock
 _REMEMBERED_TEXTS = 2_000
 
 
-class Reader:
+class TelegramReader:
     def __init__(self, api: TelegramApi, agent: Agent, clock: Clock) -> None:
         self._api, self._agent = api, agent
         self._belongs: Lookup[tuple[int, int], bool] = Lookup(
-            lambda who: patiently(clock, lambda: self._ask_membership(*who)), clock
+            lambda who: with_retries(clock, lambda: self._ask_membership(*who)), clock
         )
         self._texts: dict[str, str] = {}
 

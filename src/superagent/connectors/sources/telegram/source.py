@@ -11,11 +11,11 @@ from superagent.connectors.sources import markup
 from superagent.connectors.sources.base import Accept, Cursor, Source
 from superagent.connectors.sources.checks import results
 from superagent.connectors.sources.faults import Refusal
-from superagent.connectors.sources.lookups import patiently
+from superagent.connectors.sources.lookups import with_retries
 from superagent.connectors.sources.telegram import entities
 from superagent.connectors.sources.telegram.api import Migrated, TelegramApi
 from superagent.connectors.sources.telegram.parser import Agent, Json, key_of
-from superagent.connectors.sources.telegram.reader import Reader
+from superagent.connectors.sources.telegram.reader import TelegramReader
 from superagent.util.clock import Clock
 
 _PAGE = 100
@@ -36,7 +36,7 @@ class TelegramSource(Source):
         """
         with self._api.bot() as bot:
             me = await bot.get_me()
-        reader = Reader(self._api, Agent(me.id, me.username or ""), self._clock)
+        reader = TelegramReader(self._api, Agent(me.id, me.username or ""), self._clock)
         history = cursor is None or cursor["history"]
         updates = await self._poll(offset=None, wait=0)
         while True:
@@ -58,7 +58,7 @@ class TelegramSource(Source):
             timeout=wait,
             allowed_updates=["message", "edited_message"],
         )
-        return list(await patiently(self._clock, poll))
+        return list(await with_retries(self._clock, poll))
 
     async def send(self, message: Message, uncertain: bool) -> str:
         """Sends a message. An uncertain one may appear twice: a bot has no idempotency key and cannot read history."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from superagent.connectors.records import Incoming, TriggerKind
 from superagent.util.credentials import redact
-from superagent.util.text import clip, fenced, mended, one_line
+from superagent.util.text import clip, encodable, fenced, one_line
 
 _LONGEST_TITLE = 200
 _LONGEST_FACT = 1_000
@@ -42,7 +42,7 @@ class Alert:
             thread=self.fingerprint or self.key,
             sender=f"webhook:{hook}",
             sender_name=hook,
-            text=redact(mended("\n\n".join(filter(None, sections)))),
+            text=redact(encodable("\n\n".join(filter(None, sections)))),
             kind=TriggerKind.ALERT,
             url=url,
             member=True,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from superagent.util.text import mended, one_line
+from superagent.util.text import encodable, one_line
 
 _LONGEST_LINE = 300
 
@@ -16,7 +16,7 @@ def list_at(value: Any, *path: str) -> list[Any]:
 
 
 def text_at(value: Any, *path: str) -> str:
-    return mended(str(found)).strip() if isinstance(found := _at(value, path), str | int) else ""
+    return encodable(str(found)).strip() if isinstance(found := _at(value, path), str | int) else ""
 
 
 def line_at(value: Any, *path: str) -> str:

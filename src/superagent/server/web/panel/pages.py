@@ -43,7 +43,7 @@ class _Page:
             values = frame.view(tx, viewer) | view(tx, viewer, *arguments)
             return render(template, page=template, csrf=self._visit.csrf, listing=self.listing, **values)
 
-        return await self._store.survey(make)
+        return await self._store.read_in_thread(make)
 
 
 Page = Annotated[_Page, Depends()]

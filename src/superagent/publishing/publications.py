@@ -1,0 +1,192 @@
+"""Publishes proven commits. A Proof's Job ends only when its commit has arrived, so the Worker learns the outcome."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from superagent.config.models import RoleName
+from superagent.connectors.forges.base import Publication, PullRequest
+from superagent.connectors.records import TriggerKind
+from superagent.connectors.sources.base import Undeliverable
+from superagent.domain import effects, findings, inbox, jobs, proposals
+from superagent.domain.job_arguments import Propose
+from superagent.domain.tasks import lifecycle, queries
+from superagent.execution.git import BranchMoved, PushRefused
+from superagent.execution.paths import matches
+from superagent.execution.repositories import Repositories
+from superagent.messaging.intake import forge_events
+from superagent.messaging.outbox import Courier, Record
+from superagent.publishing import describing
+from superagent.quiet import duplicates
+from superagent.store.database import Store
+from superagent.store.documents import KeptTest, Proof
+from superagent.store.kinds import JobResult, JobState, ProposalState
+from superagent.store.tables import Effect, Job, Proposal, Session, Subscription, Task, Trigger
+from superagent.store.transaction import Reader, Tx
+from superagent.util.errors import Refused
+
+_KEPT_CHARS = 40_000
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A commit that has passed its Proof, with all that its Proposal records."""
+
+    arguments: Propose
+    commit: str
+    base: str
+    branch: str
+    bundle: bytes
+    diff: str
+    fingerprint: tuple[str, ...]
+    proof: Proof
+
+
+def offer(tx: Tx, job: Job, proven: Offer) -> None:
+    """Stores the Proposal and gives it to the Reviewer."""
+    task = tx.get(Task, job.task_id)
+    try:
+        if task.quiet and not queries.published(tx, task):  # Another Task may have got there during the Proof.
+            duplicates.check_records(tx, task, proven.fingerprint)
+    except Refused as refusal:
+        jobs.finish(tx, job.id, f"Proof failed: {refusal}", JobResult.FAILED)
+        return
+    tx.insert(
+        Proposal,
+        task_id=task.id,
+        job_id=job.id,
+        repo=task.repo or "",
+        title=proven.arguments.title,
+        body=proven.arguments.body,
+        commit=proven.commit,
+        base=proven.base,
+        branch=proven.branch,
+        bundle=proven.bundle,
+        diff=proven.diff,
+        proof=proven.proof,
+        fingerprint=proven.fingerprint,
+        draft=proven.proof.check.verdict in describing.DRAFTS,
+        quiet=task.quiet,
+        state=ProposalState.REVIEWING,
+    )
+    jobs.hand_over(tx, job)
+    inbox.post(tx, tx.insert(Session, role=RoleName.REVIEWER, job_id=job.id, task_id=task.id), "Begin.")
+
+
+class Publications(Courier):
+    patience_seconds = 86400
+
+    def __init__(self, store: Store, repositories: Repositories) -> None:
+        self._store = store
+        self._repositories = repositories
+
+    def confirm(self, tx: Tx, effect: Effect) -> bool:
+        proposal = tx.get(Proposal, effects.Publish.of(effect).proposal)
+        task = tx.get(Task, proposal.task_id)
+        wanted = queries.is_live(task) and tx.get(Job, proposal.job_id).state is JobState.ELSEWHERE
+        if wanted and not any(map(queries.is_listed_human, queries.unread(tx, task))):
+            return True
+        _withdraw(
+            tx,
+            proposal,
+            "a message has arrived, so nothing was published. Read it, and propose again if it still holds.",
+        )
+        return False
+
+    async def deliver(self, effect: Effect) -> Record:
+        proposal, publication = await self._store.read(_publication, effects.Publish.of(effect).proposal)
+        repository = self._repositories[proposal.repo]
+        if not await repository.mirror.has(proposal.commit):  # Another replica has made the commit.
+            for ref in proposal.proof.builds_on:
+                await repository.fetch(ref)
+            await repository.mirror.unpack(proposal.bundle or b"")
+        try:
+            await repository.push(proposal.commit, proposal.branch)
+        except BranchMoved:
+            cause = "someone has pushed to the branch meanwhile. Propose again: that merges their commits first."
+            return partial(_withdraw, proposal=proposal, cause=cause)
+        except PushRefused as refusal:
+            raise Undeliverable(str(refusal)) from None
+        pull = await repository.forge.publish(publication) if publication else None
+        return partial(_record, proposal=proposal, pull=pull, room=repository.room)
+
+    def give_up(self, tx: Tx, effect: Effect, cause: str) -> None:
+        proposal = tx.get(Proposal, effects.Publish.of(effect).proposal)
+        _withdraw(
+            tx, proposal, f'the change was proven, but it cannot be published: {cause} Report "failed" and say why.'
+        )
+
+
+class Refreshes(Courier):
+    patience_seconds = 86400
+
+    def __init__(self, store: Store, repositories: Repositories) -> None:
+        self._store = store
+        self._repositories = repositories
+
+    async def deliver(self, effect: Effect) -> Record:
+        proposal, publication = await self._store.read(_publication, effects.RefreshPullRequest.of(effect).proposal)
+        if publication and proposal.state is ProposalState.OPEN:
+            await self._repositories[proposal.repo].forge.publish(publication)
+        return lambda tx: None
+
+
+def _publication(tx: Reader, proposal_id: int) -> tuple[Proposal, Publication | None]:
+    """Returns the Proposal and its pull request's text. Someone else's pull request keeps its text, and gets None."""
+    proposal = tx.get(Proposal, proposal_id)
+    task, repo = tx.get(Task, proposal.task_id), tx.settings.repo(proposal.repo)
+    if not repo or ((pull := queries.checkout_of(task).pull) and proposal.branch == pull.branch):
+        return proposal, None
+    threads = tx.find(Subscription, task_id=task.id, room=tx.settings.forge_room(repo) or "")
+    issues = [one.thread for one in threads if _is_issue(tx, task, one)]
+    return proposal, Publication(
+        branch=proposal.branch,
+        base=proposal.base,
+        title=proposal.title,
+        body=describing.pull_request_body(proposal, issues, [one.url for one in _companions(tx, task)]),
+        draft=proposal.draft,
+        labels=repo.labels,
+        reviewers=repo.reviewers,
+    )
+
+
+def _companions(tx: Reader, task: Task) -> list[Proposal]:
+    """Returns the pull requests of the same request in other repositories. A public one names no private one."""
+    is_public = queries.checkout_of(task).public
+    others = [one for one in queries.siblings(tx, task) if queries.checkout_of(one).public or not is_public]
+    return [proposal for proposal in queries.published_by_task(tx, others).values() if proposal.url]
+
+
+def _keep_the_test(tx: Tx, task: Task, proposal: Proposal) -> None:
+    """A published fix confirms its Finding. The test is kept, since not every fix gets merged as it is."""
+    finding, repo, proof = findings.of_task(tx, task), tx.settings.repo(task.repo), proposal.proof
+    if finding and repo and finding.state in findings.OPEN and proof.reproduce and len(proposal.diff) < _KEPT_CHARS:
+        paths = tuple(path for path in proof.files if matches(path, repo.test_patterns))
+        test = KeptTest(
+            commit=proposal.commit, paths=paths, command=proof.reproduce, diff=proposal.diff, output=proof.before
+        )
+        findings.confirm(tx, finding, proposal.body, test, proposal.bundle, proof.on)
+
+
+def _is_issue(tx: Reader, task: Task, followed: Subscription) -> bool:
+    if followed.thread == task.pull_request and (about := queries.checkout_of(task).about):
+        return about.kind is TriggerKind.ISSUE
+    return tx.first(Trigger, room=followed.room, thread=followed.thread, kind=TriggerKind.ISSUE) is not None
+
+
+def _record(tx: Tx, proposal: Proposal, pull: PullRequest | None, room: str | None) -> None:
+    task = tx.get(Task, proposal.task_id)
+    place = pull or (queries.checkout_of(task).pull if room else None)
+    _keep_the_test(tx, task, proposal)
+    for other in queries.published_by_task(tx, queries.siblings(tx, task)).values() if pull else ():
+        proposals.refresh(tx, other, f"with {proposal.id}")
+    proposals.record_publication(tx, proposal, place.url if place else "", place.thread if place else "")
+    jobs.finish(tx, proposal.job_id, describing.verdict(tx.get(Proposal, proposal.id)))
+    if room and place and queries.is_live(task):
+        lifecycle.subscribe(tx, task, room, place.thread)
+    if room and pull:
+        forge_events.catch_up(tx, room, pull.thread)
+
+
+def _withdraw(tx: Tx, proposal: Proposal, cause: str) -> None:
+    proposals.withdraw(tx, proposal.task_id, proposal.id)
+    jobs.finish(tx, proposal.job_id, f"Proof failed: {cause}", JobResult.FAILED)

@@ -1,0 +1,1 @@
+"""The policy for quiet fixes: what a change must be for the agent to publish it unasked."""

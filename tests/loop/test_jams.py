@@ -82,8 +82,12 @@ async def test_the_sweep_wakes_and_reports_work_that_has_nothing_scheduled(team)
 
     await team.start()
     await team.store.write(lose_an_answer)
-    team.clock.skip(61)
-    assert await until(team.heard) == ["Here after all."]
+
+    async def heard_a_minute_later():
+        team.clock.skip(61)
+        return await team.heard()
+
+    assert await until(heard_a_minute_later) == ["Here after all."]
     assert "nothing scheduled" in (await until(lambda: team.heard("watchdog")))[0]
 
 

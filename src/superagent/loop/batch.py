@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from superagent.loop import budget
+from superagent.loop.model import Model
 from superagent.loop.role import Role, Setup
 from superagent.loop.transcript import IMAGE_TYPES
 from superagent.store.kinds import EventState
@@ -15,6 +16,7 @@ from superagent.util.text import clip
 
 MAX_EVENTS = 500
 MAX_IMAGES = 4
+_MAX_CHARS = 48_000
 _UNREAD = (Event.session_id == sa.bindparam("session"), Event.state == EventState.UNREAD)
 _IN_ORDER = sa.select(Event.__table__).where(*_UNREAD).order_by(Event.rank, Event.id).limit(MAX_EVENTS)
 _FIRST_DUE = sa.select(sa.func.min(Event.due)).where(*_UNREAD)
@@ -32,6 +34,11 @@ class Batch:
     text: str
     images: list[int]
     setup: Setup
+
+
+def chars_per_step(model: Model) -> int:
+    """Returns the limit on one step's input, which is also the limit on all its tool results together."""
+    return min(_MAX_CHARS, model.settings.context_tokens // 2)
 
 
 def first_due(tx: Reader, session: Session) -> float | None:

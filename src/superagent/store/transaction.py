@@ -143,10 +143,6 @@ class Tx(Reader):
             self.put(Timer, kind=kind, key=key, due=at)
             self.signal(TIMERS)
 
-    def cancel_wake(self, kind: WakeKind, key: int | str) -> None:
-        """Drops a wake that this transaction has queued."""
-        self.woken[:] = [work for work in self.woken if work != (kind, str(key))]
-
     def _merge(self, table: Any, values: dict[str, Any], how: Callable[[Any, Any], Any]) -> None:
         self._by_id.pop(table, None)
         self.connection.execute(sql.upsert(table, tuple(values), how, self.connection.dialect.name), values)

@@ -14,7 +14,7 @@ from superagent.config.sources import BUILT_IN
 from superagent.connectors.records import Incoming
 from superagent.domain import incidents
 from superagent.domain.tasks import lifecycle, queries
-from superagent.loop.step import PAUSED_FOR_TODAY
+from superagent.loop.stalls import PAUSED_FOR_TODAY
 from superagent.messaging.intake import accepting, gate
 from superagent.server import startup
 from superagent.server.runtime import Runtime

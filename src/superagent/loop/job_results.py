@@ -1,0 +1,62 @@
+"""Gives a Session the results of the Jobs that its last reply has started."""
+
+from dataclasses import dataclass
+
+from superagent.domain import ids
+from superagent.loop import batch, transcript
+from superagent.loop.model import Model
+from superagent.store.kinds import JobKind, JobState
+from superagent.store.tables import Image, Job, Session
+from superagent.store.transaction import Tx
+from superagent.util import phrases
+from superagent.util.text import clip_output, shares
+
+FOREGROUND_SECONDS = 5
+"""A Job that takes longer goes on in the background, and its result arrives as an Event."""
+
+
+@dataclass(frozen=True)
+class WaitForJobs:
+    """The turn goes on when a Job has ended, or after this many seconds."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Rest:
+    """The Session does nothing until it is woken."""
+
+
+def collect(tx: Tx, session: Session, model: Model) -> WaitForJobs | Rest | None:
+    """Adds the results to the transcript. If it is too early for that, it returns how to wait."""
+    awaited = tx.find(Job, session_id=session.id, awaited=True)
+    if not awaited:
+        return None
+    unfinished = [job for job in awaited if job.state is not JobState.DONE]
+    seconds_left = awaited[0].created + FOREGROUND_SECONDS - tx.now
+    if unfinished and seconds_left > 0:
+        return WaitForJobs(seconds_left)
+    if any(job.kind is JobKind.PROOF for job in unfinished) and batch.first_due(tx, session) is None:
+        return Rest()  # With nothing new to read, a step could only say that it waits for the Proof.
+    _add_results(tx, session, model, awaited)
+    return None
+
+
+def _add_results(tx: Tx, session: Session, model: Model, jobs: list[Job]) -> None:
+    texts = [_result_of(job) for job in jobs]
+    sizes = shares([len(text) for text in texts], batch.chars_per_step(model))
+    tokens = session.tokens
+    for job, text, size in zip(jobs, texts, sizes, strict=True):
+        assert job.call
+        tokens += transcript.add_result(tx, session.id, job.call, clip_output(text, size))
+        tx.update(Job, job.id, awaited=False)
+    reads = tuple(job.id for job in jobs if job.kind is JobKind.READ)
+    images = tx.find(Image, job_id=reads, limit=batch.MAX_IMAGES) if model.takes_images else []
+    if images:
+        read = [image.job_id for image in images]
+        tokens += transcript.add_input(tx, session.id, "The images that you read:", read=read)
+    tx.update(Session, session.id, tokens=tokens, version=session.version + 1)
+
+
+def _result_of(job: Job) -> str:
+    return job.output if job.state is JobState.DONE else phrases.STILL_RUNNING(job=ids.name(Job, job.id))

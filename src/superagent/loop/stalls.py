@@ -1,0 +1,78 @@
+"""What happens when a Session cannot take its step: the call fails, the budget is spent, or our own code crashes."""
+
+import logging
+
+from superagent.domain import incidents
+from superagent.loop import batch, budget, compaction
+from superagent.loop.failures import Fault, ModelFailure
+from superagent.loop.model import Usage
+from superagent.loop.role import MAX_STRIKES, Role, Stall, StallKind
+from superagent.loop.step import Step, outage_key, session_if_unchanged
+from superagent.store.kinds import IncidentKind, WakeKind
+from superagent.store.tables import Session
+from superagent.store.transaction import Tx
+from superagent.util.concurrency import backoff
+
+log = logging.getLogger(__name__)
+
+PAUSED_FOR_TODAY = "That work is paused until tomorrow."
+_HOPELESS_AFTER_SECONDS = 3600
+
+
+def fail(tx: Tx, step: Step, failure: ModelFailure, model_count: int) -> None:
+    """Records a failed call and prepares the retry, which reads the same Events and any that came since."""
+    billed = Usage(step.call.input_tokens if failure.billed else 0)
+    budget.settle(tx, step.call, step.model, billed, str(failure))
+    session = session_if_unchanged(tx, step)
+    if not session:
+        return
+    failures = session.failures + 1
+    since = session.failing_since or tx.now
+    tx.update(Session, session.id, failures=failures, failing_since=since)
+    if failure.fault is Fault.TOO_LONG and session.tokens:
+        compaction.compact(tx, session, step.role, session.tokens // 4, batch.chars_per_step(step.model) // 3)
+    elif failures % model_count == 0:  # Until every fallback has failed, the next one is tried at once.
+        _back_off(tx, step, failure, rounds=failures // model_count, lasted=tx.now - since)
+
+
+def pause(tx: Tx, session: Session, role: Role, stall: Stall) -> None:
+    """Lets a Session wait for its budget."""
+    if due := budget.next_chance(tx, stall.kind):
+        tx.wake(WakeKind.TURN, session.id, due)
+    if stall.kind is not StallKind.TASK_BUDGET:
+        key = budget.incident_key(tx, stall.kind)
+        incidents.alert(tx, IncidentKind.BUDGET, key, f"{stall.cause}. {PAUSED_FOR_TODAY}")
+    role.stall(tx, session, stall)
+
+
+def crash(tx: Tx, session: Session, role: Role, cause: str) -> None:
+    """Counts a crashed turn against the Session, and has it retried."""
+    strikes = session.strikes + 1
+    retry_at = tx.now + backoff(strikes)
+    tx.update(Session, session.id, strikes=strikes, retry_at=retry_at)
+    tx.wake(WakeKind.TURN, session.id, retry_at)
+    if not session.closed:
+        role.stall(tx, tx.get(Session, session.id), Stall(StallKind.CRASH, cause, hopeless=strikes >= MAX_STRIKES))
+
+
+def _back_off(tx: Tx, step: Step, failure: ModelFailure, rounds: int, lasted: float) -> None:
+    """Delays the retry after all models have failed, and tells maintainers if that goes on or needs a person."""
+    log.warning("%s", failure)
+    stall = _stall_of(failure, rounds, lasted)
+    if failure.fault is not Fault.CONTENT:
+        tx.update(Session, step.session.id, retry_at=tx.now + max(failure.wait, backoff(rounds)))
+        if stall.hopeless or stall.kind is StallKind.ACCOUNT or lasted >= tx.settings.router.patience_seconds:
+            text = f"The {step.role.name.capitalize()}'s model is failing. {failure}"
+            incidents.alert(tx, IncidentKind.MODEL, outage_key(step.role), text)
+    step.role.stall(tx, tx.get(Session, step.session.id), stall)
+
+
+def _stall_of(failure: ModelFailure, rounds: int, lasted: float) -> Stall:
+    match failure.fault:
+        case Fault.ACCOUNT:
+            return Stall(StallKind.ACCOUNT, str(failure))
+        case Fault.BUSY:
+            return Stall(StallKind.MODEL, str(failure), hopeless=lasted > _HOPELESS_AFTER_SECONDS)
+        case _:
+            hopeless = failure.fault is Fault.CONTENT or rounds >= MAX_STRIKES
+            return Stall(StallKind.REQUEST, str(failure), hopeless)

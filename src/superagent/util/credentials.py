@@ -2,21 +2,13 @@
 
 import os
 import re
-import socket
-import ssl
 
+from superagent import network
 from superagent.util.errors import Problem
 
 _known: set[str] = set()
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 _SHORTEST = 8  # masking "x" or "test" would only garble the text around it
-_MEANINGS = (
-    (ssl.SSLCertVerificationError, "The certificate is not trusted. Check the address, or set SSL_CERT_FILE"),
-    (socket.gaierror, "The host name is not known. Check the address, and DNS"),
-    (ConnectionRefusedError, "Nothing listens at that address. Check it, and that the service runs"),
-    (TimeoutError, "No answer came in time. Check the address, the network and any proxy"),
-    (ConnectionError, "The connection was cut. Check the network and any proxy"),
-)
 
 
 def secret(variable: str, purpose: str) -> str:
@@ -52,12 +44,7 @@ def describe(error: BaseException) -> str:
 
 
 def _in_plain_words(error: BaseException) -> str:
-    """Libraries wrap a network's fault in classes of their own, often with no text, so its causes are read too."""
-    chain = [error]
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-        chain.append(cause)
-    said = next(filter(None, map(str, chain)), "")
-    for kind, words in _MEANINGS:
-        if any(isinstance(one, kind) for one in chain):
-            return f"{words} ({said})" if said else words
+    if network.is_failure(error):
+        return network.explain(error)
+    said = str(error) or str(error.__cause__ or "")
     return f"{type(error).__name__}: {said or 'it gave no reason. If that goes on, report it with `doctor --report`'}"

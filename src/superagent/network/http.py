@@ -1,0 +1,48 @@
+"""Makes the HTTP clients, for our own requests and for the SDKs that make theirs through one."""
+
+import ssl
+from typing import Any
+
+import httpx2
+
+from superagent.network.policy import Misconfigured, proxy_for, tls
+
+TIMEOUT_SECONDS = 30
+FAILURES = (OSError, httpx2.RequestError, httpx2.InvalidURL)
+"""A request that gets no answer raises one of these."""
+
+_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
+
+
+def client(**options: Any) -> httpx2.AsyncClient:
+    """Returns a client that follows the policy for each request, redirects included. Making one does no I/O."""
+    options.setdefault("timeout", TIMEOUT_SECONDS)
+    return httpx2.AsyncClient(transport=_ByPolicy(), trust_env=False, **options)
+
+
+def route(url: str) -> dict[str, Any]:
+    """Returns the arguments that make a client or transport of httpx follow the policy for the host of one URL."""
+    return _route(proxy_for(url), tls())
+
+
+def _route(proxy: str | None, context: ssl.SSLContext) -> dict[str, Any]:
+    through = httpx2.Proxy(proxy, ssl_context=context if proxy.startswith("https:") else None) if proxy else None
+    return {"proxy": through, "verify": context, "trust_env": False}
+
+
+class _ByPolicy(httpx2.AsyncBaseTransport):
+    def __init__(self) -> None:
+        self._pools: dict[tuple[str | None, ssl.SSLContext], httpx2.AsyncHTTPTransport] = {}
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            way = (proxy_for(str(request.url)), tls())
+        except Misconfigured as error:  # An SDK takes only httpx's own errors for a failed connection.
+            raise httpx2.ConnectError(str(error), request=request) from error
+        if way not in self._pools:
+            self._pools[way] = httpx2.AsyncHTTPTransport(limits=_LIMITS, **_route(*way))
+        return await self._pools[way].handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for pool in self._pools.values():
+            await pool.aclose()

@@ -1,14 +1,14 @@
-"""The `[[repos]]` tables."""
+"""The `[[repos]]` tables, and the part of one that a repository may hold itself."""
 
 import os
 import posixpath
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, PrivateAttr, ValidationInfo, field_validator
 
 from superagent.config.base import Section
 from superagent.config.paths import LocalPath, beside_settings
@@ -60,6 +60,13 @@ class Folder(Section):
         return f"(cd {shlex.quote(f'./{self.path}')} || exit 125\n{command}\n)"
 
 
+class Suite(Section):
+    """Tests that need a command of their own, which runs in the repository's root."""
+
+    patterns: tuple[str, ...] = Field(min_length=1)
+    test: str = Field(min_length=1)
+
+
 def _host(entry: str) -> str:
     """Takes `name`, `*.name`, an address, or any of them with a port. A pasted URL counts as its host."""
     parts = urlsplit(entry.strip().lower() if "://" in entry else f"//{entry.strip().lower()}")
@@ -68,22 +75,55 @@ def _host(entry: str) -> str:
     return parts.netloc
 
 
-class Repo(Section):
+class Commands(Section):
+    """How a repository is built and tested. None of it grants anything."""
+
+    setup: str = ""
+    check: str = ""
+    test: str = ""
+    format: str = ""
+    services: tuple[Service, ...] = ()
+    folders: tuple[Folder, ...] = ()
+    suites: tuple[Suite, ...] = ()
+    test_patterns: tuple[str, ...] = (
+        *("test/", "tests/", "__tests__/", "spec/", "test_*", "tests.py", "test.js"),
+        *("*_test.*", "*_spec.*", "*.test.*", "*.spec.*", "*Test.java", "*Test.kt", "*Tests.cs", "*Tests.swift"),
+        *("testing/", "testdata/", "__snapshots__/", "__fixtures__/", "*.snap", "*.test-d.ts"),
+    )
+
+    @property
+    def all_folders(self) -> list[Folder]:
+        """The root and then the folders, each before those inside it."""
+        root = Folder(path=".", setup=self.setup, check=self.check, test=self.test)
+        return [root, *sorted(self.folders, key=lambda folder: folder.path.count("/"))]
+
+    @property
+    def set_up_folders(self) -> list[Folder]:
+        return [folder for folder in self.all_folders if folder.setup]
+
+    @property
+    def test_paths(self) -> tuple[str, ...]:
+        """The patterns of all tests, those of the suites included."""
+        return (*self.test_patterns, *(pattern for suite in self.suites for pattern in suite.patterns))
+
+
+class RepoFile(Commands):
+    """What `.superagent.toml` holds."""
+
+    env: dict[str, str] = {}
+
+
+class Repo(Commands):
     name: str = Field(pattern=r"^\w[\w.-]*$", max_length=100)
     url: str = Field(min_length=1)
     description: str = ""
     base: str = ""
-    setup: str = ""
-    check: str = ""
-    test: str = ""
     timeout_seconds: PositiveFloat = 1200
     mounts: tuple[LocalPath, ...] = ()
     env: Environment = {}
     setup_env: Environment = {}
     network: bool = False
     allow_hosts: tuple[Annotated[str, AfterValidator(_host)], ...] = ()
-    services: tuple[Service, ...] = ()
-    folders: tuple[Folder, ...] = ()
     memory_mb: PositiveInt | None = None
     disk_mb: PositiveInt | None = None
     author: Annotated[str, Field(pattern=r"^([^<>\n]+ <[^<>\s]+>)?$")] = ""
@@ -93,12 +133,8 @@ class Repo(Section):
     labels: tuple[str, ...] = ()
     reviewers: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
-    test_patterns: tuple[str, ...] = (
-        *("test/", "tests/", "__tests__/", "spec/", "test_*", "tests.py", "test.js"),
-        *("*_test.*", "*_spec.*", "*.test.*", "*.spec.*", "*Test.java", "*Test.kt", "*Tests.cs", "*Tests.swift"),
-        *("testing/", "testdata/", "__snapshots__/", "__fixtures__/", "*.snap", "*.test-d.ts"),
-    )
     quiet: QuietLimits = QuietLimits()
+    _env_of_file: dict[str, str] = PrivateAttr({})
 
     @field_validator("url")
     @classmethod
@@ -115,15 +151,17 @@ class Repo(Section):
     def _locate_key(cls, key: str, info: ValidationInfo) -> str:
         return key if re.fullmatch(r"(?:0x)?[0-9A-Fa-f]*!?", key) else str(beside_settings(Path(key), info))
 
-    @property
-    def all_folders(self) -> list[Folder]:
-        """The root and then the folders, each before those inside it."""
-        root = Folder(path=".", setup=self.setup, check=self.check, test=self.test)
-        return [root, *sorted(self.folders, key=lambda folder: folder.path.count("/"))]
+    def with_file(self, file: RepoFile) -> Self:
+        """Returns these settings, with the file's commands wherever the operator has set none."""
+        taken = file.model_fields_set - self.model_fields_set - {"env"}
+        repo = self.model_copy(update={name: getattr(file, name) for name in taken})
+        repo._env_of_file = file.env
+        return repo
 
     @property
-    def set_up_folders(self) -> list[Folder]:
-        return [folder for folder in self.all_folders if folder.setup]
+    def env_values(self) -> dict[str, str]:
+        """The variables of `env` that have a value here, as opposed to those passed on from the Machine."""
+        return self._env_of_file | (self.env if isinstance(self.env, dict) else {})
 
     @staticmethod
     def locate(url: str) -> tuple[str, str]:

@@ -60,6 +60,8 @@ class Checkout:
     instructions: str = ""
     base_commit: str = ""
     """The commit that instructions are read from."""
+    repo_file: str = ""
+    """The text of that commit's `.superagent.toml`."""
     guided_folders: tuple[str, ...] = ()
     """The folders that have instructions of their own."""
     guides: dict[str, str] = field(default_factory=dict)
@@ -115,6 +117,16 @@ class Reproduction:
     before: str = ""
     after: str = ""
     runs: int = 2
+    """How often it ran without the fix."""
+    kind: Literal["failure", "hang", "flake"] = "failure"
+    failing: tuple[str, ...] = ()
+    """The tests that fail without the fix and pass with it, if the runner names them."""
+    failures: int = 0
+    """For a flake: how many of the `runs` failed."""
+    passes: int = 0
+    """For a flake: how often it ran with the fix, each time passing."""
+    notes: tuple[str, ...] = ()
+    """Sentences on how it was run, such as that a setting has replaced the Worker's command."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +137,10 @@ class Proof(Reproduction):
     """The branches that a replica must fetch before it can unpack the Proposal's bundle."""
     files: tuple[str, ...]
     check: CheckRun
+    changed: tuple[str, ...] = ()
+    """The old tests that the change edits, and that fail as the base has them."""
+    questions: tuple[str, ...] = ()
+    """What no run can settle, and the Reviewer is asked."""
 
 
 @dataclass(frozen=True, kw_only=True)

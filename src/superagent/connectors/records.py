@@ -76,7 +76,10 @@ class Incoming:
     sender: str
     """An account that the sender cannot choose freely, with the Source's name in front: `slack:U061F7AUR`."""
     text: str
-    """The sender's own words in Markdown, with mentions spelled `@name`. A leading mention of the agent is left out."""
+    """The sender's own words in Markdown, with mentions spelled `@name`. A leading mention of the agent is left out.
+
+    A Source need not shorten it or its quotes, since intake does that.
+    """
     quotes: tuple[Quote, ...] = ()
     kind: TriggerKind = TriggerKind.MESSAGE
     time: datetime | None = None
@@ -94,6 +97,8 @@ class Incoming:
     """The sender belongs to the room: is in the group, or may write to the repository."""
     private: bool = False
     """Only those invited can read the room."""
+    direct: bool = False
+    """The room is a chat between the sender and the agent, which nobody else can ever join."""
     history: bool = False
     """It happened before the Source first started, so it serves as context and never starts work."""
     drop: str = ""

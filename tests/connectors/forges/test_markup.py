@@ -32,6 +32,9 @@ def test_not_mentions(text):
 @pytest.mark.parametrize(
     "text",
     [
+        "@lead",
+        "(_@Lead-2_)",
+        "@&#108;ead",
         "@acme/core",
         "cc @all",
         "@Everyone!",
@@ -41,7 +44,7 @@ def test_not_mentions(text):
         "`` ` @acme/core `` @a/b",
     ],
 )
-def test_a_crowd_is_not_pinged(text):
+def test_nobody_is_pinged(text):
     defused = markup.defused(text)
     assert defused.count("\u200b") == 1
     assert defused.replace("\u200b", "") == text
@@ -49,9 +52,9 @@ def test_a_crowd_is_not_pinged(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["@lead and @allen", "`@types/node`", "```\nnpm i @types/node\n```", "https://example.com/@types/node", "a@b.c/d"],
+    ["meet @ 5", "`@types/node`", "```\nnpm i @types/node\n```", "https://example.com/@types/node", "a@b.c/d"],
 )
-def test_people_code_and_links_stay_as_they_are(text):
+def test_code_and_links_stay_as_they_are(text):
     assert markup.defused(text) == text
 
 

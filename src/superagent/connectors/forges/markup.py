@@ -16,9 +16,9 @@ _MARKER = re.compile(r"<!-- superagent:([0-9a-f]{32})((?: [0-9a-f]{8})*) -->\s*"
 _MARKER_LINE = re.compile(f"^{_MARKER.pattern}", re.MULTILINE)
 _NAME_ENDS = r"(?![\w/-]|\.\w)"
 # Forges look for mentions in the rendered text, so an entity or an escape pings as well as the plain character.
-_CROWD = re.compile(
+_PING = re.compile(
     r"(?P<url>https?://[a-z0-9.-]+\.[a-z]+/[\w/.%@-]*)"
-    r"|(?<![a-z0-9])(?:@|&#0*64;|&#x0*40;|&commat;)(?=[\w.-]*[/\\&]|(?:all|everyone|here|channel)(?![\w-]))",
+    r"|(?<![a-z0-9])(?:@|&#0*64;|&#x0*40;|&commat;)(?=[\w.\\&-])",
     re.IGNORECASE | re.ASCII,
 )
 ZERO_WIDTH_SPACE = "\u200b"
@@ -42,7 +42,7 @@ def marked(text: str, key: str) -> str:
 
 
 def postable(text: str, limit: int) -> str:
-    """Returns a model's text without markers and without mentions of crowds, cut to a length."""
+    """Returns a model's text without markers and without mentions, cut to a length."""
     return shortened(defused(shortened(_MARKER.sub("", text), limit)), limit)
 
 
@@ -78,12 +78,12 @@ def shortened(text: str, limit: int) -> str:
 
 
 def defused(text: str) -> str:
-    """Breaks mentions of teams and of everyone. Code such as `@types/node` notifies nobody, and stays as it is."""
+    """Breaks every mention, so that nobody is notified. Code such as `@types/node` pings nobody, and stays as it is."""
     # The parser gives no inline positions, so each mention is tagged to see which tags end up in code.
     tag = secrets.token_hex(8)
-    tagged = _CROWD.sub(lambda at: at["url"] or f"{at[0]}{tag}x{at.start()}x", text)
+    tagged = _PING.sub(lambda at: at["url"] or f"{at[0]}{tag}x{at.start()}x", text)
     in_code = {int(start) for code in _code(tagged) for start in re.findall(rf"{tag}x(\d+)x", code)}
-    return _CROWD.sub(lambda at: at[0] if at["url"] or at.start() in in_code else at[0] + ZERO_WIDTH_SPACE, text)
+    return _PING.sub(lambda at: at[0] if at["url"] or at.start() in in_code else at[0] + ZERO_WIDTH_SPACE, text)
 
 
 def mentions(text: str, login: str) -> bool:

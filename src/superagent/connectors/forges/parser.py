@@ -17,7 +17,7 @@ from functools import wraps
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 from superagent.connectors.forges import markup
-from superagent.connectors.records import MAX_TEXT_CHARS, Address, Incoming, TriggerKind
+from superagent.connectors.records import Address, Incoming, TriggerKind
 from superagent.util.credentials import describe
 
 Json = dict[str, Any]
@@ -208,7 +208,7 @@ class Parser(ABC):
             key=self.key(item["number"], REQUEST_KEY, event["id"]),
             sender=f"{self.source}:{login_of(actor)}",
             sender_name=login_of(actor),
-            text=markup.shortened(f"{ask}\n\n{markup.quoted(opening.text)}", MAX_TEXT_CHARS),
+            text=f"{ask}\n\n{markup.quoted(opening.text)}",
             time=time_of(event["created_at"]),
             addressed=True,
             own=False,
@@ -337,7 +337,7 @@ class Parser(ABC):
             thread=str(thread),
             sender=f"{self.source}:{login_of(user)}",
             sender_name=login_of(user),
-            text=markup.shortened(text, MAX_TEXT_CHARS),
+            text=text,
             kind=kind,
             time=time_of(time),
             url=written.get("html_url") or "",

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import unquote
 
-from superagent.connectors.forges import markup
-from superagent.connectors.records import MAX_ATTACHMENTS, MAX_TEXT_CHARS, Attachment, Incoming
+from superagent.connectors.records import MAX_ATTACHMENTS, Attachment, Incoming
 from superagent.connectors.sources.attachments import Download, File, LeftOut, attach
 from superagent.connectors.sources.download import download
 from superagent.connectors.sources.parsed import left_out
@@ -62,7 +61,7 @@ async def attached(
 
     def noted(text: Incoming) -> Incoming:
         lines = dict.fromkeys(notes[file.location] for file in uploads.get(text.key, ()))
-        return replace(text, text=markup.shortened("\n".join([text.text, *lines]).strip(), MAX_TEXT_CHARS))
+        return replace(text, text="\n".join([text.text, *lines]).strip())
 
     return list(map(noted, texts)), tuple(attachments.values())
 

@@ -1,6 +1,7 @@
 """The interface of a Source, and the errors by which it tells the service what went wrong."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from superagent.connectors.records import CheckResult, Incoming, Message, Reaction
@@ -50,6 +51,9 @@ class Source:
 
     finds_what_it_sent = True
     """Whether an `uncertain` send can tell that the message has arrived before."""
+
+    def keep_secrets_in(self, folder: Path) -> None:
+        """Is told where it may keep secrets that its service hands out. The folder may not exist yet."""
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
         """Hand over Triggers until cancelled, starting with those missed since `cursor`, which is None the first time.

@@ -1,14 +1,12 @@
-"""Completes a parsed chat message into a Trigger: downloads its files, adds what it quotes, and bounds its size."""
+"""Completes a parsed chat message into a Trigger: downloads its files, and adds what it quotes."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from superagent.connectors.records import MAX_ATTACHMENTS, MAX_QUOTES, MAX_TEXT_CHARS, Attachment, Incoming, Quote
+from superagent.connectors.records import MAX_ATTACHMENTS, Attachment, Incoming, Quote
 from superagent.connectors.sources.attachments import Fetch, File, LeftOut, attach
 from superagent.connectors.sources.markup import well_formed
-
-_CUT = "\n[Left out: the rest of a very long message]"
 
 
 @dataclass(frozen=True)
@@ -92,35 +90,22 @@ class Parsed:
         ]
         return replace(
             self.trigger,
-            text=_cut(_joined(self.trigger.text, notes[0]), MAX_TEXT_CHARS),
+            text=_joined(self.trigger.text, notes[0]),
             sender_name=well_formed(self.trigger.sender_name),
-            quotes=bounded(quotes),
+            quotes=cleaned(quotes),
             attachments=tuple(attachments),
         )
 
 
-def bounded(quotes: Sequence[Quote]) -> tuple[Quote, ...]:
-    """Drops empty quotes and keeps the rest within `MAX_QUOTES` and, together, `MAX_TEXT_CHARS`."""
-    quotes = [quote for quote in quotes if quote.text]
-    kept, room = [], MAX_TEXT_CHARS
-    for number, quote in enumerate(quotes, 1):
-        text = well_formed(quote.text)
-        is_last = number == MAX_QUOTES or len(text) > room - len(_CUT)
-        if is_last and (number < len(quotes) or len(text) > room):
-            text = text[: room - len(_CUT)] + _CUT
-        kept.append(replace(quote, author=well_formed(quote.author), text=text))
-        room -= len(text)
-        if is_last:
-            break
-    return tuple(kept)
+def cleaned(quotes: Sequence[Quote]) -> tuple[Quote, ...]:
+    """Drops empty quotes, and makes the rest well-formed text."""
+    return tuple(
+        replace(quote, author=well_formed(quote.author), text=well_formed(quote.text)) for quote in quotes if quote.text
+    )
 
 
 def _joined(text: str, notes: list[str]) -> str:
     return well_formed("\n".join([text, *filter(None, notes)]).strip())
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - len(_CUT)] + _CUT
 
 
 def left_out(file: File, reason: str) -> str:

@@ -28,6 +28,7 @@ class Sources:
             extra = [repositories] if isinstance(table, ForgeSettings) else []
             try:
                 self.working[name] = pkgutil.resolve_name(table.connector)(table, clock, *extra)
+                self.working[name].keep_secrets_in(settings.server.state_dir / "secrets" / name)
             except ImportError as error:
                 self.broken[name] = f"{error.name} is not installed. Install superagent with its extra `{name}`."
             except Exception as error:

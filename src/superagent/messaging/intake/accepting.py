@@ -109,7 +109,9 @@ def _quotes(tx: Reader, incoming: Incoming, thread: str) -> tuple[Quote, ...]:
     """Bounds a message's quotes, and leaves out the start of its own thread, which many chats quote in every reply."""
     first = tx.first(Trigger, room=incoming.room, thread=thread, visible=True) if incoming.quotes else None
     known = first.text if first and incoming.kind is TriggerKind.MESSAGE else None
-    quotes = [quote for quote in incoming.quotes if quote.forwarded or quote.text != known][:MAX_QUOTES]
+    quotes = [quote for quote in incoming.quotes if quote.forwarded or quote.text != known]
+    if len(quotes) > MAX_QUOTES:
+        quotes[MAX_QUOTES:] = [Quote(author="", text=f"[Left out: {len(quotes) - MAX_QUOTES} more quotes]")]
     sizes = shares([len(quote.text) for quote in quotes], MAX_TEXT_CHARS)
     return tuple(replace(quote, text=clip(quote.text, size)) for quote, size in zip(quotes, sizes, strict=True))
 

@@ -1,6 +1,7 @@
 import pytest
 
 from superagent.connectors.sources.base import Undeliverable
+from superagent.connectors.sources.matrix.parser import Content
 from tests.support import until
 
 
@@ -115,3 +116,20 @@ async def test_malformed_events_hold_up_nothing(chat, core):
         "[Left out: a.log (not stored on Matrix)]",
         "[Left out: b.log (its download failed with status 404)]",
     ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_forward"),
+    [
+        ({"formatted_body": "<p data-mx-forwarded-notice><em>Forwarded</em></p>stop"}, True),
+        ({"formatted_body": "<mx-reply>earlier</mx-reply>stop"}, True),
+        ({"moe.sable.message.forward": {"v": 1}}, True),
+        (
+            {"formatted_body": "<mx-reply>a</mx-reply>stop", "m.relates_to": {"m.in_reply_to": {"event_id": "$a"}}},
+            False,
+        ),
+    ],
+)
+def test_any_sign_of_a_forward_counts(fields, is_forward):
+    content = Content.model_validate({"msgtype": "m.text", "body": "stop", **fields})
+    assert bool(content.forward) is is_forward

@@ -7,7 +7,6 @@ from superagent.config.sources.mail import MailSettings
 from superagent.connectors.records import (
     MAX_ATTACHMENT_BYTES,
     MAX_ATTACHMENTS,
-    MAX_QUOTES,
     MAX_TEXT_CHARS,
     Message,
     Quote,
@@ -149,11 +148,6 @@ def test_an_enclosed_mail_is_a_quote_and_brings_its_files(form):
     ]
 
 
-def test_quotes_are_bounded():
-    assert len(read(letter("> old\n\nnew\n\n" * 2 * MAX_QUOTES)).quotes) == MAX_QUOTES
-    assert len(read(letter("x" * 2 * MAX_TEXT_CHARS, subject="Fwd: Hi")).quotes[0].text) == MAX_TEXT_CHARS
-
-
 def test_html_becomes_markdown():
     html = f"""<html><head><title>Mail</title><style>p {{color: red}}</style></head><body>
         <div>See <a href="https://example.com/log">the log</a> &amp; this:</div><div>&nbsp; snake_case</div>
@@ -245,13 +239,23 @@ def test_a_bad_part_costs_no_other():
     assert [file.name for file in trigger.attachments] == ["a.log"]
 
 
-def test_headers_in_raw_utf8():
-    trigger = read(by_hand("Subject: Größe").replace(b"ada@example.com", "Jürgen <j@example.com>".encode()))
-    assert (trigger.text, trigger.sender_name) == ("Größe\n\nHello", "Jürgen")
+@pytest.mark.parametrize(
+    ("word", "codec", "label"),
+    [
+        ("Größe", "utf-8", "iso-8859-1"),
+        ("Größe", "cp1252", "us-ascii"),
+        ("Ошибка", "koi8-r", "koi8-r"),
+        ("表示", "shift_jis", "shift_jis"),
+    ],
+)
+def test_unencoded_headers_are_read_as_utf8_or_else_like_the_body(word, codec, label):
+    mail = by_hand("Subject: WORD", f"Content-Type: text/plain; charset={label}")
+    trigger = read(mail.replace(b"ada@example.com", b'"WORD" <j@example.com>').replace(b"WORD", word.encode(codec)))
+    assert (trigger.text, trigger.sender_name) == (f"{word}\n\nHello", word)
 
 
 def test_attachments_are_decoded_and_bounded():
-    mail = letter("x" * 2 * MAX_TEXT_CHARS)
+    mail = letter("x" * 3 * MAX_TEXT_CHARS + " the end")
     mail.add_alternative("<p>The same</p>", "html")
     mail.add_attachment("Ошибка", charset="koi8-r", filename="../журнал.txt")
     mail.add_attachment(b"boom", "application", "octet-stream", filename="app.log")
@@ -262,7 +266,7 @@ def test_attachments_are_decoded_and_bounded():
     text, log, image, *_ = trigger.attachments
     assert (text.name, text.data.decode().strip()) == ("журнал.txt", "Ошибка")
     assert (log.media_type, image.media_type, image.data) == ("text/plain", "image/png", b"\x89PNG")
-    assert len(trigger.attachments) == MAX_ATTACHMENTS and len(trigger.text) == MAX_TEXT_CHARS
+    assert len(trigger.attachments) == MAX_ATTACHMENTS and "x the end" in trigger.text
     assert trigger.text.endswith("[Attachments left out: huge.png, 8.png]")
 
 

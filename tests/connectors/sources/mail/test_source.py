@@ -66,8 +66,10 @@ def settings_of(server, **changes):
     return MailSettings(**server.settings(**changes))
 
 
-def source_of(server, **changes):
-    return MailSource(settings_of(server, **changes), Clock())
+def source_of(server, folder=None, clock=None, **changes):
+    source = MailSource(settings_of(server, **changes), clock or Clock())
+    source.keep_secrets_in(folder)
+    return source
 
 
 def answer(trigger, text="Fixed."):
@@ -337,9 +339,9 @@ async def oauth(certificate, monkeypatch):
         yield service, server
 
 
-async def test_oauth_reads_and_sends_across_a_tokens_expiry_and_through_the_proxy(oauth, monkeypatch):
+async def test_oauth_reads_and_sends_across_a_tokens_expiry_and_through_the_proxy(oauth, monkeypatch, tmp_path):
     (service, server), clock, store = oauth, SkippingClock(), Store()
-    source = MailSource(settings_of(server, oauth=service.google), clock)
+    source = source_of(server, tmp_path, clock, oauth=service.google)
     with running_proxy() as proxy:
         proxy.use(monkeypatch)
         async with store.listening(source):
@@ -354,10 +356,13 @@ async def test_oauth_reads_and_sends_across_a_tokens_expiry_and_through_the_prox
             server.imap_port,
             server.smtp_port,
         }
-    assert service.issued == 2 and len(server.sent) == 1
+        assert service.issued == 2 and len(server.sent) == 1
+
+        restarted = source_of(server, tmp_path, oauth=service.google)
+        assert all(finding.ok for finding in await restarted.check()), "it knows the rotated refresh token"
 
 
-async def test_oauth_faults_name_their_remedy(oauth, monkeypatch):
+async def test_oauth_faults_name_their_remedy(oauth, monkeypatch, tmp_path):
     async def faults(source):
         return [finding.text for finding in await source.check() if not finding.ok]
 
@@ -379,7 +384,7 @@ async def test_oauth_faults_name_their_remedy(oauth, monkeypatch):
     )
     for variable, remedy in (("MAIL_REFRESH_TOKEN", "put a new one in"), ("MAIL_CLIENT_SECRET", "the secret in")):
         monkeypatch.setenv(variable, "no-longer-valid")
-        fault, _ = await faults(source_of(server, oauth=service.google))
+        fault, _ = await faults(source_of(server, tmp_path, oauth=service.google))
         assert f"{remedy} {variable}" in fault and "no-longer-valid" not in fault
 
 

@@ -47,13 +47,7 @@ async def test_an_unset_secret_matches_no_empty_password(monkeypatch):
         await deliver(BODY, {"authorization": basic("anyone:")})
 
 
-@pytest.mark.parametrize(
-    "payload",
-    [
-        {"receiver": "agent", "alerts": [{"status": "resolved", "labels": {"alertname": "DiskFull"}}]},
-        {"action": "resolved", "installation": {}, "data": {"issue": {"id": "1"}}},
-    ],
-)
-async def test_with_our_own_signature_any_json_is_shown_whole(payload):
+async def test_with_our_own_signature_alertmanagers_json_is_shown_whole():
+    payload = {"receiver": "agent", "alerts": [{"status": "resolved", "labels": {"alertname": "DiskFull"}}]}
     (trigger,) = await deliver(payload, signed("x-signature-256", payload))
     assert trigger.text.startswith("```json") and not trigger.drop and not trigger.fingerprint

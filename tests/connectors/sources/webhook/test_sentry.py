@@ -139,3 +139,10 @@ async def test_no_odd_field_breaks_the_reader(payload):
     for odd in damaged(payload):
         trigger = await send(odd)
         assert all(part.encode() for part in (trigger.key, trigger.thread, trigger.text))
+
+
+@pytest.mark.parametrize("header", ["x-signature-256", "x-hub-signature-256"])
+async def test_a_recorded_request_has_the_same_key_under_another_header(header):
+    payload = error()
+    (replayed,) = await deliver(payload, signed(header, payload))
+    assert replayed.key == (await send(payload)).key

@@ -61,7 +61,7 @@ async def test_a_replay_has_the_same_key_and_another_programs_key_is_not_ours(so
         ({"alert": "Größe ```"}, '````json\n{\n  "alert": "Größe ```"\n}\n````'),
         (b"The build failed \xff\n", "The build failed \ufffd"),
         (b'\xef\xbb\xbf{"text": "Half a pair \\ud83d"}', "Half a pair ?"),
-        (b"[" * 2 * MAX_TEXT_CHARS, "[" * MAX_TEXT_CHARS),
+        (b"[" * 2 * MAX_TEXT_CHARS, "[" * 2 * MAX_TEXT_CHARS),
     ],
     ids=["json", "text", "bom", "deep"],
 )

@@ -3,7 +3,7 @@
 import hashlib
 from datetime import UTC, datetime, timedelta
 
-from superagent.connectors.records import MAX_TEXT_CHARS, Incoming, TriggerKind
+from superagent.connectors.records import Incoming, TriggerKind
 from superagent.connectors.sources.calendar.events import Skipped
 from superagent.connectors.sources.calendar.schedule import Reminder
 
@@ -25,7 +25,7 @@ def fired(reminder: Reminder, feed: str, now: datetime) -> Incoming:
         thread=occurrence,
         sender=f"calendar:{feed}",
         sender_name=feed,
-        text="\n".join([*lines, "", reminder.description]).strip()[:MAX_TEXT_CHARS],
+        text="\n".join([*lines, "", reminder.description]).strip(),
         kind=TriggerKind.REMINDER,
         time=now,
         url=reminder.url if reminder.url.startswith(("https://", "http://")) else "",

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from superagent.connectors.records import MAX_TEXT_CHARS, Incoming, Quote
+from superagent.connectors.records import Incoming, Quote
 from superagent.connectors.sources.exports.times import parse_time
-from superagent.connectors.sources.parsed import bounded
+from superagent.connectors.sources.parsed import cleaned
 from superagent.util.errors import Problem
 
 _EXAMPLE = '{"sender": "ada", "text": "Hello"}'
@@ -54,7 +54,7 @@ def _trigger(fields: dict[str, Any], number: int) -> Incoming:
         thread=_name(fields, "thread") or key,
         sender=f"api:{sender}",
         sender_name=sender,
-        text=_text(fields, "text")[:MAX_TEXT_CHARS],
+        text=_text(fields, "text"),
         quotes=_quotes(fields),
         time=parse_time(time) if time else None,
         addressed=_flag(fields, "addressed"),
@@ -66,7 +66,7 @@ def _quotes(fields: dict[str, Any]) -> tuple[Quote, ...]:
     quotes = fields.get("quotes") or []
     if not isinstance(quotes, list) or not all(isinstance(quote, dict) for quote in quotes):
         raise Problem(f'"quotes" is {json.dumps(quotes)[:60]}. Write it like [{{"author": "bob", "text": "Hi"}}].')
-    return bounded(
+    return cleaned(
         [
             Quote(author=_name(quote, "author"), text=_text(quote, "text"), forwarded=_flag(quote, "forwarded"))
             for quote in map(_normalised, quotes)

@@ -99,6 +99,7 @@ def parse(message: Json, context: Context) -> Parsed:
         own=own,
         member=is_person and chat.internal,
         private=chat.private,
+        direct=chat.direct,
     )
     parsed = Parsed(trigger, files, tuple(_forwarded(context.forwarded, message["message_id"])))
     return parsed.forwarded_from("") if forwards_card else parsed

@@ -11,6 +11,7 @@ from markdownify import MarkdownConverter
 from superagent.connectors.records import Attachment
 from superagent.connectors.sources.attachments import File
 from superagent.connectors.sources.mail import decoding
+from superagent.util.text import clip
 
 _MAX_BODY_CHARS = 200_000
 _SIGNATURES = ("pkcs7-signature", "pgp-signature")
@@ -58,7 +59,7 @@ def _read_multipart(part: Mail, first: bool) -> Content:
     contents = [read(child, first and (alternatives or not index)) for index, child in enumerate(children)]
     texts = [content.text.strip("\n") for content in contents if content.text.strip()]
     return Content(
-        "\n\n".join(texts[:1] if alternatives else texts)[:_MAX_BODY_CHARS],
+        clip("\n\n".join(texts[:1] if alternatives else texts), _MAX_BODY_CHARS),
         [attachment for content in contents for attachment in content.attachments],
         [mail for content in contents for mail in content.enclosed],
         [name for content in contents for name in content.unreadable],
@@ -99,7 +100,7 @@ def _enclosed(part: Mail) -> Mail:
 
 
 def _markdown(part: Mail) -> str:
-    text = _text(part)[:_MAX_BODY_CHARS].replace("\r\n", "\n").replace("\0", "")
+    text = clip(_text(part), _MAX_BODY_CHARS).replace("\r\n", "\n").replace("\0", "")
     if part.get_content_subtype() == "html":
         converter = _Markdown(escape_asterisks=False, escape_underscores=False, heading_style="atx", strip=["img"])
         return converter.convert(text).replace("\xa0", " ")

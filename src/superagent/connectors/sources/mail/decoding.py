@@ -15,8 +15,11 @@ _MAX_HEADER_CHARS = 4000
 class _Lenient(Compat32):
     """The standard library's older rules, which accept unquoted file names and boundaries that the newer cut short."""
 
+    charset = "windows-1252"
+    """What the raw bytes of a header are read as, if they are not UTF-8."""
+
     def header_fetch_parse(self, name: str, value: str) -> str:
-        value = re.sub(r"\r?\n", "", value[:_MAX_HEADER_CHARS]).strip()
+        value = self._decoded(re.sub(r"\r?\n", "", value).strip())[:_MAX_HEADER_CHARS]
         match name.lower():
             case "content-type":  # Some clients leave out the semicolon after the type.
                 return re.sub(r"^([\w.+-]+/[\w.+-]+)\s+(?=[\w(])", r"\1; ", value)
@@ -24,9 +27,22 @@ class _Lenient(Compat32):
                 return re.split(r'[\s;("]', value.lstrip('"'))[0]
         return value
 
+    def _decoded(self, value: str) -> str:
+        raw = value.encode(errors="surrogateescape")
+        try:
+            return raw.decode()
+        except UnicodeDecodeError:
+            return text(raw, self.charset)
+
 
 def load(data: bytes, headers_only: bool = False) -> Mail:
-    return BytesParser(policy=_Lenient()).parsebytes(data, headers_only)
+    mail = BytesParser(policy=_Lenient()).parsebytes(data, headers_only)
+    # A client that leaves its headers unencoded writes them in the charset of the body.
+    charset = next(filter(None, mail.get_charsets()), "us-ascii")
+    if charset not in ("us-ascii", "utf-8"):
+        for part in mail.walk():
+            part.policy = part.policy.clone(charset=charset)  # type: ignore[call-arg]
+    return mail
 
 
 def text(data: bytes, charset: str) -> str:
@@ -36,7 +52,7 @@ def text(data: bytes, charset: str) -> str:
 
 
 def header(value: str) -> str:
-    """Returns a header's text on one line, with its encoded words and raw UTF-8 decoded."""
+    """Returns a header's text on one line, with its encoded words decoded."""
     # The library passes other text through unchanged only if each character stands for one byte.
     raw = value.encode(errors="surrogateescape")
     try:

@@ -1,8 +1,11 @@
 """Supplies what the mail servers are logged in to with: a password, or an OAuth access token that is kept fresh."""
 
 import asyncio
+import hashlib
 import math
+import tempfile
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import httpx2
@@ -32,8 +35,9 @@ class Login:
         self._clock = clock
         self._username = settings.username or settings.address
         self._token: Credential | None = None
-        self._rotated_refresh_token = ""
         self._renewing = asyncio.Lock()
+        self.folder: Path | None = None
+        """Holds the refresh token that the provider has issued in place of the configured one."""
 
     async def credential(self) -> Credential:
         settings = self._settings
@@ -65,14 +69,34 @@ class Login:
         if oauth.scope:
             form["scope"] = oauth.scope
         if oauth.grant is Grant.REFRESH_TOKEN:
-            purpose = "the mailbox's OAuth refresh token; docs/sources/mail.md says how to get one"
-            form["refresh_token"] = self._rotated_refresh_token or secret(oauth.refresh_token_env, purpose)
+            file = self._token_file(oauth)
+            form["refresh_token"] = keep_secret(file.read_text()) if file.exists() else _configured_token(oauth)
 
         asked_at = self._clock.now()
         answer = await _request_token(oauth, form)
-        self._rotated_refresh_token = keep_secret(answer.get("refresh_token") or self._rotated_refresh_token)
+        if oauth.grant is Grant.REFRESH_TOKEN and answer.get("refresh_token"):
+            _save(self._token_file(oauth), keep_secret(answer["refresh_token"]))
         renew_at = asked_at + float(answer.get("expires_in") or _USUAL_LIFETIME_SECONDS) * _USED_SHARE_OF_LIFETIME
         return Credential(self._username, keep_secret(answer["access_token"]), is_token=True, renew_at=renew_at)
+
+    def _token_file(self, oauth: OAuth) -> Path:
+        """Names the file after the configured token, so that a new one in the variable takes effect."""
+        assert self.folder
+        return self.folder / hashlib.sha256(_configured_token(oauth).encode()).hexdigest()[:16]
+
+
+def _configured_token(oauth: OAuth) -> str:
+    return secret(
+        oauth.refresh_token_env, "the mailbox's OAuth refresh token; docs/sources/mail.md says how to get one"
+    )
+
+
+def _save(file: Path, token: str) -> None:
+    """Replaces a file in one step, by one that only its owner can read."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
+        draft.write(token)
+    Path(draft.name).replace(file)
 
 
 async def _request_token(oauth: OAuth, form: dict[str, str]) -> dict[str, Any]:

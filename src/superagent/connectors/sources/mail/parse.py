@@ -10,7 +10,6 @@ from superagent.connectors.records import (
     MAX_ATTACHMENT_BYTES,
     MAX_ATTACHMENTS,
     MAX_QUOTES,
-    MAX_TEXT_CHARS,
     Attachment,
     Incoming,
     Quote,
@@ -77,8 +76,8 @@ def _read(message: Mail, room: str, whole: bool) -> Incoming:
         thread=follows[-1] if follows else key,
         sender=f"mail:{senders[0] if senders else ''}",
         sender_name=headers.sender_name(message)[:100],
-        text=(text[: MAX_TEXT_CHARS - len(note)] + note).lstrip("\n"),
-        quotes=_bounded(quoted),
+        text=(text + note).lstrip("\n"),
+        quotes=tuple(replace(quote, author=quote.author[:200]) for quote in quoted),
         kind=TriggerKind.MAIL,
         time=time,
         address={"subject": subject, "references": [*follows[::-1], key]},
@@ -128,15 +127,6 @@ def _within_limits(found: content.Content) -> tuple[list[Attachment], list[str]]
         else:
             left_out.append(attachment.name)
     return kept, left_out
-
-
-def _bounded(quoted: list[Quote]) -> tuple[Quote, ...]:
-    kept, room = [], MAX_TEXT_CHARS
-    for quote in quoted[:MAX_QUOTES]:
-        if room > 0:
-            kept.append(replace(quote, author=quote.author[:200], text=quote.text[:room]))
-        room -= len(quote.text)
-    return tuple(kept)
 
 
 def _received(trigger: Incoming, message: Mail, mailbox: MailSettings) -> Incoming:

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from superagent.config.sources.mail import MailSettings
 from superagent.connectors.records import CheckResult, Incoming, Message
@@ -45,6 +46,9 @@ class MailSource(Source):
         self._login = Login(settings, clock)
         self._failed_fetches = Counter[tuple[int, int]]()
         """How often the server has failed to hand over a mail, by the folder's validity and the mail's UID."""
+
+    def keep_secrets_in(self, folder: Path) -> None:
+        self._login.folder = folder
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
         position = _Position(**cursor) if cursor else None

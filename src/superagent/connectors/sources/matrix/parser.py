@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError, model_validator
 
 from superagent.connectors.records import Address, Incoming
 from superagent.connectors.sources.attachments import File
@@ -22,7 +22,13 @@ ENCRYPTED = "The room is encrypted, and the agent cannot read it. Use a room wit
 EVENT_ID = re.compile(r"\$[!-~]{1,254}")
 
 _FILE_TYPES = {"m.file", "m.image", "m.audio", "m.video"}
-_FORWARD_FIELDS = ("m.forwarded", "org.matrix.msc4553.forwarded", "com.famedly.app.forwarded")
+_FORWARD_FIELDS = (
+    "m.forwarded",
+    "org.matrix.msc4553.forwarded",
+    "com.famedly.app.forwarded",
+    "moe.sable.message.forward",
+)
+_FORWARD_NOTICE = re.compile(r"\s*<\w+ data-mx-forwarded-notice")
 _QUOTED_PARENT = re.compile(r"\A> (\* )?<@.*\n(>.*\n)*\n")
 
 
@@ -50,6 +56,15 @@ class Content(BaseModel):
     parent_is_fallback: bool = Field(False, validation_alias=AliasPath("m.relates_to", "is_falling_back"))
     new_content: "Content | None" = Field(None, validation_alias="m.new_content")
     forward: Forward | None = Field(None, validation_alias=AliasChoices(*_FORWARD_FIELDS))
+
+    @model_validator(mode="after")
+    def _note_signs_of_a_forward(self) -> Self:
+        """Bridges put a notice before a forward. A forwarded reply keeps its quotation, but loses its relation."""
+        html = self.formatted_body or ""
+        is_copied_reply = html.startswith("<mx-reply>") and not (self.parent or self.relation)
+        if not self.forward and (is_copied_reply or _FORWARD_NOTICE.match(html)):
+            self.forward = Forward()
+        return self
 
     @property
     def root(self) -> str:

@@ -117,6 +117,7 @@ def parse(message: Json, context: Context, answered: Json | None = None) -> Pars
         own=sender in (agent.user, agent.bot),
         member=context.sender_is_member,
         private=channel.private or channel.direct,
+        direct=channel.direct,
     )
     quoted = passed_on(mrkdwn.to_markdown(quotation, context.names) for quotation in quotations)
     quoted += tuple(_quoted(card, context) for card in message.get("attachments") or () if not _is_own(card, message))

@@ -70,6 +70,7 @@ def parse(message: Json, agent: Agent, sender_is_member: bool) -> Parsed | None:
         own=sender["id"] == agent.id,
         member=sender_is_member,
         private="username" not in chat or chat["type"] == "private",
+        direct=chat["type"] == "private",
         drop=drop,
     )
     parsed = Parsed(trigger, files, passed_on(quotations))

@@ -17,13 +17,13 @@ def read(body: bytes, hook: str, scheme: Scheme) -> list[Incoming]:
     """Returns at least one Trigger."""
     if len(body) > MAX_BODY_BYTES:
         raise BadPayload(f"The body is over {MAX_BODY_BYTES:,} bytes. Send an excerpt and a url.")
-    # Senders of our own signature are promised that any JSON is shown whole, even if it looks like Sentry's.
-    if scheme is not Scheme.SIGNATURE:
-        payload, body_hash = _json_or_none(body), hashlib.sha256(body).hexdigest()
-        if scheme is Scheme.SENTRY_SIGNATURE or sentry.recognises(payload):
-            return [sentry.read(payload, body_hash).incoming(hook)]
-        if alertmanager.recognises(payload):
-            return [alert.incoming(hook) for alert in alertmanager.read(payload, body_hash)]
+    payload = _json_or_none(body)
+    body_hash = hashlib.sha256(body).hexdigest()
+    # No header is signed. If one chose the reader, a recorded request could be sent again under another key.
+    if sentry.recognises(payload) or scheme is Scheme.SENTRY_SIGNATURE:
+        return [sentry.read(payload, body_hash).incoming(hook)]
+    if scheme is Scheme.AUTHORIZATION and alertmanager.recognises(payload):
+        return [alert.incoming(hook) for alert in alertmanager.read(payload, body_hash)]
     return [parse(body, hook)]
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from superagent.connectors.records import MAX_TEXT_CHARS, Incoming, TriggerKind
+from superagent.connectors.records import Incoming, TriggerKind
 from superagent.connectors.sources.base import BadPayload
 
 _FIELDS = frozenset({"key", "thread", "title", "text", "url"})
@@ -25,7 +25,7 @@ def parse(body: bytes, hook: str) -> Incoming:
         thread=_bounded(fields.get("thread", key)),
         sender=f"webhook:{hook}",
         sender_name=hook,
-        text=text[:MAX_TEXT_CHARS],
+        text=text,
         kind=TriggerKind.ALERT,
         url=url if (url := fields.get("url", "")).startswith(("https://", "http://")) else "",
         member=True,
@@ -53,7 +53,7 @@ def _has_our_shape(value: Any) -> bool:
 
 
 def _code_block(value: Any) -> str:
-    text = json.dumps(value, indent=2, ensure_ascii=False)[: MAX_TEXT_CHARS - 100]
+    text = json.dumps(value, indent=2, ensure_ascii=False)
     fence = "`" * max(map(len, re.findall("`{3,}", text)), default=2) + "`"
     return f"{fence}json\n{text}\n{fence}"
 

@@ -14,9 +14,9 @@ from superagent.domain import revisions
 from superagent.machine.local import remove_tree
 from superagent.store import connecting, migrating
 from superagent.store.kinds import Ground, RevisionKind
-from superagent.store.tables import Proposal, Revision, Row, Trigger
+from superagent.store.tables import Job, Notice, Proposal, Revision, Row, Session, Spend, Trigger
 from tests.fakes.clock import SkippingClock
-from tests.scripts import by_title, report, steps
+from tests.scripts import CONSENT, Hold, by_title, report, steps
 from tests.support import until
 from tests.team import CALC, git, make_repo
 
@@ -29,12 +29,14 @@ def restore(team, name):
     server = parse(team.tables, team.folder).server
     server.state_dir.mkdir()
     with connecting.peek(url := connecting.database_url(server)) as database, database.begin() as connection:
+        on_postgres = database.dialect.name == "postgresql"
+        connection.exec_driver_sql("SET CONSTRAINTS ALL DEFERRED" if on_postgres else "PRAGMA foreign_keys=OFF")
         command.upgrade(migrating.config_for(connection), name[:4])
         for name, rows in stored["tables"].items():
             table = sa.Table(name, sa.MetaData(), autoload_with=connection)
             connection.execute(table.insert(), rows)
             counter = stored.get("counters", {}).get(name, rows[-1].get("id"))
-            if counter and database.dialect.name == "postgresql":
+            if counter and on_postgres:
                 connection.execute(sa.select(sa.func.setval(f"{name}_id_seq", counter)))
             elif counter:
                 connection.exec_driver_sql("UPDATE sqlite_sequence SET seq = ? WHERE name = ?", (counter, name))
@@ -48,7 +50,16 @@ def with_bytes(value):
 
 async def answers_as_it_did(team, stored):
     for path, rows in stored["answers"].items():
-        assert [{name: one[name] for name in row} for one, row in zip(await team.get(path), rows, strict=True)] == rows
+        pairs = zip(await team.get(path), rows, strict=False)  # Open work may have added rows since the start.
+        assert [{name: answer[name] for name in row} for answer, row in pairs] == rows
+
+
+def remake_repo(team, monkeypatch, files):
+    """Gives the repository the very commit that the stored Proposals build on."""
+    for who in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{who}_DATE", "1700000000 +0000")
+    remove_tree(team.repo)
+    make_repo(team.repo, files)
 
 
 async def test_what_a_release_stored_opens_whole_and_its_open_task_goes_on(team):
@@ -66,9 +77,14 @@ async def test_what_a_release_stored_opens_whole_and_its_open_task_goes_on(team)
     assert "Red or blue?" in str(team.asked("worker")[0].messages)
 
 
-async def test_migrating_keeps_every_row_and_hands_out_no_id_twice(team):
-    stored, url = restore(team, "0001-busy")
+@pytest.mark.parametrize("release", ["0001-busy", "0007-busy"])
+async def test_migrating_keeps_every_row_and_hands_out_no_id_twice(team, release):
+    stored, url = restore(team, release)
     with connecting.connect(url) as database, database.connect() as connection:
+        spend = stored["tables"].pop("spend")  # Format 7 kept each sum in several parts.
+        for column in ("usd", "calls", "input_tokens", "output_tokens"):
+            total = connection.scalar(sa.select(sa.func.sum(Spend.__table__.c[column])))
+            assert float(total) == pytest.approx(sum(row[column] for row in spend))
         for name, old_rows in stored["tables"].items():
             table = Row.metadata.tables[name]
             rows = connection.execute(table.select().order_by(*table.primary_key)).mappings().all()
@@ -86,10 +102,7 @@ async def test_migrating_keeps_every_row_and_hands_out_no_id_twice(team):
 
 
 async def test_a_held_fix_an_unsent_answer_a_timer_and_open_tasks_go_on_after_the_upgrade(team, monkeypatch):
-    for who in ("AUTHOR", "COMMITTER"):  # The held commit builds on a base that was made at this time.
-        monkeypatch.setenv(f"GIT_{who}_DATE", "1700000000 +0000")
-    remove_tree(team.repo)
-    make_repo(team.repo, CALC)
+    remake_repo(team, monkeypatch, CALC)
     stored, _ = restore(team, "0001-busy")
     team.worker = by_title(
         paint=steps(report(summary="Painted.")), Water=steps(report(summary="Watered.")), bug=steps()
@@ -120,3 +133,49 @@ async def test_a_held_fix_an_unsent_answer_a_timer_and_open_tasks_go_on_after_th
         return all([text in await team.heard(room) for room, text in owed.items()])
 
     await until(all_went_on)
+
+
+async def test_work_in_flight_goes_on_after_the_upgrade_and_held_fixes_stay_held(team, monkeypatch):
+    remake_repo(team, monkeypatch, CALC | dict.fromkeys(["revised.py", "review.py"], CALC["calc.py"]))
+    stored, _ = restore(team, "0007-busy")
+    commits = {row["task_id"]: row["commit"] for row in stored["tables"]["proposals"]}
+    team.reviewer = reading = Hold(CONSENT)
+    team.worker = lambda request: "Waiting." if "bug" in request.title else report(summary=f"Did {request.title}.")
+    away = team.repo.rename(team.folder / "away")  # The push that was under way cannot end while answers are compared.
+    await team.start(
+        server={"run_commands": False},
+        router={"shards": 2},
+        rules=[{"name": "quiet-fix", "approve": True}],
+        rooms=[{"id": "api:secret", "private": True}],
+    )
+    await answers_as_it_did(team, stored)
+
+    def check_what_became_columns(tx):
+        routers = {(session.circle, session.shard) for session in tx.find(Session, role="router")}
+        assert routers == {("", 0), ("", 1), ("api:secret", 0)}
+        assert tx.first(Session, role="watchdog").trigger_id == 21
+        assert tx.first(Session, role="reviewer", closed=False).job_id == 42
+        told = [(notice.task_id, notice.occasion, notice.subject) for notice in tx.find(Notice, task_id=(2, 5, 6, 7))]
+        assert sorted(told) == [(2, "held", commits[2][:12]), (5, "stopped", ""), (6, "failed", ""), (7, "machine", "")]
+        assert tx.last(Job, task_id=10, kind="proof").pinned.base == git(away, "rev-parse", "main").strip()
+
+    await team.store.read(check_what_became_columns)
+
+    await team.stop()
+    away.rename(team.repo)
+    reading.release.set()
+    await team.start(server={"run_commands": True})
+    await team.say("blue", thread="paint", room="secret")
+
+    async def all_went_on():
+        team.clock.skip(30)  # The Tasks move to a new Machine, once the old one has stayed away.
+        tasks = {int(task["id"][5:]): task for task in await team.get("tasks")}
+        is_done = all(tasks[number]["state"] == "done" for number in (4, 8, 10, 11))
+        return is_done and all(tasks[number]["held_commit"] == commits[number] for number in (1, 2, 9))
+
+    await until(all_went_on)
+    assert [git(team.repo, "rev-parse", branch).strip() for branch in team.branches()] == [commits[11]]
+    assert sum("laptop is offline" in text for text in await team.heard()) == 1
+
+    (await team.http.post("/api/tasks/task-2/approve")).raise_for_status()
+    await until(lambda: commits[2] in git(team.repo, "rev-parse", "--branches"))

@@ -20,7 +20,7 @@ from superagent.domain.tasks.queries import machine_owner, published
 from superagent.execution import building, instructions
 from superagent.execution.dispatch import Conclusion, Interrupted
 from superagent.execution.repositories import OWN_BRANCHES, NoSuchBranch
-from superagent.execution.workspace import PROOF, WORK, Workspace, script
+from superagent.execution.workspace import WORK, Workspace
 from superagent.store.documents import CheckedOutPull, Checkout, Opening, Pins
 from superagent.store.tables import Attachment, Proposal, Task
 from superagent.store.transaction import Reader, Tx
@@ -66,12 +66,7 @@ async def close_sandbox(workspace: Workspace, _: CloseSandbox) -> Conclusion:
 
 
 async def release(workspace: Workspace, arguments: ReleaseWorkspace) -> Conclusion:
-    name = arguments.workspace
-    await workspace.execution.machine.close(name)
-    for which in (WORK, PROOF, "cache") if workspace.task.repo else (WORK,):
-        await workspace.execution.run(
-            which, area=f"tasks/{name}/{which}", script=script("empty"), timeout=600, keep_tmp=which == WORK
-        )
+    await workspace.execution.machine.remove(arguments.workspace)
     return workspace.execution.done("Freed.")
 
 

@@ -96,6 +96,7 @@ class Execution:
         self.locks = locks
         """Locks by name, which all of the Machine's Jobs share."""
         self._pinned = job.pinned
+        self._has_own_sandbox = False
 
     def done(self, output: str, ok: bool = True) -> Conclusion:
         return partial(
@@ -110,6 +111,15 @@ class Execution:
             self._pinned = pinned
             await self.store.write(lambda tx: tx.update(Job, self.job.id, pinned=pinned))
         return pinned
+
+    def sandbox_for_scripts(self) -> str:
+        """Names the sandbox that this Job's own scripts share, in which no Worker's or repository's command runs."""
+        self._has_own_sandbox = True
+        return _sandbox_for_scripts(self.job)
+
+    async def close_sandbox_for_scripts(self) -> None:
+        if self._has_own_sandbox:
+            await self.machine.close(self.sandbox_for_scripts())
 
     async def has_started(self, step: str) -> bool:
         return await self.machine.watch(f"{self.job.key}/{step}", 0, 0) is not None
@@ -254,6 +264,7 @@ class Link:
                 await cancel(earlier)
                 await self._machine.stop(job.key)
                 await self._machine.close(job.key)
+                await self._machine.close(_sandbox_for_scripts(job))
                 await self._store.write(jobs.finish, job.id, "Stopped.", JobResult.FAILED)
             else:
                 conclusion = await self._execute(job, task)
@@ -266,6 +277,12 @@ class Link:
     async def _execute(self, job: Job, task: Task) -> Conclusion:
         job = await self._store.read(lambda tx: tx.get(Job, job.id)) if job.kind in _PINNING else job
         execution = Execution(self._store, self._machine, job, task, self._locks)
+        conclusion = await self._run(execution)
+        await execution.close_sandbox_for_scripts()
+        return conclusion
+
+    async def _run(self, execution: Execution) -> Conclusion:
+        job = execution.job
         try:
             return await self._runners[job.kind](execution)
         except sa.exc.OperationalError:
@@ -286,6 +303,10 @@ _NEWS = (
     .where((Job.state == JobState.STOPPING) | Job.id.not_in(sa.bindparam("begun", expanding=True)))
     .order_by(Job.id)
 )
+
+
+def _sandbox_for_scripts(job: Job) -> str:
+    return f"{job.key}-scripts"
 
 
 def _conclude(tx: Tx, job: Job, conclusion: Conclusion) -> None:

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -95,7 +96,7 @@ class Mirror:
         self._landmarks: dict[str, list[TreeEntry]] = {}
 
     async def default_branch(self, remote: Remote) -> str:
-        for line in (await self._git("ls-remote", "--symref", "--", remote.url, "HEAD", remote=remote)).splitlines():
+        for line in (await self.run("ls-remote", "--symref", "--", remote.url, "HEAD", remote=remote)).splitlines():
             if line.startswith("ref: refs/heads/"):
                 return line.split()[1].removeprefix("refs/heads/")
         raise GitFailed("it has no commit on a default branch")
@@ -104,7 +105,7 @@ class Mirror:
         local = f"refs/fetched/{hashlib.sha256(ref.encode()).hexdigest()[:16]}"
         async with self._fetching:
             wanted = (f"+{ref}:{local}", "+refs/tags/*:refs/tags/*")
-            await self._git("fetch", "-q", "--prune", "--no-tags", "--", remote.url, *wanted, remote=remote)
+            await self.run("fetch", "-q", "--prune", "--no-tags", "--", remote.url, *wanted, remote=remote)
             return await self.resolve(local)
 
     async def fetch_branches(self, remote: Remote, others: Iterable[str], base: str) -> list[tuple[str, str, float]]:
@@ -114,9 +115,9 @@ class Mirror:
             *(f"+{ref}:refs/open/{ref.removeprefix('refs/')}" for ref in others),
         ]
         async with self._fetching:
-            await self._git("fetch", "-q", "--prune", "--no-tags", "--", remote.url, *wanted, remote=remote)
+            await self.run("fetch", "-q", "--prune", "--no-tags", "--", remote.url, *wanted, remote=remote)
         form = "--format=refs/%(refname:lstrip=2) %(objectname) %(committerdate:unix)"
-        listed = await self._git("for-each-ref", f"--no-merged={base}", "--sort=-committerdate", form, "refs/open")
+        listed = await self.run("for-each-ref", f"--no-merged={base}", "--sort=-committerdate", form, "refs/open")
         return [(ref, commit, float(time)) for ref, commit, time in (line.split(" ") for line in listed.splitlines())]
 
     async def fetch_commit(self, remote: Remote, commit: str) -> None:
@@ -126,21 +127,21 @@ class Mirror:
         for wanted in (everything, (f"{commit}:{place}/{commit}",)):
             if not await self.has(commit):
                 async with self._fetching:
-                    await self._git("fetch", "-q", "--no-tags", "--", remote.url, *wanted, remote=remote)
+                    await self.run("fetch", "-q", "--no-tags", "--", remote.url, *wanted, remote=remote)
 
     async def fetch_lfs(self, remote: Remote, commit: str) -> None:
         url = Path(remote.url).as_uri() if os.path.isabs(remote.url) else remote.url
-        await self._git("-c", f"remote.origin.url={url}", "lfs", "fetch", "origin", commit, remote=remote)
+        await self.run("-c", f"remote.origin.url={url}", "lfs", "fetch", "origin", commit, remote=remote)
 
     async def lfs_objects(self, commit: str) -> set[str]:
-        return {line.split()[0] for line in (await self._git("lfs", "ls-files", "--long", commit)).splitlines()}
+        return {line.split()[0] for line in (await self.run("lfs", "ls-files", "--long", commit)).splitlines()}
 
     def lfs_file(self, object_id: str) -> Path:
         return self._path / "lfs" / "objects" / object_id[:2] / object_id[2:4] / object_id
 
     async def uses_lfs(self, commit: str) -> bool:
         attributes = [entry.path for entry in await self.landmarks(commit) if entry.path.endswith(".gitattributes")]
-        return any(["filter=lfs" in await self.text(commit, path) for path in attributes])
+        return any(b"filter=lfs" in data for data in (await self.read(commit, attributes)).values())
 
     async def kept_in_lfs(self, commit: str, paths: list[str]) -> list[str]:
         """Returns those of the paths that the commit's `.gitattributes` put into LFS."""
@@ -148,8 +149,8 @@ class Mirror:
             return []
         with tempfile.TemporaryDirectory() as folder:
             index = {"GIT_INDEX_FILE": f"{folder}/index"}
-            await self._git("read-tree", commit, env=index)
-            asked = await self._git(
+            await self.run("read-tree", commit, env=index)
+            asked = await self.run(
                 "check-attr", "--cached", "-z", "--stdin", "filter", stdin="\0".join(paths), env=index
             )
         fields = asked.split("\0")
@@ -157,35 +158,61 @@ class Mirror:
 
     async def tags_in(self, commit: str) -> dict[str, str]:
         """Returns the object of each tag in a commit's history, by the name of its ref."""
-        listed = await self._git("for-each-ref", f"--merged={commit}", "--format=%(refname) %(objectname)", "refs/tags")
+        listed = await self.run("for-each-ref", f"--merged={commit}", "--format=%(refname) %(objectname)", "refs/tags")
         return dict(line.split(" ") for line in listed.splitlines())
 
     async def landmarks(self, commit: str) -> list[TreeEntry]:
         """Returns a commit's submodules, `.gitattributes` and instructions for agents."""
         if commit not in self._landmarks:
-            found = (line.split("\t", 1) for line in _LANDMARK.findall(await self._git("ls-tree", "-rz", commit)))
+            found = (line.split("\t", 1) for line in _LANDMARK.findall(await self.run("ls-tree", "-rz", commit)))
             entries = [TreeEntry(about.split()[0], about.split()[2], path) for about, path in found]
             self._landmarks = {**dict(list(self._landmarks.items())[-50:]), commit: entries}
         return self._landmarks[commit]
 
     async def submodules(self, commit: str) -> dict[str, tuple[str, str]]:
         """Returns the name and URL of each submodule in a commit's `.gitmodules`, by its path."""
-        listed = await self._git("config", "-z", "--file", "-", "--list", stdin=await self.text(commit, ".gitmodules"))
+        listed = await self.run("config", "-z", "--file", "-", "--list", stdin=await self.text(commit, ".gitmodules"))
         values = dict(entry.partition("\n")[::2] for entry in listed.split("\0"))
         names = [key[len("submodule.") : -len(".url")] for key in values if key.endswith(".url")]
         return {values.get(f"submodule.{n}.path", "").strip("/"): (n, values[f"submodule.{n}.url"]) for n in names}
 
     async def text(self, commit: str, path: str) -> str:
         """Returns a file's text, following links inside the repository. It is empty if there is no such file."""
-        asked = f"{commit}:{path}".replace("\n", " ")
-        heading, _, content = (await self._git("cat-file", "--batch", "--follow-symlinks", stdin=asked)).partition("\n")
-        return content[:-1].removeprefix("\ufeff") if heading.split(" ")[1:2] == ["blob"] else ""
+        return (await self.texts(commit, [path])).get(path, "")
+
+    async def texts(self, commit: str, paths: Iterable[str]) -> dict[str, str]:
+        files = await self.read(commit, paths)
+        return {path: data.decode("utf-8-sig", "surrogateescape") for path, data in files.items()}
+
+    async def read(self, commit: str, paths: Iterable[str]) -> dict[str, bytes]:
+        """Returns those of the files that exist, following links inside the repository. It takes one git process."""
+        wanted = [path for path in paths if "\n" not in path]
+        if not wanted:
+            return {}
+        asked = "".join(f"{commit}:{path}\n" for path in wanted)
+        printed = await self.run("cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks", stdin=asked)
+        answers = BytesIO(printed.encode(errors="surrogateescape"))
+        files = {}
+        for path in wanted:
+            kind, _, size = answers.readline().strip().rpartition(b" ")
+            if size.isdigit():  # A missing file has no body. A folder or a broken link has one that is of no use.
+                data = answers.read(int(size) + 1)[:-1]
+                if kind == b"blob":
+                    files[path] = data
+        return files
+
+    async def sizes(self, commit: str, paths: Iterable[str]) -> dict[str, int]:
+        """Returns the size in bytes of those of the files that exist, without reading them."""
+        wanted = [path for path in paths if "\n" not in path]
+        asked = "".join(f"{commit}:{path}\n" for path in wanted)
+        answers = (await self.run("cat-file", "--batch-check=%(objectsize)", stdin=asked)).split("\n")
+        return {path: int(size) for path, size in zip(wanted, answers, strict=False) if size.isdigit()}
 
     async def push(self, remote: Remote, commit: str, branch: str) -> None:
         """Pushes a commit to a branch, never by force."""
         ref = f"refs/heads/{branch}"
         try:
-            await self._git("push", "--porcelain", "--no-verify", "--", remote.url, f"{commit}:{ref}", remote=remote)
+            await self.run("push", "--porcelain", "--no-verify", "--", remote.url, f"{commit}:{ref}", remote=remote)
         except GitFailed as error:
             said = str(error)
             if ("[remote rejected]" in said and not _BRANCH_IS_BUSY.search(said)) or "error: 403" in said:
@@ -196,13 +223,13 @@ class Mirror:
                 raise BranchMoved from None
 
     async def resolve(self, revision: str) -> str:
-        return (await self._git("rev-parse", "--verify", revision)).strip()
+        return (await self.run("rev-parse", "--verify", revision)).strip()
 
     async def has(self, commit: str) -> bool:
-        return bool(await self._git("rev-list", "--ignore-missing", "-n1", commit))
+        return bool(await self.run("rev-list", "--ignore-missing", "-n1", commit))
 
     async def merge_base(self, one: str, other: str) -> str:
-        return (await self._git("merge-base", one, other)).strip()
+        return (await self.run("merge-base", one, other)).strip()
 
     async def fork_point(self, one: str, other: str) -> str:
         """Returns the merge base, or nothing if the two have no history in common."""
@@ -213,12 +240,12 @@ class Mirror:
     async def mentions(self, commit: str, word: str, suffix: str) -> bool:
         """Whether any file with that suffix has the word in it."""
         with suppress(GitFailed):
-            files = await self._git("grep", "-lzwF", "-e", word, commit)
+            files = await self.run("grep", "-lzwF", "-e", word, commit)
             return any(file.endswith(suffix) for file in files.split("\0")[:-1])
         return False
 
     async def is_ancestor(self, older: str, newer: str) -> bool:
-        return not await self._git("rev-list", "-n1", older, f"^{newer}")
+        return not await self.run("rev-list", "-n1", older, f"^{newer}")
 
     async def is_merged(self, tip: str, base: str) -> bool:
         """Whether the base has a branch's work, as its commits or squashed."""
@@ -232,24 +259,24 @@ class Mirror:
         env = _as_variables(author) | {f"GIT_{who}_DATE": f"@{int(time)} +0000" for who in ("AUTHOR", "COMMITTER")}
         command = ["-c", f"gpg.format={'ssh' if os.path.isabs(key) else 'openpgp'}", "commit-tree"]
         command += [f"--gpg-sign={key}" if key else "--no-gpg-sign", *(word for one in parents for word in ("-p", one))]
-        return (await self._git(*command, tree, stdin=encodable(message).replace("\0", ""), env=env)).strip()
+        return (await self.run(*command, tree, stdin=encodable(message).replace("\0", ""), env=env)).strip()
 
     async def with_files_of(self, commit: str, other: str, paths: list[str]) -> str:
         """Makes a commit on top of `commit` in which some paths are as `other` has them."""
         with tempfile.TemporaryDirectory() as folder:
             index = {"GIT_INDEX_FILE": f"{folder}/index"}
-            await self._git("read-tree", commit, env=index)
-            entries = await self._git("ls-tree", "-rz", other, "--", *paths)
-            await self._git("update-index", "-z", "--index-info", stdin=entries, env=index)
-            return await self.commit((await self._git("write-tree", env=index)).strip(), [commit], "With tests", 0)
+            await self.run("read-tree", commit, env=index)
+            entries = await self.run("ls-tree", "-rz", other, "--", *paths)
+            await self.run("update-index", "-z", "--index-info", stdin=entries, env=index)
+            return await self.commit((await self.run("write-tree", env=index)).strip(), [commit], "With tests", 0)
 
     async def subjects(self, commit: str, count: int) -> list[str]:
-        return encodable(await self._git("log", "--no-merges", f"-n{count}", "--format=%s", commit, "--")).splitlines()
+        return encodable(await self.run("log", "--no-merges", f"-n{count}", "--format=%s", commit, "--")).splitlines()
 
     async def log(self, *revisions: str) -> list[Commit]:
         """Returns commits, newest first, each with the paths in which it differs from its first parent."""
         options = ("--date-order", "--diff-merges=first-parent", "--no-renames", "--name-only", "-z")
-        listed = await self._git("log", *options, "--format=%x01%H %P%x00%B", *revisions, "--")
+        listed = await self.run("log", *options, "--format=%x01%H %P%x00%B", *revisions, "--")
         entries = [entry.split("\0") for entry in re.split(r"\x01(?=[0-9a-f]{40})", listed)[1:]]
         return [
             Commit(
@@ -264,7 +291,7 @@ class Mirror:
     async def export(self, commit: str, folder: Path) -> None:
         """Makes a bare repository that has this commit's history and tags on `main`, and nothing later."""
         await _run(["init", "-q", "--bare", "-b", "main", "--template=", str(folder)], "", {})
-        await self._git("push", "-q", "--", str(folder), f"{commit}:refs/heads/main", *await self.tags_in(commit))
+        await self.run("push", "-q", "--", str(folder), f"{commit}:refs/heads/main", *await self.tags_in(commit))
 
     async def check_out(self, commit: str, folder: Path) -> None:
         """Makes a checkout of one of the team's own commits for reading, without its submodules or LFS files."""
@@ -274,10 +301,10 @@ class Mirror:
     async def bundle(self, file: Path, commits: Iterable[str], without: Iterable[str]) -> None:
         refs = {commit: f"refs/known/{commit}" for commit in commits}
         async with self._fetching:
-            await self._git("update-ref", "--stdin", stdin="".join(f"update {ref} {c}\n" for c, ref in refs.items()))
+            await self.run("update-ref", "--stdin", stdin="".join(f"update {ref} {c}\n" for c, ref in refs.items()))
         wanted = "".join(f"{line}\n" for line in (*refs.values(), *(f"^{commit}" for commit in without)))
         try:
-            await self._git("bundle", "create", "-q", str(file), "--ignore-missing", "--stdin", stdin=wanted)
+            await self.run("bundle", "create", "-q", str(file), "--ignore-missing", "--stdin", stdin=wanted)
         except GitFailed as error:
             if "empty bundle" not in str(error):  # If all of it is in the history of `without`, no file is needed.
                 raise
@@ -292,13 +319,13 @@ class Mirror:
         with tempfile.NamedTemporaryFile() as file:
             file.write(bundle)
             file.flush()
-            commit = (await self._git("bundle", "unbundle", file.name)).split()[0]
+            commit = (await self.run("bundle", "unbundle", file.name)).split()[0]
         # This fails if an object is missing.
-        await self._git("rev-list", "--objects", "--quiet", commit, "--not", "--all")
+        await self.run("rev-list", "--objects", "--quiet", commit, "--not", "--all")
         return commit
 
     async def changes(self, before: str, after: str) -> list[Change]:
-        fields = (await self._git(*_PLAIN_DIFF, "--raw", "--numstat", "-z", before, after)).split("\0")[:-1]
+        fields = (await self.run(*_PLAIN_DIFF, "--raw", "--numstat", "-z", before, after)).split("\0")[:-1]
         count = len(fields) // 3
         modes = [status.lstrip(":").split()[:2] for status in fields[: 2 * count : 2]]
         stats = [stat.split("\t", 2) for stat in fields[2 * count :]]
@@ -308,13 +335,13 @@ class Mirror:
         ]
 
     async def diff(self, before: str, after: str, *paths: str, context: int = 3) -> str:
-        return await self._git(*_PLAIN_DIFF, f"-U{context}", before, after, "--", *paths)
+        return await self.run(*_PLAIN_DIFF, f"-U{context}", before, after, "--", *paths)
 
     async def files(self, commit: str, paths: list[str]) -> list[str]:
         """Returns the files at or under `paths`."""
-        return (await self._git("ls-tree", "-r", "-z", "--name-only", commit, "--", *paths)).split("\0")[:-1]
+        return (await self.run("ls-tree", "-r", "-z", "--name-only", commit, "--", *paths)).split("\0")[:-1]
 
-    async def _git(
+    async def run(
         self, *arguments: str, remote: Remote | None = None, stdin: str = "", env: dict[str, str] | None = None
     ) -> str:
         async with self._creating:

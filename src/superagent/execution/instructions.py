@@ -33,11 +33,11 @@ _DESCRIPTION = re.compile(r"^description:[ \t>|\"'-]*\s*(.+)", re.MULTILINE)
 
 async def of_folder(mirror: Mirror, commit: str, folder: str) -> str:
     """Returns a folder's instructions, followed by the files that they import as `@path`."""
-    for name in _NAMES:
-        if text := await mirror.text(commit, first := posixpath.join(folder, name)):
-            break
-    else:
+    found = await mirror.texts(commit, [posixpath.join(folder, name) for name in _NAMES])
+    first = next((path for path, text in found.items() if text), None)
+    if not first:
         return ""
+    text = found[first]
     texts, tried = [(first, text)], {first}
     for path, text in texts:
         for named in _IMPORT.findall(_CODE.sub("", text)):
@@ -64,8 +64,8 @@ async def skills(mirror: Mirror, commit: str) -> tuple[str, ...]:
     """Returns a line for each skill: its file, and the start of its description."""
     files = [entry.path for entry in await mirror.landmarks(commit) if entry.path.endswith("/SKILL.md")]
     lines = []
-    for path in files[:_MOST_SKILLS]:
-        description = _DESCRIPTION.search(await mirror.text(commit, path))
+    for path, text in (await mirror.texts(commit, files[:_MOST_SKILLS])).items():
+        description = _DESCRIPTION.search(text)
         lines.append(f"{path}: {one_line(description[1], 100)}" if description else path)
     return tuple(lines)
 
@@ -80,7 +80,7 @@ async def conventions(mirror: Mirror, commit: str, on_a_forge: bool) -> str:
     subjects = await mirror.subjects(commit, _SUBJECTS)
     examples = " | ".join(one_line(one, 70) for one in subjects)
     lines = [f"Word your title like its commits: {examples}"] if len(subjects) == _SUBJECTS else []
-    found = await mirror.files(commit, _TEMPLATES) if on_a_forge else []
-    if template := found and await mirror.text(commit, found[0]):
+    templates = await mirror.texts(commit, _TEMPLATES) if on_a_forge else {}
+    if template := next(iter(templates.values()), ""):
         lines.append(f"Fill in this template as your body:\n{fenced(clip(template, _TEMPLATE_CHARS))}")
     return "\n".join(lines)

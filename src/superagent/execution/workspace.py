@@ -9,6 +9,7 @@ from enum import Enum, auto
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from superagent.config.repos import Environment, Repo
 from superagent.config.sources import source_of
@@ -107,42 +108,32 @@ class Workspace:
         with_services: bool = False,
     ) -> Output:
         """Runs a model's or a repository's command in a checkout."""
-        repo, limits = self.repo, self.execution.store.settings.limits
+        repo = self.repo
         which = which or self.which
-        # A Worker's commands share a sandbox, and so do a Proof's. Each of the Reviewer's has its own.
-        shared = self.task.workspace if which == WORK else "" if self.which == PROOF else self.execution.job.key
-        trusted, installs = access in (Access.SETUP, Access.UPDATE), access is not Access.TASK
-        in_place = self.checkout.in_place if which == WORK else ""
+        trusted = access in (Access.SETUP, Access.UPDATE)
+        installs = access is not Access.TASK
         online = trusted or repo.network or repo.allow_hosts
         values = {**_GIT_ENV, **(_AGAIN if installs and access is not Access.SETUP else {})}
         values |= _OFFLINE if installs and not online else {}
         output = await self.execution.run(
             step,
-            area=self.area(which),
             script=_ENTER + command,
             stdin=stdin,
             timeout=repo.timeout_seconds,
-            reads=self._mirror(),
             env={**values, **_values(repo.env), **(_values(repo.setup_env) if installs else {}), **(env or {})},
             inherit=[*_names(repo.env), *(_names(repo.setup_env) if trusted else ())],
-            mounts=[str(mount) for mount in repo.mounts],
-            network=trusted or repo.network,
-            allow_hosts=list(repo.allow_hosts),
             note_hosts=trusted and self.hosts_of_setup is not None,
-            keep_tmp=which == WORK and not trusted,
-            in_place=in_place,
-            sandbox="" if installs else shared,
+            sandbox="" if installs else self._shared_sandbox(which),
             services=[
                 Service(
-                    name=one.name,
-                    command=_ENTER + one.command,
-                    ready=_ENTER + one.ready,
-                    ready_seconds=one.ready_seconds,
+                    name=service.name,
+                    command=_ENTER + service.command,
+                    ready=_ENTER + service.ready,
+                    ready_seconds=service.ready_seconds,
                 )
-                for one in (repo.services if with_services else ())
+                for service in (repo.services if with_services else ())
             ],
-            memory_mb=repo.memory_mb or limits.memory_mb,
-            disk_mb=repo.disk_mb or limits.disk_mb,
+            **self._surroundings(which) | ({"network": True, "keep_tmp": False} if trusted else {}),
         )
         if trusted and self.hosts_of_setup is not None:
             self.hosts_of_setup.update(output.hosts)
@@ -152,17 +143,20 @@ class Workspace:
         self, step: str, area: str, *scripts: str, reads: dict[str, str] | None = None, stdin: str = "", **env: str
     ) -> Output:
         """Runs scripts from `scripts/`. Exit code 3 raises `Refused` with their output, and any other `Problem`."""
-        work = area == self.area(WORK)
+        in_work = area == self.area(WORK)
+        if in_work and not reads:
+            place = self._surroundings(WORK) | {"sandbox": self.task.workspace}
+        else:
+            mirror = {} if area.startswith("repos/") else self._mirror()
+            sandbox = self.execution.sandbox_for_scripts()
+            place = {"area": area, "reads": mirror | (reads or {}), "keep_tmp": in_work, "sandbox": sandbox}
         output = await self.execution.run(
             step,
-            area=area,
             script="\n".join(['set -eu; export GIT_CEILING_DIRECTORIES="$AREA"', *map(script, scripts)]),
             stdin=stdin,
             timeout=_PLUMBING_SECONDS,
-            reads=({} if area.startswith("repos/") else self._mirror()) | (reads or {}),
             env={**_GIT_ENV, "GIT_CONFIG_GLOBAL": "/dev/null", **env},
-            keep_tmp=work,
-            in_place=self.checkout.in_place if work and "snapshot" in scripts else "",
+            **place,
         )
         if output.ending == Ending.EXITED and output.code == 3:
             raise Refused(clip(output.text.strip(), 3000))
@@ -241,6 +235,32 @@ class Workspace:
         claimed = output.text.rpartition("base ")[2][: len(base)]
         # The Worker controls the folder that printed this, so only a commit that the base really has is believed.
         return Snapshot(tree, await mirror.merge_base(claimed if claimed.isalnum() else target, base), tip)
+
+    async def free(self) -> None:
+        """Deletes all of the Task's folders."""
+        await self.execution.machine.remove(self.task.workspace)
+
+    def _surroundings(self, which: str) -> dict[str, Any]:
+        """Returns what a command in a checkout can reach. Only commands that agree in this can share a sandbox."""
+        repo = self.repo
+        limits = self.execution.store.settings.limits
+        return {
+            "area": self.area(which),
+            "reads": self._mirror(),
+            "mounts": [str(mount) for mount in repo.mounts],
+            "network": repo.network,
+            "allow_hosts": list(repo.allow_hosts),
+            "keep_tmp": which == WORK,
+            "in_place": self.checkout.in_place if which == WORK else "",
+            "memory_mb": repo.memory_mb or limits.memory_mb,
+            "disk_mb": repo.disk_mb or limits.disk_mb,
+        }
+
+    def _shared_sandbox(self, which: str) -> str:
+        """A Worker's commands share a sandbox, and so do a Proof's. Each of the Reviewer's has its own."""
+        if which == WORK:
+            return self.task.workspace
+        return "" if self.which == PROOF else self.execution.job.key
 
     def _mirror(self) -> dict[str, str]:
         return {"MIRROR": f"repos/{self.repository.key}"} if self.task.repo else {}

@@ -132,6 +132,14 @@ class LocalMachine:
                 self._shut(surroundings)
                 await surroundings.closed.wait()
 
+    async def remove(self, workspace: str) -> None:
+        task = f"tasks/{_checked(_FILE, workspace)}"
+        await self._end([run for run in self._running.values() if _task_of(run.command) == task], Ending.STOPPED)
+        for surroundings in self._sandboxes_of(task):
+            self._shut(surroundings)
+            await surroundings.closed.wait()
+        await asyncio.to_thread(remove_tree, self._root / task)
+
     async def put(self, area: str, name: str, offset: int, data: bytes) -> None:
         path = self._area(area) / _checked(_FILE, name)
         if offset == 0:
@@ -159,12 +167,16 @@ class LocalMachine:
             await asyncio.sleep(86400)
 
     def sweep(self, before: float) -> None:
-        """Removes the Job records and `setup` caches last used before then, and what is left of freed Workspaces."""
+        """Removes the Job records, `setup` caches, mirrors and leftovers of Workspaces last used before then."""
         live = {id.partition("/")[0] for id in list(self._running)}
         for folder in [*self._root.glob("jobs/*"), *self._root.glob("cache/*"), *self._root.glob("tasks/*")]:
             in_use = folder.name in live or (folder / "work" / "repo").exists()
             if folder.stat().st_mtime < before and not in_use:
                 remove_tree(folder)
+        if not any(self._root.glob("tasks/*/work/repo")):  # A Workspace borrows its objects from a mirror.
+            for mirror in self._root.glob("repos/*"):
+                if mirror.stat().st_mtime < before:
+                    remove_tree(mirror)
 
     def _surroundings_for(self, command: Command, sandbox: Sandbox, view: View) -> Surroundings:
         needs = repr((command.sandbox or command.id, view, command.allow_hosts))

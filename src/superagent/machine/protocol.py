@@ -113,6 +113,9 @@ class Executor(Protocol):
     async def close(self, sandbox: str) -> None:
         """Closes a shared sandbox with its services, as soon as no command runs in it."""
 
+    async def remove(self, workspace: str) -> None:
+        """Ends whatever runs in a Task's areas, and deletes them."""
+
     async def put(self, area: str, name: str, offset: int, data: bytes) -> None: ...
 
     async def get(self, area: str, name: str, offset: int) -> bytes:

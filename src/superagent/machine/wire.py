@@ -49,6 +49,8 @@ async def _perform(machine: Executor, method: str, params: list[Any]) -> Any:
             await machine.stop(job)
         case "close", [sandbox]:
             await machine.close(sandbox)
+        case "remove", [workspace]:
+            await machine.remove(workspace)
         case "put", [area, name, offset, data]:
             await machine.put(area, name, offset, b64decode(data))
         case "get", [area, name, offset]:
@@ -84,6 +86,9 @@ class RemoteMachine:
 
     async def close(self, sandbox: str) -> None:
         await self._call("close", sandbox)
+
+    async def remove(self, workspace: str) -> None:
+        await self._call("remove", workspace)
 
     async def put(self, area: str, name: str, offset: int, data: bytes) -> None:
         await self._call("put", area, name, offset, b64encode(data).decode())

@@ -19,7 +19,7 @@ from superagent.domain.job_arguments import RunCommand
 from superagent.domain.tasks import record
 from superagent.execution.dispatch import Execution
 from superagent.execution.repositories import Repositories, Repository
-from superagent.execution.workspace import PROOF, Workspace, script
+from superagent.execution.workspace import Workspace
 from superagent.machine.local import LocalMachine
 from superagent.messaging.intake import accepting, gate
 from superagent.proof.checkout import ProofCheckout
@@ -58,8 +58,8 @@ class Workbench:
             yield trial
         finally:
             await self.machine.stop(execution.job.key)
-            await self.machine.close(execution.job.key)
-        await execution.run("free", area=workspace.area(PROOF), script=script("empty"), timeout=600)
+            await execution.close_sandbox_for_scripts()
+            await workspace.free()
 
     def _repositories(self, repo: Repo) -> Repositories:
         settings = self.store.settings.model_copy(update={"repos": (repo,)})

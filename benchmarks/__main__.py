@@ -1,28 +1,26 @@
-"""python -m benchmarks [NAME ...] [--short] [--model NAME] [--base-url URL] [--chart FILE]"""
+"""python -m benchmarks [NAME ...] [--short] [--model NAME] [--base-url URL] [--seed N]"""
 
 import argparse
 import asyncio
 import json
 import os
 import platform
-from pathlib import Path
 
-from benchmarks import experiment, history, large_repository, load, panel, peers, replicas
+from benchmarks import experiment, large_repository, load, panel, peers, replicas
 from superagent.cli.common import model_table
 
-TAKE_A_REAL_MODEL = (experiment.experiment, experiment.router_batching)
 ALL = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *TAKE_A_REAL_MODEL,
+        experiment.experiment,
         *(peers.step_cost, peers.first_request, peers.wake_many),
-        *(load.calls_and_sizes, load.intake, load.router_under_load, load.stopping, load.many_workers),
-        *(load.idle, load.start_up, history.long_history, panel.panel_pages, large_repository.large_repository),
+        *(load.router_under_load, load.stopping, load.idle, load.start_up),
+        panel.panel_pages,
+        large_repository.large_repository,
         *(replicas.throughput, replicas.takeover, replicas.chaos, replicas.failed_commits),
     )
 }
-
-SHORT = ("experiment", "step_cost", "first_request", "calls_and_sizes", "intake", "stopping", "idle")
+SHORT = ("experiment", "step_cost", "first_request", "stopping", "idle")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints one line of JSON for each benchmark.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(ALL)}")
@@ -30,16 +28,13 @@ parser.add_argument("--short", action="store_true", help="fewer and smaller runs
 parser.add_argument("--model", default="", help="run the experiment on a real model, at real speed and real cost")
 parser.add_argument("--base-url", default="")
 parser.add_argument("--seed", type=int, default=0, help="for the chaos run")
-parser.add_argument("--chart", type=Path, help="write the experiment's chart there, as SVG")
 options = parser.parse_args()
 options.model = model_table(options.model, options.base_url)
 if unknown := set(options.names) - ALL.keys():
     parser.error(f"there is no benchmark {min(unknown)}")
 
 print(json.dumps({"cores": os.cpu_count(), "machine": platform.machine(), "python": platform.python_version()}))
-usual = [one.__name__ for one in TAKE_A_REAL_MODEL] if options.model else SHORT if options.short else ALL
+usual = ["experiment"] if options.model else SHORT if options.short else ALL
 for benchmark in map(ALL.get, options.names or usual):
     result = asyncio.run(benchmark(options))
     print(json.dumps({benchmark.__name__: result}), flush=True)
-    if options.chart and benchmark is experiment.experiment:
-        options.chart.write_text(experiment.chart(result))

@@ -3,32 +3,16 @@
 import asyncio
 import random
 import time
-from statistics import mean, median
+from statistics import mean
 
 import psutil
 
-from benchmarks.rig import cpu_seconds, megabytes, percentile, rig, spread, timed
+from benchmarks.rig import cpu_seconds, megabytes, rig, spread, timed
 from benchmarks.workload import DECODE_PER_SECOND, PAUSE_SECONDS, PREFILL_PER_SECOND, chatter
 from superagent.trials.scripted import call
-from tests.scripts import Hold, bash, plain_router, report, routes, steps
+from tests.scripts import Hold, routes, steps
 from tests.support import until
 from tests.team import long_sleep, sleepers
-
-
-async def intake(options):
-    """From 500 people: stored, indexed and queued for a Router, whose model is slow to answer."""
-    chance, count = random.Random(0), 3000 if options.short else 10_000
-
-    def messages(count):
-        return ((chatter(chance), {"sender": f"dev{number % 500}"}) for number in range(count))
-
-    async with rig(rooms=[{"id": "api:dev", "admit": "members"}]) as team:
-        team.router = Hold()
-        await team.serve()
-        await team.flood(messages(500))
-        seconds = await timed(team.flood(messages(count), at_once=100))
-        assert team.number("SELECT count(*) FROM events") == count + 500
-    return {"per_second": round(count / seconds)}
 
 
 async def router_under_load(options):
@@ -72,18 +56,6 @@ async def router_under_load(options):
     }
 
 
-async def calls_and_sizes(options):
-    async with rig() as team:
-        team.worker = hold = Hold()
-        await team.serve()
-        await team.post("do it", addressed=True)
-        await hold.reached.wait()
-        return {
-            "router_calls_per_batch": len(team.asked("router")),
-            "workers_first_request_bytes": team.asked("worker")[0].size,
-        }
-
-
 async def stopping(options):
     took = []
     async with rig() as team:
@@ -110,37 +82,6 @@ def _is_alive(process):
         return False
 
 
-def five_steps(call_seconds):
-    async def worker(request):
-        await asyncio.sleep(call_seconds)
-        if request.job_runs_on:
-            return "Waiting."
-        return report() if request.text.count("[Exit code 0.]") >= 4 else bash("seq 300")
-
-    return worker
-
-
-async def many_workers(options):
-    async def run(count):
-        async with rig(repos=[], workers={"max_running": count}) as team:
-            team.router, team.worker = plain_router, five_steps(10)
-            service = await team.serve()
-            began, cpu, peak = time.perf_counter(), cpu_seconds(service), 0
-            await team.flood((f"work {number}", {"addressed": True}) for number in range(count))
-            draining = asyncio.create_task(team.drained())
-            while not draining.done():
-                peak = max(peak, megabytes(service))
-                await asyncio.sleep(1)
-            return {
-                "done": team.number("SELECT count(*) FROM tasks WHERE state = 'done'"),
-                "seconds": round(time.perf_counter() - began),
-                "peak_mb": peak,
-                "cpu_seconds": round(cpu_seconds(service) - cpu, 1),
-            }
-
-    return {f"{count} Workers": await run(count) for count in ((100,) if options.short else (100, 1000))}
-
-
 async def idle(options):
     async with rig(watchdog={"every_seconds": 300}) as team:
         service = await team.serve()
@@ -155,20 +96,6 @@ async def idle(options):
 
 
 async def start_up(options):
+    """From starting `serve` on an empty state folder until it answers."""
     async with rig() as team:
-        help_seconds = [await timed(team.command("--help")) for _ in range(7)]
-        began = time.perf_counter()
-        await team.serve()
-        serve_seconds, starts = time.perf_counter() - began, []
-        await team.post("hello", addressed=True)
-        thinks_after = (await until(lambda: team.requests))[0].arrived - began
-        for name in map(str, range(7)):
-            starts.append(await timed(daemon := asyncio.create_task(team.daemon(name, await team.add_machine(name)))))
-        await asyncio.sleep(2)
-        return {
-            "help_seconds": round(median(help_seconds), 2),
-            "serve_seconds": round(serve_seconds, 2),
-            "first_model_call_seconds": round(thinks_after, 2),
-            "daemon_to_online_seconds": round(percentile(starts, 50), 2),
-            "daemon_idle_mb": megabytes(daemon.result()),
-        }
+        return {"seconds": round(await timed(team.serve()), 2)}

@@ -5,8 +5,8 @@ import sqlite3
 from contextlib import closing
 from statistics import median
 
-from benchmarks.history import message
 from benchmarks.rig import rig, timed
+from benchmarks.workload import chatter
 from superagent.trials.scripted import call
 from tests.scripts import routes, spawn
 from tests.server.panel.browsing import signed_in
@@ -69,3 +69,8 @@ def _multiply(file):
             ((last,),) = database.execute(f"SELECT max(id) FROM {table}")
             copying = f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM {table} WHERE id <= :last"
             database.executemany(copying, [{"copy": copy, "last": last} for copy in range(_COPIES)])
+
+
+def message(chance, number):
+    """One message in twenty is a request."""
+    return (chatter(chance), {}) if number % 20 else (f"ticket {number}", {"addressed": True})

@@ -8,11 +8,10 @@ import re
 import time
 from collections import Counter
 
-import psutil
 from dbos import DBOS
 
 from benchmarks.delay import delayed
-from benchmarks.rig import cpu_seconds, rig
+from benchmarks.rig import rig
 from superagent.config.settings import Server
 from superagent.store import connecting
 from superagent.util.concurrency import in_background
@@ -23,7 +22,7 @@ from tests.servers.postgres import running_postgres
 from tests.support import until
 from tests.traffic import traffic_of
 
-_ROUND_TRIPS_MS = (2, 20)
+_ROUND_TRIP_SECONDS = 0.001
 _STEPS = 30
 _OPEN_TASKS = 36
 _UNFINISHED = (
@@ -31,23 +30,23 @@ _UNFINISHED = (
     "SELECT id, task_id, kind, state, machine FROM jobs WHERE state != 'done'",
     "SELECT id, kind, lane, state, attempts, error FROM effects WHERE state IN ('pending', 'sending')",
     "SELECT session_id, state, count(*) FROM events WHERE due IS NOT NULL GROUP BY 1, 2",
-    "SELECT * FROM wakes",
+    "SELECT * FROM failing_wakes",
     "SELECT queue_partition_key, status FROM dbos.workflow_status WHERE status IN ('PENDING', 'ENQUEUED')",
 )
 
 
 async def throughput(options):
-    """Tasks that take one step after another, with a model that answers at once and a database that is far away."""
+    """Tasks that take one step after another, with a model that answers at once and a database that is 1 ms away."""
     results = {}
     with running_postgres(durable=True) as postgres:
         with connecting.connect(url := connecting.database_url(Server(database_url=postgres.new_database()))):
             DBOS.migrate(url.render_as_string())
-        for milliseconds, count in itertools.product(_ROUND_TRIPS_MS, (1, 3) if options.short else (1, 2, 3)):
+        for count in (1, 3):
             async with (
-                delayed(postgres.new_database(like=url.database), milliseconds / 1000) as far_away,
+                delayed(postgres.new_database(like=url.database), _ROUND_TRIP_SECONDS) as far_away,
                 rig(far_away, repos=[], workers={"max_running": 2 * _OPEN_TASKS}) as team,
             ):
-                results[f"{milliseconds} ms, {count}"] = await _steady_load(team, count, 15 if options.short else 40)
+                results[f"{count} replicas"] = await _steady_load(team, count, 15 if options.short else 40)
     return results
 
 
@@ -57,9 +56,7 @@ async def _steady_load(team, count, seconds):
     async def totals():
         pages = [(await team.http.get(f"{one.url}/metrics")).text for one in replicas]
         waited = sum(float(re.search(r"^superagent_lock_wait_seconds_total (.*)", page, re.M)[1]) for page in pages)
-        times = psutil.cpu_times()
-        own, stolen = sum(map(cpu_seconds, replicas)), getattr(times, "steal", 0)
-        return len(steps), waited, own, sum(times[:3]), stolen, time.perf_counter()
+        return len(steps), waited, time.perf_counter()
 
     async def keep_asking():
         while length := await wanted.get():
@@ -81,14 +78,8 @@ async def _steady_load(team, count, seconds):
         before = await totals()
         await asyncio.sleep(seconds)
         after = await totals()
-    taken, waited, own_cpu, all_cpu, stolen, elapsed = (b - a for a, b in zip(before, after, strict=True))
-    return {
-        "steps_per_second": round(taken / elapsed, 1),
-        "lock_wait_ms_per_step": round(1000 * waited / taken, 1),
-        "replicas_cpu_ms_per_step": round(1000 * own_cpu / taken, 1),
-        "cores_busy": round(all_cpu / elapsed, 2),
-        "cores_taken_by_the_host": round(stolen / elapsed, 2),
-    }
+    taken, waited, elapsed = (b - a for a, b in zip(before, after, strict=True))
+    return {"steps_per_second": round(taken / elapsed, 1), "lock_wait_ms_per_step": round(1000 * waited / taken, 1)}
 
 
 async def takeover(options):

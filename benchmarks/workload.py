@@ -62,11 +62,11 @@ def chatter(chance):
 
 
 class SimulatedModel:
-    """One policy for every scheme. Whether a lone Session `delegates` is an input, and not something found out."""
+    """Routes and works correctly, and takes as long as a real model would."""
 
-    def __init__(self, workload, delegates=False):
-        self.workload, self.delegates = workload, delegates
-        self.tasks, self.requests, self.running = {}, {}, {}
+    def __init__(self, workload):
+        self.workload = workload
+        self.tasks = {}
         self.work_seconds = defaultdict(float)
         """By request: the model's time on the steps that its result had to wait for."""
 
@@ -86,42 +86,21 @@ class SimulatedModel:
         return reply
 
     async def worker(self, request):
-        alone, calls, tokens, advanced = "reply" in request.tools, [], 0, []
-        if not alone and not request.step:
-            subtask = re.search(r"Do request (\d+)", request.text)
-            advanced.append((int(subtask[1]) if subtask else _job_of(request.title), 0))
-        for trigger in request.triggers if alone or request.step else ():
-            job, tokens = _job_of(trigger.text), tokens + DECISION_TOKENS
-            if trigger.text.startswith("Please drop"):
-                calls += (
-                    self._drop(request, job, trigger)
-                    if alone
-                    else [call("report", outcome="stopped", summary="Dropped.")]
-                )
-            elif trigger.text.startswith("Request") and alone:
-                self.requests[job] = trigger.id
-                calls += [call("start", subtask=f"Do request {job}")] if self.delegates else []
-                advanced += [] if self.delegates else [(job, 0)]
+        follow_ups = request.triggers if request.step else []
+        stops = [trigger for trigger in follow_ups if trigger.text.startswith("Please drop")]
+        calls = [call("report", outcome="stopped", summary="Dropped.") for _ in stops]
         ended = re.findall(r"# work (\d+)\.(\d+)\) has ended.\n1\n", request.news)
-        advanced += [(int(job), int(part) + 1) for job, part in ended]
-        for job in map(int, re.findall(r"reports done: finished (\d+)", request.news)):
-            calls.append(call("reply", to=self.requests[job], text=f"finished {job}"))
+        advanced = [(int(job), int(part) + 1) for job, part in ended] if request.step else [(_job_of(request.title), 0)]
         for job, part in advanced:
             if part < PARTS:
                 calls.append(call("start", command=self.workload.command(job, part)))
-            elif alone:
-                calls.append(call("reply", to=self.requests[job], text=f"finished {job}"))
             else:
                 calls.append(call("report", outcome="done", summary=f"finished {job}"))
-        reply, seconds = _think(request, calls, tokens + WORK_TOKENS * len(advanced))
+        reply, seconds = _think(request, calls, DECISION_TOKENS * len(follow_ups) + WORK_TOKENS * len(advanced))
         for job, _ in advanced:
             self.work_seconds[job] += seconds
         await asyncio.sleep(seconds / self.workload.speed)
         return reply
-
-    def _drop(self, request, job, trigger):
-        running = re.findall(rf"(job-\d+): .*(?:# work {job}\.\d|Do request {job})$", request.text, re.M)
-        return [*(call("stop", job=name) for name in running[-1:]), call("reply", to=trigger.id, text="Dropped.")]
 
     def floor(self, job):
         """Its commands, its own model calls, and two Router calls that have nothing else in them."""

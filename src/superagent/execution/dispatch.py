@@ -270,9 +270,19 @@ class Link:
                 conclusion = await self._execute(job, task)
                 if job.kind is JobKind.PROOF:
                     await self._machine.close(job.key)
-                await self._store.write(_conclude, job, conclusion)
+                await self._conclude(job, conclusion)
 
         self._active[job.id] = job.state, asyncio.create_task(persist(f"Job {job.id}", attempt))
+
+    async def _conclude(self, job: Job, conclusion: Conclusion) -> None:
+        try:
+            await self._store.write(_if_still_running, job, conclusion)
+        except sa.exc.OperationalError:
+            raise  # The database is away, and the next attempt may succeed.
+        except Exception as error:
+            log.exception("The result of Job %s could not be recorded", job.id)
+            cause = f"Its result could not be recorded, through a fault of superagent: {describe(error)}"
+            await self._store.write(_if_still_running, job, _failure(job, cause))
 
     async def _execute(self, job: Job, task: Task) -> Conclusion:
         job = await self._store.read(lambda tx: tx.get(Job, job.id)) if job.kind in _PINNING else job
@@ -309,17 +319,9 @@ def _sandbox_for_scripts(job: Job) -> str:
     return f"{job.key}-scripts"
 
 
-def _conclude(tx: Tx, job: Job, conclusion: Conclusion) -> None:
-    if tx.get(Job, job.id).state is not JobState.RUNNING:
-        return
-    try:
-        with tx.savepoint():
-            conclusion(tx)
-    except sa.exc.OperationalError:
-        raise  # The database is away, and the next attempt may succeed.
-    except Exception as error:
-        log.exception("The result of Job %s could not be recorded", job.id)
-        _failure(job, f"Its result could not be recorded, through a fault of superagent: {describe(error)}")(tx)
+def _if_still_running(tx: Tx, job: Job, conclusion: Conclusion) -> None:
+    if tx.get(Job, job.id).state is JobState.RUNNING:
+        conclusion(tx)
 
 
 def _failure(job: Job, cause: str, result: JobResult = JobResult.FAILED) -> Conclusion:

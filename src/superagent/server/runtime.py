@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from superagent.connectors.sources.registry import Sources
 from superagent.execution.dispatch import Runner
 from superagent.execution.repositories import Repositories
+from superagent.store import queue
 from superagent.store.database import Store
 from superagent.store.engine import Engine
 from superagent.store.kinds import EffectState, EventState, JobKind, JobState, Slot
-from superagent.store.signals import ANYTHING
 from superagent.store.tables import Effect, Event, Job, Session, Timer
 from superagent.store.transaction import Reader
 
@@ -24,7 +24,7 @@ class Runtime:
 
     async def settled(self, jobs: bool = True) -> None:
         """Returns when only a new Trigger or a timer can make more happen. Without `jobs`, Workers' Jobs may go on."""
-        with self.store.signals.listen(ANYTHING) as changed:
+        with self.store.signals.listen(queue.CHANGED) as changed:
             while await self.store.read(self._has_work, jobs):
                 await changed.wait(0.05)
 

@@ -23,7 +23,9 @@ _ON_THE_THREAD = ("/stop", "/status", "/budget", "/approve", "/reject")
 
 class Room:
     def __init__(self, client: Client, name: str, sender: str = "") -> None:
-        self._client, self._name, self._sender = client, name, sender
+        self._client = client
+        self._name = name
+        self._sender = sender
         self._seen = "0"
         self.thread = ""
 
@@ -47,7 +49,8 @@ class Room:
 
 def converse(client: Client, room: Room) -> None:
     typed: set[str] = set()
-    leaving, turn = threading.Event(), threading.Lock()
+    leaving = threading.Event()
+    turn = threading.Lock()
 
     def show(messages: list[dict[str, Any]]) -> None:
         for message in messages:

@@ -19,7 +19,8 @@ class Client:
         own = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         self.url = (url or os.environ.get("SUPERAGENT_URL") or own).rstrip("/")
         self.public_url = server.public_url.rstrip("/") or self.url
-        if not (token := operator.find_token(server.state_dir)):
+        token = operator.find_token(server.state_dir)
+        if not token:
             raise Problem(
                 f"There is no token in {server.state_dir}. Start `superagent serve`, or set SUPERAGENT_TOKEN."
             )
@@ -31,7 +32,8 @@ class Client:
         return response.json() if response.content else None
 
     def list(self, path: str, **query: str) -> list[Any]:
-        found, address = [], httpx2.URL(f"{self.url}/api/{path}", params=query)
+        found = []
+        address = httpx2.URL(f"{self.url}/api/{path}", params=query)
         while True:
             found += (response := self._request("GET", address, None)).json()
             if "next" not in response.links:

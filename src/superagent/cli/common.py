@@ -31,7 +31,8 @@ def load_settings(file: Path | None, model: dict[str, str] | None = None, or_thi
     from superagent.config import loading
     from superagent.onboarding import detecting
 
-    file, root = loading.find_file(file), None
+    file = loading.find_file(file)
+    root = None
     if or_this_checkout and not file:
         with suppress(Problem):
             root = detecting.checkout_at(Path.cwd())
@@ -65,7 +66,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_em
     from rich.table import Table
     from rich.text import Text
 
-    table, console = Table(box=None, pad_edge=False), Console()
+    table = Table(box=None, pad_edge=False)
+    console = Console()
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
@@ -79,7 +81,8 @@ class _Lines(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        text, level = redact(super().format(record)), record.levelname.lower()
+        text = redact(super().format(record))
+        level = record.levelname.lower()
         if self._as_json:
             time = self.formatTime(record, "%Y-%m-%dT%H:%M:%S%z")
             return json.dumps({"time": time, "level": level, "logger": record.name, "message": text})

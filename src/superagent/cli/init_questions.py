@@ -29,7 +29,8 @@ def repository(
         check = typer.prompt("Which command runs its tests?", "") or None
     if setup is not None or check is not None:
         first = recipes[0] if recipes else Recipe("Your commands", (), [""], {".": []})
-        setups, runners = first.setups if setup is None else [setup], {".": [Runner(check or "")]}
+        setups = first.setups if setup is None else [setup]
+        runners = {".": [Runner(check or "")]}
         recipes = [replace(first, setups=setups, runners=first.runners if check is None else runners)]
     guessed = detecting.table_for(root, [detecting.first_guess(recipe) for recipe in recipes], ci)
     has_a_model = bool(model or os.environ.get("DEEPSEEK_API_KEY")) and setup is None and check is None
@@ -70,7 +71,8 @@ async def _try_all(
             working = [outcome.recipe] if works and (not asking or typer.confirm("Keep these commands?", True)) else []
     if not working:
         return None
-    table, hosts = detecting.table_for(root, working, ci), tryout.allow_hosts()
+    table = detecting.table_for(root, working, ci)
+    hosts = tryout.allow_hosts()
     question = f"`setup` used {', '.join(hosts)}. Let Workers reach them too, so that they can add a dependency?"
     return table | ({"allow_hosts": hosts} if hosts and (not asking or typer.confirm(question, True)) else {})
 

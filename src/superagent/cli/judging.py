@@ -51,7 +51,8 @@ def replay(
     triggers = exports.read(file, since=start, until=end)
     if dry_run:
         for one in triggers:
-            time, sender = one.time and one.time.isoformat(), one.sender.partition(":")[2]
+            time = one.time and one.time.isoformat()
+            sender = one.sender.partition(":")[2]
             row: dict[str, object] = {
                 "sender": sender,
                 "text": one.text,
@@ -123,7 +124,8 @@ def triage(
         ]
         common.print_table(("label", "cases", *figures), rows, "No case was judged.")
         print(f"\nMean F1 {result['f1']:.3f} on {len(result['cases'])} cases, for ${result['cost_usd']:.4f}.\n")
-        noticing, started = result["noticing"], result["tasks_right"]
+        noticing = result["noticing"]
+        started = result["tasks_right"]
         print(
             f"Noticing a bug, as a Task or a Finding: F1 {noticing['f1']:.2f}. Tasks that were right: {started:.0%}.\n"
         )
@@ -224,8 +226,10 @@ def history(
     from superagent.trials import workbench
     from superagent.trials.evals import history, past_fixes
 
-    settings = common.load_settings(config, table := common.model_table(model, base_url), or_this_checkout=True)
-    if not (chosen := settings.repo(repo) if repo or len(settings.repos) != 1 else settings.repos[0]):
+    table = common.model_table(model, base_url)
+    settings = common.load_settings(config, table, or_this_checkout=True)
+    chosen = settings.repo(repo) if repo or len(settings.repos) != 1 else settings.repos[0]
+    if not chosen:
         raise Problem(f"Give --repo as one of: {', '.join(one.name for one in settings.repos) or 'none is set up'}.")
 
     async def run() -> tuple[list[history.Case], str]:

@@ -65,7 +65,9 @@ def init(
     if config.exists() and not force:
         raise Problem(f"{config} exists. Edit it, or pass --force to replace it.")
     root = detecting.checkout_at(folder)
-    asking, origin, chosen = sys.stdin.isatty() and not yes, detecting.origin(root), common.model_table(model, base_url)
+    asking = sys.stdin.isatty() and not yes
+    origin = detecting.origin(root)
+    chosen = common.model_table(model, base_url)
     if forge is None and (known := {"github.com": "github", "gitlab.com": "gitlab"}.get(urlsplit(origin).netloc)):
         question = f"Listen on {origin} and open pull requests there? It needs {known.upper()}_TOKEN"
         on_forge = known if f"{known.upper()}_TOKEN" in os.environ or (asking and typer.confirm(question)) else ""
@@ -180,7 +182,8 @@ def daemon(
     from superagent.machine.protocol import Denied
 
     def existing(path: Path | str) -> Path:
-        if not (whole := Path(path).expanduser().absolute()).exists():
+        whole = Path(path).expanduser().absolute()
+        if not whole.exists():
             raise Problem(f"{whole} does not exist. Check the path.")
         return whole
 

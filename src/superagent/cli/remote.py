@@ -89,7 +89,8 @@ def tasks(
     rows = [task for task in _client(config, server).list("tasks") if not (only_open and task["ended"])]
     for task in () if as_json else rows:
         task["state"] += f": {task['waiting_for']}" if task["waiting_for"] else ""
-        task["kind"], task["cost"] = "quiet" if task["quiet"] else "requested", f"${task['cost_usd']:.2f}"
+        task["kind"] = "quiet" if task["quiet"] else "requested"
+        task["cost"] = f"${task['cost_usd']:.2f}"
         task["proposal"] = task["proposal"] and task["proposal"]["url"]
     _show(rows, as_json, "id", "state", "kind", "cost", "title", "proposal")
 

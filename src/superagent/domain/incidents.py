@@ -22,7 +22,8 @@ def all_ongoing(tx: Reader) -> list[Incident]:
 
 def note(tx: Tx, kind: IncidentKind, key: str, text: str) -> Incident:
     """Records that an Incident has begun, or what its cause is now, without telling anyone."""
-    if not (incident := ongoing(tx, key)):
+    incident = ongoing(tx, key)
+    if not incident:
         return tx.get(Incident, tx.insert(Incident, kind=kind, key=key, text=text))
     if incident.text != text:
         tx.update(Incident, incident.id, text=text)
@@ -30,7 +31,8 @@ def note(tx: Tx, kind: IncidentKind, key: str, text: str) -> Incident:
 
 
 def alert(tx: Tx, kind: IncidentKind, key: str, text: str) -> None:
-    if not (incident := note(tx, kind, key, text)).alerted:
+    incident = note(tx, kind, key, text)
+    if not incident.alerted:
         log.warning("%s", text)
         tx.update(Incident, incident.id, alerted=True)
         tell_maintainers(tx, incident.id, text)

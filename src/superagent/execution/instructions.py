@@ -38,7 +38,8 @@ async def of_folder(mirror: Mirror, commit: str, folder: str) -> str:
     if not first:
         return ""
     text = found[first]
-    texts, tried = [(first, text)], {first}
+    texts = [(first, text)]
+    tried = {first}
     for path, text in texts:
         for named in _IMPORT.findall(_CODE.sub("", text)):
             target = posixpath.normpath(posixpath.join(posixpath.dirname(path), named))

@@ -37,7 +37,8 @@ async def set_up(workspace: Workspace, _: RunSetup) -> Conclusion:
 
 async def read(workspace: Workspace, arguments: ReadFile) -> Conclusion:
     workspace.which = arguments.checkout
-    execution, (data, encoding, crlf) = workspace.execution, await _content(workspace, arguments.path)
+    execution = workspace.execution
+    (data, encoding, crlf) = await _content(workspace, arguments.path)
     media_type = next((kind for start, kind in _IMAGES.items() if data.startswith(start)), "")
     if media_type := media_type or ("image/webp" if data[:4] + data[8:12] == b"RIFFWEBP" else ""):
         return partial(_show_image, job=execution.job, path=arguments.path, media_type=media_type, data=data)
@@ -59,7 +60,8 @@ async def write(workspace: Workspace, arguments: WriteFile) -> Conclusion:
 
 
 async def edit(workspace: Workspace, arguments: EditFile) -> Conclusion:
-    path, content = arguments.path, await _content(workspace, arguments.path)
+    path = arguments.path
+    content = await _content(workspace, arguments.path)
     edited, line = TextFile.of(path, *content).edited(arguments.old, arguments.new)
     await _save(workspace, path, edited, only_if=_still_holds(content[0]))
     return await _with_instructions(workspace, path, workspace.execution.done(f"Edited {path} at line {line}."))
@@ -72,17 +74,20 @@ def page(text: str, offset: int, limit: int) -> str:
     room = SHOWN_CHARS
     for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
         row = f"{number}\t{clip(line.removesuffix(chr(13)), SHOWN_CHARS // 2)}"
-        if (room := room - len(row) - 1) < 0:
+        room = room - len(row) - 1
+        if room < 0:
             break
         shown.append(row)
-    if (following := offset + len(shown)) <= len(lines):
+    following = offset + len(shown)
+    if following <= len(lines):
         shown.append(f"[{len(lines)} lines in all; go on with offset={following}]")
     return "\n".join(shown) or f"[It has {len(lines)} lines.]"
 
 
 async def _conclude(workspace: Workspace, output: Output) -> Conclusion:
     """Makes a command's result. An output that may have to be cut is also saved whole, for the Worker to search."""
-    execution, note = workspace.execution, ""
+    execution = workspace.execution
+    note = ""
     if len(output.data) > _SAVED_FROM_BYTES:
         file = f"{ids.name(Job, execution.job.id)}.log"
         whole = await execution.whole_output(f"{execution.job.key}/{_STEP}")
@@ -94,7 +99,8 @@ async def _conclude(workspace: Workspace, output: Output) -> Conclusion:
 
 async def _with_instructions(workspace: Workspace, mention: str, conclusion: Conclusion) -> Conclusion:
     """Also tells the Worker, once, the instructions of a folder that it enters, and what was turned down in a file."""
-    checkout, job = workspace.checkout, workspace.execution.job
+    checkout = workspace.checkout
+    job = workspace.execution.job
     if workspace.which != WORK:
         return conclusion
     guides = {path: checkout.turned_down[path] for path in instructions.named_in(mention, checkout.turned_down)}
@@ -114,7 +120,8 @@ async def _with_instructions(workspace: Workspace, mention: str, conclusion: Con
 
 
 async def _base(workspace: Workspace) -> str:
-    checkout, repository = workspace.checkout, workspace.repository
+    checkout = workspace.checkout
+    repository = workspace.repository
     return (
         checkout.base_commit
         if await repository.mirror.has(checkout.base_commit)

@@ -30,7 +30,8 @@ class TextFile:
             text = data[len(mark) :].decode(encoding, "surrogateescape")
         except (LookupError, UnicodeDecodeError):
             raise Refused(f"{path} cannot be read as {encoding}. Work on it with bash.") from None
-        crlf, lines = text.count("\r\n"), text.count("\n")
+        crlf = text.count("\r\n")
+        lines = text.count("\n")
         return cls(path, text, mark, encoding, "\r\n" if (2 * crlf > lines if lines else declared_crlf) else "\n")
 
     @property
@@ -56,7 +57,8 @@ class TextFile:
         after = _LINE_END.search(self.text, end)
         nearest = ends[-1] if ends else after[0] if after else self.line_end
         # Line for line, the new text gets the ends of the old, which matters in a file that has both kinds.
-        remaining, undecoded = iter(ends), iter(_UNDECODED.findall(found[0][0]))
+        remaining = iter(ends)
+        undecoded = iter(_UNDECODED.findall(found[0][0]))
         new = re.sub(
             "\ufffd", lambda same: next(undecoded, same[0]), _LINE_END.sub(lambda _: next(remaining, nearest), new)
         )

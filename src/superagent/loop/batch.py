@@ -61,7 +61,8 @@ def gather(tx: Tx, session: Session, role: Role, chars: int, images_of: Sequence
         # Inferred Triggers stay unread, or the budget for requests would pay for them.
         unread = [event for event in unread if not event.rank]
     for event in unread:
-        if not (text := clip(role.show(tx, session, event, chars // 3), chars)):
+        text = clip(role.show(tx, session, event, chars // 3), chars)
+        if not text:
             tx.delete(Event, id=event.id)
         elif (room := room - len(text)) >= 0 or not events:
             events.append(event)

@@ -55,7 +55,8 @@ def reserve(tx: Tx, session: Session, model: Model, events: Sequence[Event], inp
     left, stall = min(_headroom(tx, session, model, inferred), key=lambda room: room[0])
     max_output = model.max_output
     while (cost := _charge(tx, model, Usage(input_tokens, 0, max_output))) > left:
-        if (max_output := max_output // 2) < _FEWEST_OUTPUT_TOKENS:
+        max_output //= 2
+        if max_output < _FEWEST_OUTPUT_TOKENS:
             raise OutOfBudget(stall)
     call_id = tx.insert(
         Call,
@@ -126,7 +127,8 @@ def _charge(tx: Reader, model: Model, usage: Usage) -> float:
 
 
 def _headroom(tx: Reader, session: Session, model: Model, inferred: bool) -> list[tuple[float, Stall]]:
-    budget, today = tx.settings.budget, tx.find(Spend, day=day_of(tx, tx.now))
+    budget = tx.settings.budget
+    today = tx.find(Spend, day=day_of(tx, tx.now))
     unit, column = ("usd", "usd") if model.priced else ("tokens", "unpriced_tokens")
     per_day = getattr(budget, f"day_{unit}")
 

@@ -15,12 +15,16 @@ def compact(tx: Tx, session: Session, role: Role, keep_tokens: int, chars: int) 
     entries = tx.find(Entry, Entry.id >= session.first_entry, session_id=session.id, newest=True)
     if not entries:
         return
-    first, kept, size = entries[0].id + 1, 0, 0
+    first = entries[0].id + 1
+    kept = 0
+    size = 0
     for entry in entries:
-        if (size := size + transcript.size_of(entry)) > keep_tokens:
+        size += transcript.size_of(entry)
+        if size > keep_tokens:
             break
         if entry.kind != EntryKind.RESULT:  # A cut before a result would part it from its call.
-            first, kept = entry.id, size
+            first = entry.id
+            kept = size
     parts = [role.pinned(tx, session, chars).text, _digest(tx, session, first, keep_tokens)]
     preamble = "\n\n".join(filter(None, parts))
     tx.update(
@@ -39,7 +43,8 @@ def start_afresh(tx: Tx, session: Session) -> None:
 def _digest(tx: Reader, session: Session, before: int, chars: int) -> str:
     lines: list[str] = []
     for entry in tx.find(Entry, Entry.id < before, session_id=session.id, newest=True, limit=_DIGESTED_ENTRIES):
-        if (chars := chars - len(line := in_brief(entry))) < 0:
+        chars = chars - len(line := in_brief(entry))
+        if chars < 0:
             break
         lines.append(line)
     return "\n".join(["# Earlier steps, shortened to save room", *reversed(lines)])

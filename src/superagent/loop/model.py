@@ -148,7 +148,8 @@ async def connected(settings: Models) -> AsyncIterator[dict[RoleName, list[Model
     for role, first in settings.by_role().items():
         choice: ModelSettings | None = first
         while choice:
-            if (key := choice.model_dump_json()) not in made:
+            key = choice.model_dump_json()
+            if key not in made:
                 made[key] = Model(choice)
             chains.setdefault(role, []).append(made[key])
             choice = choice.fallback

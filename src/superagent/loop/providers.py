@@ -100,6 +100,7 @@ def _native(settings: ModelSettings, provider: str, name: str, **options: str) -
         cause = "its client is not installed" if lacks_extra else str(error).splitlines()[0].rstrip(".")
         remedy = f"Install the extra `{provider}`." if lacks_extra else "Name it as provider:model, or give a base_url."
         raise Problem(f"Cannot use the model {settings.name}: {cause}. {remedy}") from None
-    if hasattr(client := getattr(model, "client", None), "max_retries"):
+    client = getattr(model, "client", None)
+    if hasattr(client, "max_retries"):
         client.max_retries = 0  # type: ignore[union-attr]  # The loop retries, and reserves the cost each time.
     return model

@@ -52,7 +52,9 @@ def holds_a_call_as_text(prose: str, tools: Collection[str]) -> bool:
 
 def _calls_in(text: str, tools: Collection[str]) -> list[m.ToolCallPart]:
     """Returns the calls in a text that is nothing but well-formed calls. Any other text is ambiguous."""
-    text, at, found = _THOUGHTS.sub("", text), 0, list[Any]()
+    text = _THOUGHTS.sub("", text)
+    at = 0
+    found = list[Any]()
     try:
         while (at := _skip_wrapping(text, at)) < len(text):
             value, at = json.JSONDecoder(strict=False).raw_decode(text, at)
@@ -67,12 +69,14 @@ def _calls_in(text: str, tools: Collection[str]) -> list[m.ToolCallPart]:
 
 
 def _skip_wrapping(text: str, at: int) -> int:
-    return match.end() if (match := _WRAPPING.match(text, at)) else at
+    match = _WRAPPING.match(text, at)
+    return match.end() if match else at
 
 
 def _encodable(value: T) -> T:
     texts = {one.name: text for one in fields(value) if isinstance(text := getattr(value, one.name), str | dict)}
-    return value if (whole := encodable_json(texts)) == texts else replace(value, **whole)
+    whole = encodable_json(texts)
+    return value if whole == texts else replace(value, **whole)
 
 
 def _new_id() -> str:

@@ -102,7 +102,8 @@ def _as_list(value: object) -> object:
     if not isinstance(value, str):
         return value
     with suppress(ValueError, RecursionError):
-        if isinstance(parsed := json.loads(value), list):
+        parsed = json.loads(value)
+        if isinstance(parsed, list):
             return encodable_json(parsed)
     return value if value.lstrip().startswith("[") else [value] if value else []
 

@@ -28,13 +28,16 @@ class DiskUse:
 
     async def excess(self, limit_mb: int) -> Ending | None:
         """Only growth is held against a Task that is already over its limit, so that it can still delete files."""
-        disk, before = disk_usage(self._folder), self._size
+        disk = disk_usage(self._folder)
+        before = self._size
         ceiling = max(limit_mb * MEGABYTE, (before or 0) + MEGABYTE)
         nearly_full = disk.free < min(_RESERVE_BYTES, disk.total // 5)
         room = MEGABYTE if nearly_full else ceiling - (before or 0)
         if self._free - disk.free < room and time.monotonic() - self._measured < _MEASURE_EVERY_SECONDS:
             return None
-        lost, self._free, self._measured = self._free - disk.free, disk.free, time.monotonic()
+        lost = self._free - disk.free
+        self._free = disk.free
+        self._measured = time.monotonic()
         self._size = size = await _size_of(self._folder)
         if size > ceiling:
             return Ending.TOO_MUCH_DISK
@@ -75,7 +78,8 @@ def _memory(process_ids: list[int], exact: bool) -> int:
 
 
 async def _size_of(folder: Path) -> int:
-    pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+    pipe = asyncio.subprocess.PIPE
+    nowhere = asyncio.subprocess.DEVNULL
     printed, _ = await (
         await asyncio.create_subprocess_exec("du", "-sk", folder, stdout=pipe, stderr=nowhere)
     ).communicate()

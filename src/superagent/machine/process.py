@@ -93,7 +93,9 @@ class HostProcess(Process, asyncio.SubprocessProtocol):
     def __init__(self, output: MaskedOutput, prefix: list[str], cwd: Path, started: set[int]) -> None:
         """Its process id is in `started` while it runs."""
         super().__init__(output)
-        self._prefix, self._cwd, self._started = prefix, cwd, started
+        self._prefix = prefix
+        self._cwd = cwd
+        self._started = started
         self._transport: asyncio.SubprocessTransport | None = None
 
     @property

@@ -26,7 +26,8 @@ _FORMS = 'Give a local time such as "2030-01-31T09:00", a delay such as "in 20 m
 def add(tx: Tx, trigger: Trigger, when: str, text: str) -> int:
     if tx.count(Reminder, person=trigger.person) >= MAX_PER_PERSON:
         raise Refused(f"One person may have {MAX_PER_PERSON} reminders. Ask which to cancel.")
-    zone, when = tx.settings.timezone_of(trigger.person), when.strip()
+    zone = tx.settings.timezone_of(trigger.person)
+    when = when.strip()
     cron = when if len(when.split()) == 5 else ""
     due = _next(cron, tx.now, zone) if cron else _once(when, tx.now, zone)
     if cron and _next(cron, due, zone) - due < _SHORTEST_GAP_SECONDS:
@@ -47,13 +48,15 @@ def add(tx: Tx, trigger: Trigger, when: str, text: str) -> int:
 
 def fire(tx: Tx, key: str) -> None:
     """Turns a due reminder into a request from whoever set it. After downtime it fires once, however many it missed."""
-    if not (reminder := tx.first(Reminder, id=int(key))):
+    reminder = tx.first(Reminder, id=int(key))
+    if not reminder:
         return
     if reminder.due > tx.now:
         tx.wake(WakeKind.REMINDER, key, reminder.due)
         return
     origin = tx.get(Trigger, reminder.trigger_id)
-    listed, as_member = tx.settings.person(origin.sender), reminder.person == origin.sender
+    listed = tx.settings.person(origin.sender)
+    as_member = reminder.person == origin.sender
     admitted = listed or (as_member and tx.settings.room(origin.room).admit is not Admit.PEOPLE)
     if reminder.cron and admitted:
         due = _next(reminder.cron, tx.now, tx.settings.timezone_of(reminder.person))

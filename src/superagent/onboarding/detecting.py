@@ -70,7 +70,8 @@ def look_at(root: Path) -> tuple[list[Recipe], Hints]:
         for path in sorted({posixpath.dirname(one) for one in whole.files if _MARKER.fullmatch(one)}):
             covered = {one.test_files for one in recipes if one.path == "." or f"{path}/".startswith(f"{one.path}/")}
             for ecosystem in () if matches(f"{path}/", _NOT_A_PART) else _ECOSYSTEMS:
-                recipe = ecosystem(inner := whole.inside(path), Hints())
+                inner = whole.inside(path)
+                recipe = ecosystem(inner, Hints())
                 if recipe and _has_tests(inner, recipe) and (recipe.test_files not in covered or recipe.name == "Go"):
                     recipes.append(replace(recipe, path=path))
                     break

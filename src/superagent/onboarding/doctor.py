@@ -130,7 +130,8 @@ def _sandbox(settings: Settings) -> list[CheckResult]:
 async def _repository(settings: Settings, repo: Repo) -> list[CheckResult]:
     async with workbench.set_up(settings) as bench:
         repository = bench.repository(repo)
-        base = await repository.fetch(branch := await repository.base_branch())
+        branch = await repository.base_branch()
+        base = await repository.fetch(branch)
         results = [CheckResult(True, f"{branch} is at {base[:12]}.")]
         if not settings.server.run_commands:
             return results
@@ -147,10 +148,12 @@ async def _check(trial: ProofCheckout, folder: Folder) -> CheckResult:
     where = "" if folder.path == "." else f" in {folder.path}"
     if not folder.check:
         return CheckResult(True, "It has no `check`, so a Proposal runs only its own test.")
-    if (run := await trial.run(folder.script(folder.check))).ok:
+    run = await trial.run(folder.script(folder.check))
+    if run.ok:
         return CheckResult(True, f"`setup` and `check` pass{where} in a clean checkout.")
     if run.results and run.results.passed and run.results.failed:
-        passed, failed = len(run.results.passed), len(run.results.failed)
+        passed = len(run.results.passed)
+        failed = len(run.results.failed)
         return CheckResult(
             True, f"`check`{where} passes {passed} tests and fails {failed}. Only new failures will block."
         )

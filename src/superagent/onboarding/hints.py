@@ -85,11 +85,13 @@ def _services(job: dict[str, Any]) -> Iterator[dict[str, str]]:
     declared = job.get("services")
     for service in declared.values() if isinstance(declared, dict) else declared if isinstance(declared, list) else ():
         table = service if isinstance(service, dict) else {"image": service}
-        image, values = str(table.get("image") or table.get("name")), _variables(job) | _variables(table)
+        image = str(table.get("image") or table.get("name"))
+        values = _variables(job) | _variables(table)
         initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
         if "postgres" in image and initdb:
             user = re.sub(r"\W", "", values.get("POSTGRES_USER", "postgres"))
-            database, programs = re.sub(r"\W", "", values.get("POSTGRES_DB", user)), Path(initdb).resolve().parent
+            database = re.sub(r"\W", "", values.get("POSTGRES_DB", user))
+            programs = Path(initdb).resolve().parent
             make = f"{programs}/initdb -N -A trust -E UTF8 -U {user} $D && {programs}/postgres -F -D $D -k /tmp"
             create = f"{programs}/createdb -h localhost -U {user} {database}"
             ready = f"{create}; {programs}/psql -h localhost -U {user} {database} -c 'SELECT 1'"

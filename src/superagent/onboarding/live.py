@@ -30,7 +30,8 @@ def plan(settings: Settings, rooms: Sequence[str]) -> list[str]:
 
 async def send_and_find(sources: Sources, room_and_thread: str) -> list[CheckResult]:
     """Finds the message as a retry would. Listening for it would take other messages away from a running service."""
-    is_forge = isinstance(source := sources[source_of(room_and_thread)], ForgeSource)
+    source = sources[source_of(room_and_thread)]
+    is_forge = isinstance(source, ForgeSource)
     room, _, thread = room_and_thread.partition("#") if is_forge else (room_and_thread, "", "")
     if is_forge and not thread:
         raise Problem(f"Name an issue to write on, as {room}#12.")
@@ -45,12 +46,12 @@ async def send_and_find(sources: Sources, room_and_thread: str) -> list[CheckRes
 
 async def push_and_remove(settings: Settings, repo: Repo) -> list[CheckResult]:
     async with workbench.set_up(settings) as bench:
-        repository, branch = bench.repository(repo), f"{OWN_BRANCHES}doctor-{uuid.uuid4().hex[:6]}"
-        mirror, base = repository.mirror, await repository.fetch(await repository.base_branch())
-        author, tree = (
-            Identity(*parseaddr(repo.author)) if repo.author else AUTHOR,
-            await mirror.resolve(f"{base}^{{tree}}"),
-        )
+        repository = bench.repository(repo)
+        branch = f"{OWN_BRANCHES}doctor-{uuid.uuid4().hex[:6]}"
+        mirror = repository.mirror
+        base = await repository.fetch(await repository.base_branch())
+        author = Identity(*parseaddr(repo.author)) if repo.author else AUTHOR
+        tree = await mirror.resolve(f"{base}^{{tree}}")
         try:
             await repository.push(
                 await mirror.commit(tree, [base], _TEXT, time.time(), author, repo.signing_key), branch

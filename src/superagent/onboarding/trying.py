@@ -73,9 +73,11 @@ class Tryout:
             except ServiceFailed as failure:
                 self._failed("Its services", str(failure))
                 self.say("Trying it without the services of its CI.")
-                self.ci.services, self.ci.env = [], {}
+                self.ci.services = []
+                self.ci.env = {}
                 outcome = await self._try(replace(recipe, setups=[setup]))
-            if (best := outcome if outcome.score > best.score else best).score >= _GOOD_ENOUGH:
+            best = outcome if outcome.score > best.score else best
+            if best.score >= _GOOD_ENOUGH:
                 break
         return best
 
@@ -91,7 +93,8 @@ class Tryout:
         repo = Repo.model_validate(
             detecting.table_for(self.root, [bare], self.ci) | {"allow_hosts": ["*", *self.allow_hosts()]}
         )
-        settings, text = self.bench.store.settings, _REQUEST + "\n\n".join(self.failures[-6:])
+        settings = self.bench.store.settings
+        text = _REQUEST + "\n\n".join(self.failures[-6:])
         answer = await rehearsal.ask_a_worker(
             settings, self.bench.folder / "worker", repo, "Find the test commands", text, settings.budget.task_usd
         )
@@ -152,7 +155,8 @@ class Tryout:
     async def _score(self, trial: ProofCheckout, folder: Folder, command: str, written_tests: int = 0) -> float:
         self.say(f"  {command}" + ("" if folder.path == "." else f"  (in {folder.path})"))
         run = await trial.run(folder.script(command))
-        if not (score := _share_that_passes(run)):
+        score = _share_that_passes(run)
+        if not score:
             self._failed(command, f"{run.output.status} {run.kept}")
         else:
             failing = f", and {len(run.results.failed)} fail" if run.results and run.results.failed else ""
@@ -168,7 +172,8 @@ class Tryout:
 
 
 def _share_that_passes(run: Run) -> float:
-    if not (found := run.results):
+    found = run.results
+    if not found:
         return _PASSES if run.ok and "Ran 0 tests" not in run.output.text else 0
     if run.ok or not found.failed:
         return _PASSES if run.ok and found.passed else 0

@@ -32,7 +32,8 @@ class Choices:
 
 
 def settings_text(choices: Choices, folder: Path) -> str:
-    repo, accounts = dict(choices.repo), [f"api:{choices.person}"]
+    repo = dict(choices.repo)
+    accounts = [f"api:{choices.person}"]
     if os.path.isabs(repo["url"]):
         repo["url"] = os.path.relpath(repo["url"], folder)
     if choices.login:

@@ -61,13 +61,15 @@ class ProofCheckout:
 
     async def arrange(self, applied: Sequence[Change]) -> None:
         """Makes a clean checkout of `before` with some of the changes, built from them, and starts its services."""
-        workspace, step = self.workspace, self._step()
+        workspace = self.workspace
+        step = self._step()
         await workspace.execution.machine.close(workspace.execution.job.key)
         build = await building.check_out(workspace, step, PROOF, self.base)
         if self.before != self.base:
             await workspace.move(f"{step}-before", PROOF, self.before, force=True)
         submodules = workspace.submodule_lines(self.commit if any(one.is_submodule for one in applied) else self.before)
-        names, area = "".join(f"{change.path}\0" for change in applied), workspace.area(PROOF)
+        names = "".join(f"{change.path}\0" for change in applied)
+        area = workspace.area(PROOF)
         await workspace.run_script(
             f"{step}-apply", area, "contents", "apply", stdin=names, SOURCE=self.commit, SUBMODULES=submodules
         )
@@ -80,7 +82,8 @@ class ProofCheckout:
 
     async def run(self, command: str) -> Run:
         """Runs tests in the checkout as it is."""
-        output, step = await self._shell(_BEGIN + command), self._step()
+        output = await self._shell(_BEGIN + command)
+        step = self._step()
         await self.workspace.run_script(step, self.workspace.area(PROOF), "junit")
         reports = await self.workspace.execution.whole_output(f"{self.workspace.execution.job.key}/{step}")
         return Run(output, results.read(reports, output.text) if output.ending is Ending.EXITED else None)

@@ -41,7 +41,8 @@ def test_for(repo: Repo, tests: Sequence[str]) -> str:
     by_folder: dict[Folder, list[str]] = {} if tests or not repo.test else {tested[0]: []}
     for test in tests:
         path, *name = test.partition("::")
-        if not (folder := _innermost(tested, path)):
+        folder = _innermost(tested, path)
+        if not folder:
             return ""
         inside = posixpath.relpath(path, folder.path) + "".join(name)
         by_folder.setdefault(folder, []).append(f"./{inside}" if inside.startswith("-") else inside)

@@ -40,7 +40,8 @@ class Prover:
         self._on_the_base: dict[str, Run] = {}
 
     def test_side(self, named: Sequence[str]) -> list[Change]:
-        patterns, files = self.trial.workspace.repo.test_patterns, [test.partition("::")[0] for test in named]
+        patterns = self.trial.workspace.repo.test_patterns
+        files = [test.partition("::")[0] for test in named]
         return [
             change
             for change in self.trial.changes
@@ -54,10 +55,12 @@ class Prover:
 
         It must do so too when each side of the `decoys` has the other side's lines as comments.
         """
-        trial, where = self.trial, f"on the base with only the test files applied, `{command}`"
+        trial = self.trial
+        where = f"on the base with only the test files applied, `{command}`"
         self._failing = before = await self.must_fail(command, named, runs)
-        if await self._plant({one.change.path: one.old.as_comments(one.added) for one in decoys}):  # noqa: SIM102
-            if (run := await trial.run(command)).ok:
+        if await self._plant({one.change.path: one.old.as_comments(one.added) for one in decoys}):
+            run = await trial.run(command)
+            if run.ok:
                 raise Flaky(run.explain(f"{where} passes {_READS_THE_SOURCE}"))
 
         await trial.arrange(trial.changes)
@@ -85,7 +88,8 @@ class Prover:
 
     async def fault_of(self, run: Run, command: str) -> str:
         """Says why a run of the reproduction does not count as passed, or nothing if it does."""
-        before, after = self._failing and self._failing.results, run.results
+        before = self._failing and self._failing.results
+        after = run.results
         if not (before and after and (after.passed or after.skipped)):
             return "" if run.ok else f"fails. {run.output.status.rstrip('.')}"
         if skipped := (before.failed | before.passed) & after.skipped:
@@ -99,13 +103,15 @@ class Prover:
     async def check(self, applied: Sequence[Change] | None = None, thorough: bool = False) -> CheckRun:
         """Runs the repository's check. If `thorough`, even one that passes is compared with the base's."""
         trial = self.trial
-        if not (command := commands.check_for(trial.workspace.repo, [change.path for change in trial.changes])):
+        command = commands.check_for(trial.workspace.repo, [change.path for change in trial.changes])
+        if not command:
             return CheckRun(command=command, verdict=CheckVerdict.NONE)
         return await self.compare(command, trial.changes if applied is None else applied, thorough)
 
     async def compare(self, command: str, applied: Sequence[Change], thorough: bool = False) -> CheckRun:
         """Runs a command with some of the changes, and tells a new failure from an old one and from a flake."""
-        first = await self._judge(command, run := await self.trial.run_with(applied, command), thorough)
+        run = await self.trial.run_with(applied, command)
+        first = await self._judge(command, run, thorough)
         if first.verdict is not CheckVerdict.FAILED or run.ok:
             return first
         second = await self._judge(command, await self.trial.run_with(applied, command), thorough)
@@ -148,7 +154,8 @@ class Prover:
         if command not in self._on_the_base:
             await self._base(command)
             await self.trial.arrange(self.trial.changes)
-        return found.failed if (found := self._on_the_base[command].results) else frozenset()
+        found = self._on_the_base[command].results
+        return found.failed if found else frozenset()
 
     async def _plant(self, comments: dict[str, str]) -> bool:
         for path, text in comments.items():
@@ -158,7 +165,8 @@ class Prover:
 
 
 def _shows_no_bug(run: Run) -> str:
-    output, found = run.output, run.results
+    output = run.output
+    found = run.results
     if output.ok:
         return "passes without the fix"
     if output.ending is not Ending.EXITED:

@@ -54,7 +54,8 @@ def destination_of(task: Task, earlier: Proposal | None, title: str) -> Destinat
     words = "-".join(textwrap.wrap(" ".join(re.findall("[a-z0-9]+", title.lower())), 40)[:1]).replace(" ", "-")
     branch = "-".join(filter(None, [f"{OWN_BRANCHES}{task.id}", words, task.workspace[:4]]))
     checkout = queries.checkout_of(task)
-    if not (pull := checkout.pull):
+    pull = checkout.pull
+    if not pull:
         return Destination(branch, checkout.base, "")
     if pull.writable:
         return Destination(pull.branch, pull.base, pull.branch)
@@ -64,13 +65,16 @@ def destination_of(task: Task, earlier: Proposal | None, title: str) -> Destinat
 async def build(
     workspace: Workspace, arguments: Propose, destination: Destination, earlier: Proposal | None
 ) -> Candidate:
-    execution, task, repository = workspace.execution, workspace.task, workspace.repository
+    execution = workspace.execution
+    task = workspace.task
+    repository = workspace.repository
     mirror = repository.mirror
     newest = await repository.fetch(workspace.checkout.base)
     pins = await execution.pin(
         Pins(base=newest, target=await repository.fetch(destination.ref) if destination.ref else newest)
     )
-    base, target = pins.base, pins.target
+    base = pins.base
+    target = pins.target
     assert base and target
     own = earlier.commit if earlier and await mirror.has(earlier.commit) else ""
     await workspace.send("tips", filter(None, [base, target, own]), reviewed=base)
@@ -107,7 +111,9 @@ async def _story(workspace: Workspace, snapshot: Snapshot, target: str, message:
 
 
 async def _commit_all(workspace: Workspace, steps: list[tuple[str, str]], parents: list[str]) -> list[str]:
-    repo, forge, made = workspace.repo, workspace.repository.forge, list[str]()
+    repo = workspace.repo
+    forge = workspace.repository.forge
+    made = list[str]()
     own = (
         Identity(*parseaddr(repo.author))
         if repo.author

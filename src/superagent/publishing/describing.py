@@ -32,7 +32,8 @@ def pull_request_body(latest: Proposal, issues: list[str], companions: list[str]
 
 
 def proof_in_markdown(proposal: Proposal) -> str:
-    commit, proof = proposal.commit, proposal.proof
+    commit = proposal.commit
+    proof = proposal.proof
     parts = [f"## Proof\n\nRun by superagent on commit {commit}, in clean checkouts of {proof.on[:12]}."]
     if command := proof.reproduce:
         parts.append(fenced(command, "sh"))
@@ -49,7 +50,8 @@ def proof_in_markdown(proposal: Proposal) -> str:
 
 
 def verdict(proposal: Proposal) -> str:
-    check, where = proposal.proof.check, proposal.url or f"the branch {proposal.branch}"
+    check = proposal.proof.check
+    where = proposal.url or f"the branch {proposal.branch}"
     lines = [
         f"Proof passed. Commit {proposal.commit[:12]} is published as {where}",
         f"Files: {', '.join(proposal.proof.files[:30])}",

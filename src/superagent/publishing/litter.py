@@ -20,7 +20,8 @@ _TEMPLATES = ("*.example", "*.sample", "*.template", "*.dist")
 _TEST_DATA = ("data/", "testdata/", "fixtures/", "__fixtures__/", "samples/", "resources/")
 # These detectors find ordinary test values too often to block a change.
 _TOO_EAGER = ("ArtifactoryDetector", "BasicAuthDetector", "JwtTokenDetector", "IPPublicDetector")
-_PIECE_CHARS, _OVERLAP_CHARS = 2000, 300
+_PIECE_CHARS = 2000
+_OVERLAP_CHARS = 300
 
 
 async def refuse(repo: Repo, mirror: Mirror, before: str, changes: Sequence[Change], diff: str) -> None:
@@ -37,7 +38,8 @@ async def refuse(repo: Repo, mirror: Mirror, before: str, changes: Sequence[Chan
 
 def _secrets_in(diff: str) -> list[tuple[str, str, str]]:
     """Returns the path, kind and text of the first secrets in a diff's added lines. It asks no service about them."""
-    found, path = [], ""
+    found = []
+    path = ""
     for line in diff.split("\n"):
         if line.startswith("+++ "):
             path = line[4:].strip('"\t').removeprefix("b/")

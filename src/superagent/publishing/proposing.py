@@ -33,11 +33,14 @@ _KEPT_DIFF_CHARS = 200_000
 
 
 async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
-    execution, task, mirror = workspace.execution, workspace.task, workspace.repository.mirror
+    execution = workspace.execution
+    task = workspace.task
+    mirror = workspace.repository.mirror
     earlier = await execution.store.read(queries.published, task)
     destination = destination_of(task, earlier, arguments.title)
     candidate = await build(workspace, arguments, destination, earlier)
-    before, commit = candidate.before, candidate.commit
+    before = candidate.before
+    commit = candidate.commit
     trial = ProofCheckout(workspace, candidate.base, before, commit, candidate.changes)
 
     diff = await check_contents(trial)
@@ -80,7 +83,8 @@ async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
 
 async def check_contents(trial: ProofCheckout) -> str:
     """Refuses what no change may hold. Returns the diff as a Proposal keeps it."""
-    repo, mirror = trial.workspace.repo, trial.workspace.repository.mirror
+    repo = trial.workspace.repo
+    mirror = trial.workspace.repository.mirror
     limits.check_any(repo, trial.changes)
     if in_lfs := await mirror.kept_in_lfs(trial.commit, [one.path for one in trial.changes if one.mode != NO_FILE]):
         raise Refused(f"{in_lfs[0]} is kept in Git LFS, and LFS files cannot be published. Leave it as it was.")
@@ -119,7 +123,8 @@ async def reproduction_for(
     trial: ProofCheckout, asked: Propose | Reproduction, needs_a_test: bool
 ) -> tuple[str, list[str]]:
     """Returns the command that is to show the bug, which may be empty, and the tests that it runs."""
-    workspace, repo = trial.workspace, trial.workspace.repo
+    workspace = trial.workspace
+    repo = trial.workspace.repo
     named = [posixpath.normpath(path) for path in asked.tests]
     files = [test.partition("::")[0] for test in named]
     if outside := [path for path in files if path.startswith(("/", ".."))]:

@@ -20,7 +20,8 @@ _COMPARED = 500
 
 def fingerprint(diff: str) -> tuple[str, ...]:
     """Hashes the lines that a diff removes or stands next to. Two fixes of one bug share them, even on other bases."""
-    marks, path = set(), ""
+    marks = set()
+    path = ""
     for line in diff.splitlines():
         if line.startswith("diff --git "):
             path = line

@@ -23,7 +23,8 @@ class QuietFix:
 
 async def read(trial: ProofCheckout) -> QuietFix:
     """Reads a change, and refuses it if its text alone shows that it may not be published unasked."""
-    repo, mirror = trial.workspace.repo, trial.workspace.repository.mirror
+    repo = trial.workspace.repo
+    mirror = trial.workspace.repository.mirror
     sides = Sides.of(repo, trial.changes)
     await limits.check_quiet(repo, mirror, trial.before, trial.commit, sides)
     tests, code = [await edits.load(mirror, trial.before, trial.commit, part) for part in (sides.tests, sides.code)]
@@ -58,7 +59,8 @@ async def _old_tests_must_pass(prover: Prover, fix: QuietFix) -> None:
 
 
 async def _every_file_must_be_needed(prover: Prover, fix: QuietFix, command: str) -> None:
-    trial, spare = prover.trial, {}
+    trial = prover.trial
+    spare = {}
     for edit in fix.code:
         others = [change for change in trial.changes if change != edit.change]
         try:

@@ -42,14 +42,17 @@ def check_any(repo: Repo, changes: Sequence[Change]) -> None:
 
 
 async def check_quiet(repo: Repo, mirror: Mirror, before: str, commit: str, sides: Sides) -> None:
-    limits, changes = repo.quiet, [*sides.code, *sides.docs, *sides.tests]
+    limits = repo.quiet
+    changes = [*sides.code, *sides.docs, *sides.tests]
     if odd := [change.path for change in changes if change.binary or change.mode not in _PLAIN_MODES]:
         raise NotSimple(f"may hold no binaries or links: {some(odd)}")
     if configuration := [change.path for change in changes if matches(change.path, _CONFIGURATION)]:
         raise NotSimple(f"may not change CI, dependency or test configuration: {some(configuration)}")
     if not sides.code:
         raise NotSimple("must change something besides tests and docs")
-    lines, files, test_lines = _lines([*sides.code, *sides.docs]), len(sides.code), _lines(sides.tests)
+    lines = _lines([*sides.code, *sides.docs])
+    files = len(sides.code)
+    test_lines = _lines(sides.tests)
     if lines > limits.lines or files > limits.files:
         raise NotSimple(f"may change {limits.lines} lines in {limits.files} files, and this changes {lines} in {files}")
     if test_lines > limits.test_lines:
@@ -58,7 +61,8 @@ async def check_quiet(repo: Repo, mirror: Mirror, before: str, commit: str, side
         raise NotSimple(f"may change {_MOST_OTHER_FILES} files of tests and docs")
     for part, most in (([*sides.code, *sides.docs], limits.lines), (sides.tests, limits.test_lines)):
         diff = await mirror.diff(before, commit, *(change.path for change in part), context=0) if part else ""
-        if (size := len(diff.encode(errors="replace"))) > (room := (most + 4 * len(part)) * BYTES_PER_LINE):
+        size = len(diff.encode(errors="replace"))
+        if size > (room := (most + 4 * len(part)) * BYTES_PER_LINE):
             raise NotSimple(f"may change {room:,} bytes in {some([one.path for one in part])}, and this has {size:,}")
 
 

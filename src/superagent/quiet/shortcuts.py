@@ -54,7 +54,8 @@ def _weakening(edit: Edit) -> str:
             return "changes or removes an assertion"
         if not _only_extends(hunk):
             return "changes or removes lines"
-        if _SWITCHES_OFF.search(added := "\n".join(_without_imports(hunk.added))) and not _BEGINS_A_TEST.search(added):
+        added = "\n".join(_without_imports(hunk.added))
+        if _SWITCHES_OFF.search(added) and not _BEGINS_A_TEST.search(added):
             return "may switch off a test that was there"
         if re.search(r"\.(?:only|skip|todo)\b", added) and hunk.removed:
             return "switches off a test that was there"

@@ -45,7 +45,8 @@ async def serving(app: ASGIApp, bound: socket.socket) -> AsyncIterator[str]:
         timeout_keep_alive=75,
     )
     config.load()  # Its imports would otherwise compete with those of the models' clients, and delay the first answer.
-    server, url = _Server(config), url_of(bound)
+    server = _Server(config)
+    url = url_of(bound)
     task = asyncio.create_task(server.serve([bound]))
     try:
         yield url

@@ -18,11 +18,13 @@ def is_full(folder: Path) -> bool:
 
 
 async def keep(folder: Path) -> None:
-    file, was_full = folder / "reserve", False
+    file = folder / "reserve"
+    was_full = False
     try:
         while True:
             # It waits one look, in which the Machine ends the Job that would otherwise eat the reserve too.
-            if (full := is_full(folder)) and was_full and file.exists():
+            full = is_full(folder)
+            if full and was_full and file.exists():
                 log.warning("The disk of %s is full, so the database is using its reserve. Free some room.", folder)
                 file.unlink()
             elif not file.exists() and disk_usage(folder).free > 2 * _BYTES:

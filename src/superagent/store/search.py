@@ -69,7 +69,8 @@ def replace_finding(tx: Tx, finding_id: int, room: str, circle: str, text: str) 
 
 def alike(tx: Reader, text: str, where: sa.ColumnElement[bool], limit: int) -> list[int]:
     """Returns the ids of the Findings that have most in common with a text, best first."""
-    if not (wanted := [_FINDING_MARK + term for term in _telling(terms(text[:_INDEXED_CHARS]))][:_COMPARED_TERMS]):
+    wanted = [_FINDING_MARK + term for term in _telling(terms(text[:_INDEXED_CHARS]))][:_COMPARED_TERMS]
+    if not wanted:
         return []
     dialect = tx.connection.dialect.name
     query = " OR ".join(f'"{term}"' for term in wanted) if dialect == "sqlite" else " ".join(wanted)

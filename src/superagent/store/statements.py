@@ -76,7 +76,8 @@ def delete(table: type[Row], shape: Shape) -> sa.Delete:
 
 @cache
 def upsert(table: type[Row], names: tuple[str, ...], how: Callable[[Any, Any], Any], dialect: str) -> sa.Insert:
-    insert, columns = (sqlite if dialect == "sqlite" else postgresql).insert(table_of(table)), table_of(table).c
+    insert = (sqlite if dialect == "sqlite" else postgresql).insert(table_of(table))
+    columns = table_of(table).c
     changes = {name: how(columns[name], insert.excluded[name]) for name in names if not columns[name].primary_key}
     key = table_of(table).primary_key
     upsert = (

@@ -79,7 +79,8 @@ async def ask_a_worker(settings: Settings, folder: Path, repo: Repo, title: str,
         lifecycle.start(tx, trigger, Plan(title=title, brief="Do as the request says.", repo=repo.name))
 
     def answer(tx: Reader) -> Answer:
-        task, report = tx.find(Task)[0], tx.last(Report)
+        task = tx.find(Task)[0]
+        report = tx.last(Report)
         proposal = queries.published(tx, task)
         return Answer(task.reason, report.details if report else "", proposal.branch if proposal else "", spent(tx))
 

@@ -63,10 +63,12 @@ async def replay(
             repos=[repo.model_dump(include={"name", "description"}) | {"url": "."} for repo in settings.repos],
         ) as served,
     ):
-        store, stopped_by = served.runtime.store, ""
+        store = served.runtime.store
+        stopped_by = ""
         try:
             for _, numbered in groupby(enumerate(triggers), lambda pair: pair[0] // batch):
-                await store.write(accepting.accept_all, some := [trigger for _, trigger in numbered])
+                some = [trigger for _, trigger in numbered]
+                await store.write(accepting.accept_all, some)
                 await rehearsal.finished(served.runtime, workers=False)
                 advance(len(some))
         except Problem as problem:
@@ -80,7 +82,8 @@ def _outcome(tx: Reader, stopped_by: str) -> ReplayResult:
         title = tx.get(Task, trigger.task_id).title if trigger.task_id else trigger.reason
         return Pick(title, showing.speaker(trigger), trigger.text, trigger.room, showing.when(tx, trigger.time))
 
-    judged, spend = tx.find(Trigger, Trigger.decision.is_not(None), own=False), tx.find(Spend)
+    judged = tx.find(Trigger, Trigger.decision.is_not(None), own=False)
+    spend = tx.find(Spend)
     decisions = [Decision.WOULD_ACCEPT if one.decision is Decision.ACCEPTED else one.decision or "" for one in judged]
     return ReplayResult(
         picks=[pick(one) for one, decision in zip(judged, decisions, strict=True) if decision == Decision.WOULD_ACCEPT],

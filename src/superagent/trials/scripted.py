@@ -174,7 +174,8 @@ class Endpoint:
         for part in [request.body.get("tools"), *request.messages]:
             text = repr(part)
             request.tokens += len(text) // 4
-            if (prefix := hash((prefix, text))) in self._prefixes:
+            prefix = hash((prefix, text))
+            if prefix in self._prefixes:
                 request.cached_tokens = request.tokens
             self._prefixes.add(prefix)
 
@@ -187,10 +188,8 @@ class Endpoint:
             message.setdefault("tool_calls", []).append(
                 {"id": f"call_{number}_{index}", "type": "function", "function": function}
             )
-        written, ending = (
-            len(json.dumps(message)) // 4,
-            reply.finish_reason or ("tool_calls" if reply.calls else "stop"),
-        )
+        written = len(json.dumps(message)) // 4
+        ending = reply.finish_reason or ("tool_calls" if reply.calls else "stop")
         return {
             "id": f"scripted-{number}",
             "object": "chat.completion",

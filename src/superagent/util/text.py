@@ -7,7 +7,8 @@ from typing import Any
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
 KANA = "\u3040-\u30ff"
-_HAN, _KANA = re.compile(f"[{HAN}]"), re.compile(f"[{KANA}]")
+_HAN = re.compile(f"[{HAN}]")
+_KANA = re.compile(f"[{KANA}]")
 _UNSPACED = re.compile(f"[{HAN}{KANA}\u3000-\u303f\uff01-\uff0f\uff1a-\uff20]")
 _ASSERTION = re.compile(r"^E  |AssertionError|Assertion .{0,200}failed|^--- FAIL|^not ok |panicked at", re.MULTILINE)
 _ERROR = re.compile(r"^Traceback |^FAIL\b|\berror(?:\[\w+\])?: ", re.MULTILINE)
@@ -47,7 +48,8 @@ def clip(text: str, limit: int, hint: str = "") -> str:
     """Shortens a text by leaving out its middle. It keeps more of the end, since that is where errors are."""
     if len(text) <= limit:
         return text
-    head, tail = limit // 3, limit - limit // 3
+    head = limit // 3
+    tail = limit - limit // 3
     return f"{text[:head]}\n[… {len(text) - limit:,} characters left out{hint and '; ' + hint} …]\n{text[-tail:]}"
 
 
@@ -58,7 +60,11 @@ def clip_output(text: str, limit: int) -> str:
     """
     if len(text) <= limit:
         return text
-    head, tail, room, kept, end = limit // 5, 2 * limit // 5, 2 * limit // 5, [], 0
+    head = limit // 5
+    tail = 2 * limit // 5
+    room = 2 * limit // 5
+    kept = []
+    end = 0
     pattern = _ASSERTION if _ASSERTION.search(text, head, len(text) - tail) else _ERROR
     for failure in pattern.finditer(text, head, len(text) - tail):
         if failure.start() >= end and room > 0:

@@ -42,7 +42,8 @@ def read(context: Context, path: FilePath, offset: PositiveInt = 1, limit: Posit
 
 def verdict(context: Context, publish: bool, reason: Annotated[str, StringConstraints(max_length=3000)]) -> Noted:
     """Say whether the change is right and should be published, and why."""
-    tx, task = context.tx, task_of(context)
+    tx = context.tx
+    task = task_of(context)
     if context.awaited:
         raise Refused("Read the results of your other calls first.")
     if not publish and not reason.strip():
@@ -62,8 +63,10 @@ class Reviewer(Role):
         return Setup(prompt_of(tx, self.name), self._tools)
 
     def pinned(self, tx: Reader, session: Session, chars: int) -> Pinned:
-        task, proposal = tx.get(Task, session.task_id), _proposal(tx, session)
-        proof, reasons = proposal.proof, proposals.reasons_by_file(tx, task)
+        task = tx.get(Task, session.task_id)
+        proposal = _proposal(tx, session)
+        proof = proposal.proof
+        reasons = proposals.reasons_by_file(tx, task)
         standing = "Nobody asked for this change." if proposal.quiet else "A person asked for this change."
         sections = {
             phrases.TASK(id=ids.name(Task, task.id), title=one_line(task.title)): [standing],
@@ -117,7 +120,8 @@ def _objections(tx: Reader, task: Task) -> list[Review]:
 
 
 def _conclude(tx: Tx, session: Session, review: Review | None, cause: str = "") -> None:
-    task, proposal = tx.get(Task, session.task_id), _proposal(tx, session)
+    task = tx.get(Task, session.task_id)
+    proposal = _proposal(tx, session)
     tx.update(Proposal, proposal.id, review=review)
     jobs.close_session(tx, session.id)
     if (review and review.publish) or not proposal.quiet:

@@ -37,7 +37,8 @@ class Router(Role):
 
     def setup(self, tx: Reader, session: Session, events: Sequence[Event]) -> Setup:
         earlier = tx.find(Event, session_id=session.id, state=EventState.SHOWN) if session.steps else []
-        offered, facts = tools.offered(tx, [*earlier, *events]), context.facts(tx, session, events)
+        offered = tools.offered(tx, [*earlier, *events])
+        facts = context.facts(tx, session, events)
         return Setup(context.prompt(tx, self.name), offered, facts, tx.settings.router.history_tokens)
 
     def show(self, tx: Reader, session: Session, event: Event, chars: int) -> str:
@@ -97,7 +98,8 @@ def drop_stale(tx: Tx, session: Session) -> None:
     """Drops the inferred Triggers that have waited too long to be worth judging."""
     for event in tx.rows(Event, _STALE, {"session": session.id, "before": tx.now - STALE_HOURS * 3600}):
         tx.delete(Event, id=event.id)
-        if (trigger := tx.get(Trigger, event.trigger_id)).decision is None:
+        trigger = tx.get(Trigger, event.trigger_id)
+        if trigger.decision is None:
             decisions.record(tx, trigger, Decision.DROPPED, f"Not judged within {STALE_HOURS} hours")
 
 

@@ -29,14 +29,16 @@ def split_if_behind(tx: Tx, session: Session) -> None:
         .join(Trigger.__table__, Trigger.id == Event.trigger_id)
         .where(Event.session_id == session.id, Event.state == EventState.UNREAD, Trigger.circle == "")
     ).all()
-    rooms, whole = {room for _, room in waiting}, inbox.whole_of(tx, session)
+    rooms = {room for _, room in waiting}
+    whole = inbox.whole_of(tx, session)
     are_all_its_own = all(inbox.reader_of(tx, session.role, room) == session.id for room in rooms)
     if are_all_its_own and len(rooms) > 1 and whole.parts < _MOST_PARTS:
         log.info("The %s is behind, and splits into %s parts", session.role, 2 * whole.parts)
         tx.update(Session, whole.id, parts=2 * whole.parts)
         tx.wake(WakeKind.ROUTER_JOIN, whole.id, tx.now + _CALM_SECONDS)
     for room in rooms:
-        if (reader := inbox.reader_of(tx, session.role, room)) != session.id:
+        reader = inbox.reader_of(tx, session.role, room)
+        if reader != session.id:
             moved = [event_id for event_id, its_room in waiting if its_room == room][:_MOVED_AT_ONCE]
             tx.update_where(Event, Event.id.in_(moved), session_id=reader)
             tx.wake(WakeKind.TURN, reader)

@@ -20,7 +20,8 @@ _MESSAGE_CHARS = 1500
 
 def flag(context: Context, triggers: list[str]) -> Noted:
     """Pass these Triggers on to be read properly."""
-    tx, wanted = context.tx, {ids.cited(context.tx, Trigger, name).id for name in triggers}
+    tx = context.tx
+    wanted = {ids.cited(context.tx, Trigger, name).id for name in triggers}
     for event in tx.find(Event, Event.trigger_id.in_(wanted), session_id=context.session.id, state=EventState.SHOWN):
         _pass_on(tx, event)
     return Noted()

@@ -29,7 +29,8 @@ def is_waiting(tx: Reader, task: Task) -> bool:
 
 
 def summary(tx: Reader, task: Task) -> str:
-    progress, entries = task.progress, tx.find(Entry, session_id=task.session_id, newest=True, limit=_WINDOW)
+    progress = task.progress
+    entries = tx.find(Entry, session_id=task.session_id, newest=True, limit=_WINDOW)
     calls = Counter(f"{name} {arguments}" for entry in entries for name, arguments in transcript.calls_of(entry))
     failed = tx.find(
         Job, task_id=task.id, result=(JobResult.FAILED, JobResult.INTERRUPTED), newest=True, limit=_WINDOW // 2
@@ -37,7 +38,8 @@ def summary(tx: Reader, task: Task) -> str:
     errors = Counter(job.output[-200:] for job in failed)
     results = [entry for entry in entries if entry.kind is EntryKind.RESULT]
     errors.update(entry.text for entry in results if transcript.ToolResult.of(entry).refused)
-    minutes, spent = (tx.now - (progress.changed or task.created)) / 60, task.usd - progress.usd
+    minutes = (tx.now - (progress.changed or task.created)) / 60
+    spent = task.usd - progress.usd
     lines = [
         f"{ids.name(Task, task.id)} “{one_line(task.title)}”, {'quiet' if task.quiet else 'requested'}",
         f"Brief: {one_line(task.brief, 300)}",

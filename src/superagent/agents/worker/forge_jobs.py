@@ -29,7 +29,8 @@ async def list_pull_requests(workspace: Workspace, _: ListPullRequests) -> Concl
 
 
 async def read(workspace: Workspace, arguments: ReadForge) -> Conclusion:
-    forge, query = workspace.repository.forge, arguments.query
+    forge = workspace.repository.forge
+    query = arguments.query
     match arguments.what:
         case "item":
             text = await _item(workspace, query)
@@ -42,7 +43,8 @@ async def read(workspace: Workspace, arguments: ReadForge) -> Conclusion:
 
 
 async def write(workspace: Workspace, arguments: WriteForge) -> Conclusion:
-    job, repo = workspace.execution.job, workspace.repo.name
+    job = workspace.execution.job
+    repo = workspace.repo.name
     if arguments.what == "issue":
         return _send(job, effects.FileIssue(repo=repo, job=job.id, title=arguments.subject, body=arguments.body))
     commit, is_own = await _commit_of(workspace, arguments.subject)
@@ -53,7 +55,9 @@ async def write(workspace: Workspace, arguments: WriteForge) -> Conclusion:
 
 
 async def review(workspace: Workspace, arguments: ReviewPull) -> Conclusion:
-    execution, checkout, summary = workspace.execution, workspace.checkout, arguments.summary
+    execution = workspace.execution
+    checkout = workspace.checkout
+    summary = arguments.summary
     assert checkout.pull
     if arguments.tests:
         try:
@@ -86,7 +90,8 @@ class ForgeActs(Courier):
 
     async def deliver(self, effect: Effect) -> Record:
         act = self._kind.of(effect)
-        forge, when = self._repositories[act.repo].forge, effect.created
+        forge = self._repositories[act.repo].forge
+        when = effect.created
         match act:
             case effects.FileIssue():
                 issue = NewIssue(key=act.key, title=act.title, body=act.body, created=when)
@@ -125,7 +130,8 @@ def _filed(tx: Tx, act: effects.FileIssue, url: str) -> None:
 
 def _reviewed(tx: Tx, act: effects.PostReview, url: str) -> None:
     """The review is the answer for whoever has asked on the pull request itself."""
-    task, repo = tx.get(Task, tx.get(Job, act.job).task_id), tx.settings.repo(act.repo)
+    task = tx.get(Task, tx.get(Job, act.job).task_id)
+    repo = tx.settings.repo(act.repo)
     place = (repo and tx.settings.forge_room(repo), act.thread)
     reports.mark_answered(tx, task, [one for one in queries.requests(tx, task) if (one.room, one.thread) == place])
     _finish(tx, act, f'The review is posted: {url}\nNow report "done", in a sentence or two.')
@@ -147,10 +153,12 @@ async def _item(workspace: Workspace, reference: str) -> str:
 
 async def _commit_of(workspace: Workspace, reference: str) -> tuple[str, bool]:
     """Returns the head of a pull request or branch, and whether it is what this Task has published."""
-    repository, checkout = workspace.repository, workspace.checkout
+    repository = workspace.repository
+    checkout = workspace.checkout
     own = await workspace.execution.store.read(queries.published, workspace.task)
     if thread := item_thread(reference):
-        if not (pull := await with_retries(workspace, partial(repository.forge.pull_request, thread))):
+        pull = await with_retries(workspace, partial(repository.forge.pull_request, thread))
+        if not pull:
             raise Refused(f"There is no pull request {reference}.")
         ref = pull.ref
     else:

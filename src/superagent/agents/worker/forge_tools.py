@@ -59,7 +59,8 @@ def review(
 ) -> Await:
     """Post your one review of the pull request. A comment is on new lines of its diff, which `suggestion` replaces.
     Mark a wrong result as `bug`, and show it with `tests` that you wrote, which `reproduce` runs and sees fail."""
-    tx, task = context.tx, task_of(context)
+    tx = context.tx
+    task = task_of(context)
     if (task.quiet or any(one.bug for one in comments)) and not tests:
         raise Refused("A claimed bug, and any review that nobody asked for, needs a failing test. Give `tests`.")
     last = tx.last(Job, task_id=task.id, kind=JobKind.REVIEW)
@@ -77,7 +78,8 @@ _TO_REVIEW = toolbox(review)
 
 
 def offered(tx: Reader, task: Task) -> dict[str, Tool]:
-    rule, pull = tx.settings.rule(task.rule), queries.checkout_of(task).pull
+    rule = tx.settings.rule(task.rule)
+    pull = queries.checkout_of(task).pull
     may_review = pull and pull.thread and (not task.quiet or (rule and rule.review))
     return _TO_READ | ({} if task.quiet else _TO_WRITE) | (_TO_REVIEW if may_review else {})
 

@@ -60,7 +60,9 @@ class McpServers:
                 await store.write(jobs.finish, job.id, *result)
 
     async def _call(self, call: CallMcpTool) -> tuple[str, JobResult]:
-        if not (client := self._clients.get(server := call.server)):
+        server = call.server
+        client = self._clients.get(server)
+        if not client:
             return f"The MCP server {server} is down.", JobResult.FAILED
         try:
             async with asyncio.timeout(self._servers[server].timeout_seconds):
@@ -72,7 +74,8 @@ class McpServers:
         return clip(redact(text), _KEPT_CHARS), JobResult.FAILED if result.is_error else JobResult.SUCCEEDED
 
     async def _stay_connected(self, server: McpServer) -> None:
-        failures, name = 0, server.name
+        failures = 0
+        name = server.name
         while True:
             try:
                 async with connect(server) as client:
@@ -87,7 +90,8 @@ class McpServers:
                 log.warning("The MCP server %s is down: %s", name, describe(error))
             self._clients.pop(name, None)
             self._tried[name].set()
-            await asyncio.sleep(backoff(failures := failures + 1, longest=600))
+            failures += 1
+            await asyncio.sleep(backoff(failures, longest=600))
 
 
 @asynccontextmanager
@@ -113,7 +117,8 @@ async def connect(server: McpServer) -> AsyncIterator["Client"]:
 
 async def list_tools(server: McpServer, client: "Client") -> dict[str, Tool]:
     async with asyncio.timeout(_START_SECONDS):
-        listed = (page := await client.list_tools()).tools
+        page = await client.list_tools()
+        listed = page.tools
         while page.next_cursor:
             listed += (page := await client.list_tools(cursor=page.next_cursor)).tools
     named = {re.sub(r"[^\w-]", "_", f"{server.name}__{one.name}", flags=re.ASCII)[:64]: one for one in listed}

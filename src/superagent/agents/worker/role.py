@@ -56,7 +56,8 @@ class Worker(Role):
     def show(self, tx: Reader, session: Session, event: Event, chars: int) -> str:
         if not event.trigger_id:
             return event.text
-        trigger, task = tx.get(Trigger, event.trigger_id), _task(tx, session)
+        trigger = tx.get(Trigger, event.trigger_id)
+        task = _task(tx, session)
         no_longer_quiet = task.rule and not task.quiet and trigger.explicit
         return briefing.show(tx, task, trigger, chars) + (f"\n{briefing.standing(tx, task)}" if no_longer_quiet else "")
 
@@ -65,7 +66,8 @@ class Worker(Role):
         known = _task(tx, session)
         # In the middle of a turn, it is `placement.review` that notices a Machine which has gone.
         is_under_way = session.steps and known.state is TaskState.WORKING and known.checkout
-        if not (task := known if is_under_way else placement.place(tx, known)):
+        task = known if is_under_way else placement.place(tx, known)
+        if not task:
             return False
         if not task.checkout:
             _prepare(tx, task)
@@ -114,7 +116,8 @@ class Worker(Role):
         if session.closed or session.parent_id or batch.first_due(tx, session) is not None:
             return
         task = _task(tx, session)
-        if (waiting := _waits_for(tx, task)) and (waiting[0] is WaitingFor.APPROVAL or not session.steps):
+        waiting = _waits_for(tx, task)
+        if waiting and (waiting[0] is WaitingFor.APPROVAL or not session.steps):
             lifecycle.wait(tx, task, *waiting)
 
 
@@ -155,7 +158,8 @@ def _prepare(tx: Tx, task: Task) -> None:
 def _synchronise(tx: Tx, session: Session, task: Task) -> bool:
     """Has `origin/*` and the attachments brought up to date before news is read. Returns whether they are."""
     unread = [one for one in batch.unread_of(tx, session) if one.trigger_id or task.state is TaskState.WAITING]
-    if not (news := max(unread, key=lambda one: one.id, default=None)):
+    news = max(unread, key=lambda one: one.id, default=None)
+    if not news:
         return True
     if not (task.repo or (news.trigger_id and attachments.triggers_of(tx, task))):
         return True

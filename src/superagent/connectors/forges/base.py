@@ -15,7 +15,8 @@ def item_thread(reference: str) -> str:
 
     `#12` and `12` give `12`. GitLab numbers merge requests apart from issues, so there `!12` is a thread of its own.
     """
-    return found[1] if (found := _REFERENCE.fullmatch(reference)) else ""
+    found = _REFERENCE.fullmatch(reference)
+    return found[1] if found else ""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ def file_diff(old_path: str, patch: str) -> FileDiff:
     old = new = 0
     for line in patch.split("\n"):
         if hunk := _HUNK.match(line):
-            old, new = int(hunk[1]), int(hunk[2])
+            old = int(hunk[1])
+            new = int(hunk[2])
         elif new and line.startswith(("+", "-", " ")):
             if line[0] != "-":
                 lines[new] = old if line[0] == " " else None

@@ -48,12 +48,14 @@ def postable(text: str, limit: int) -> str:
 
 def marker_in(body: str) -> str | None:
     """Returns the key in the marker that starts a body. A marker further down is ignored, since it was only quoted."""
-    return found[1] if (found := _MARKER.match(body)) else None
+    found = _MARKER.match(body)
+    return found[1] if found else None
 
 
 def pull_marker_in(body: str) -> Marker | None:
     """Returns the marker of a pull request's body. It may start any line, since people can write above it."""
-    return Marker(found[1], tuple(found[2].split())) if (found := _MARKER_LINE.search(body)) else None
+    found = _MARKER_LINE.search(body)
+    return Marker(found[1], tuple(found[2].split())) if found else None
 
 
 def without_markers(body: str) -> str:

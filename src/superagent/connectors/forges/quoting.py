@@ -30,7 +30,8 @@ async def quotes_of(comments: Sequence[Incoming], may_write: Callable[[str], Awa
 
 def _fitting(comments: Sequence[Incoming], room: int) -> Sequence[Incoming]:
     for count, comment in enumerate(comments):
-        if (room := room - len(_text(comment))) < 0:
+        room = room - len(_text(comment))
+        if room < 0:
             return comments[:count]
     return comments
 

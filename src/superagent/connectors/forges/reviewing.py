@@ -29,7 +29,8 @@ def placed(
     """Returns the comments that can stand on lines. `suggestion_tag` gives "" for what the forge cannot apply."""
     found = []
     for key, comment in keyed(review).items():
-        if (diff := diffs.get(comment.path)) and diff.shows(first_line(comment), comment.line):
+        diff = diffs.get(comment.path)
+        if diff and diff.shows(first_line(comment), comment.line):
             is_plain = has_ranges or first_line(comment) == comment.line
             text = comment.text if is_plain else f"Lines {_lines(comment)}:\n\n{comment.text}"
             body = _applicable(text, comment, suggestion_tag(comment), key)

@@ -46,7 +46,8 @@ def fresh(publication: Publication) -> Publication:
 def merged(publication: Publication, title: str, body: str) -> Publication:
     """Returns what to post over a pull request's current title and body. The title has no draft prefix."""
     marker, own_title, own = _own_words(publication)
-    title, current = _DRAFT_PREFIX.sub("", title), markup.paragraphs(markup.without_markers(body))
+    title = _DRAFT_PREFIX.sub("", title)
+    current = markup.paragraphs(markup.without_markers(body))
     earlier = markup.pull_marker_in(body)
     if earlier is None:  # People have replaced the whole body.
         return replace(publication, title=title, body=body)
@@ -54,7 +55,8 @@ def merged(publication: Publication, title: str, body: str) -> Publication:
         return fresh(publication)
 
     title_digest, *written = earlier.digests
-    theirs, ours = _changes(written, current), _changes(written, own)
+    theirs = _changes(written, current)
+    ours = _changes(written, own)
     paragraphs = []
     for position in range(len(written) + 1):
         paragraphs += theirs.added[position]

@@ -18,7 +18,9 @@ class Feed:
     """Hands a chat's messages to the service, and keeps in the cursor the time up to which none was missed."""
 
     def __init__(self, cursor: Cursor | None, accept: Accept, clock: Clock, fetch: Fetch) -> None:
-        self._accept, self._clock, self._fetch = accept, clock, fetch
+        self._accept = accept
+        self._clock = clock
+        self._fetch = fetch
         self.cursor: Cursor = dict(cursor or {"started": clock.now(), "heard": clock.now() - CONTEXT_SECONDS})
 
     @property

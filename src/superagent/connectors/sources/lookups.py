@@ -18,7 +18,9 @@ class Lookup(Generic[K, V]):
     def __init__(
         self, ask: Callable[[K], Awaitable[V]], clock: Clock, lifetime: Callable[[V], float] = lambda _: FRESH_SECONDS
     ) -> None:
-        self._ask, self._clock, self._lifetime = ask, clock, lifetime
+        self._ask = ask
+        self._clock = clock
+        self._lifetime = lifetime
         self._answers: dict[K, tuple[V, float]] = {}
 
     async def __call__(self, key: K) -> V:

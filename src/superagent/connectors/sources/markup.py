@@ -108,7 +108,8 @@ def _children(node: SyntaxTreeNode, look: Span, indent: str, between: str = "") 
 
 def to_markdown(spans: Iterable[Span]) -> str:
     """Writes Spans as Markdown. Nothing is escaped, because a model must see a traceback as it was typed."""
-    text, after_block = "", False
+    text = ""
+    after_block = False
     for span in spans:
         is_block = Style.BLOCK in span.styles
         piece = _fenced(span) if is_block else _inline(span)
@@ -116,12 +117,14 @@ def to_markdown(spans: Iterable[Span]) -> str:
             continue
         if (is_block or after_block) and text and not text.endswith("\n") and not piece.startswith("\n"):
             text += "\n"
-        text, after_block = text + piece, is_block
+        text += piece
+        after_block = is_block
     return text
 
 
 def _fenced(span: Span) -> str:
-    fence, code = _backticks(span.text, at_least=3), span.text.strip("\n")
+    fence = _backticks(span.text, at_least=3)
+    code = span.text.strip("\n")
     return f"{fence}{span.language}\n{code}\n{fence}"
 
 
@@ -165,7 +168,8 @@ def split_quotations(text: str, mark: str = ">") -> tuple[str, list[str]]:
     """
     pattern = rf"(?<!`)(`{{3,}}+)(?s:.*?)(?:\1|\Z)|(?P<quoted>(?:^{mark}(?: .*)?$\n?)+)"
     found = [match for match in re.finditer(pattern, text, re.MULTILINE) if match["quoted"]]
-    own, end = "", 0
+    own = ""
+    end = 0
     for number, match in enumerate(found, 1):
         own += text[end : match.start()] + (f"[Quotation {number}]\n" if len(found) > 1 else "")
         end = match.end()
@@ -185,7 +189,8 @@ def fitted(markdown: str, render: Callable[[str], T], size: Callable[[T], int], 
     if head and len(last_line) <= _LONGEST_KEPT_ENDING:
         ending = f"…\n{last_line}"
     else:
-        head, ending = markdown, "…"
+        head = markdown
+        ending = "…"
     while head and (needed := size(rendered)) > limit:
         head = head[: int(len(head) * 0.95 * limit / needed)]
         rendered = render(head + ending)
@@ -201,12 +206,16 @@ def pages(
     markdown: str, write: Callable[[list[Span]], str], size: Callable[[str], int], limit: int, most: int
 ) -> list[str]:
     """Renders Markdown as up to `most` texts that each fit `limit`. No markup stays open from one to the next."""
-    written, waiting = [""], deque(from_markdown(markdown))
+    written = [""]
+    waiting = deque(from_markdown(markdown))
     room = limit = limit - size(_MORE)
     while waiting:
         span = waiting.popleft()
-        if (needed := size(text := write([span]))) <= room:
-            written[-1], room = written[-1] + text, room - needed
+        text = write([span])
+        needed = size(text)
+        if needed <= room:
+            written[-1] = written[-1] + text
+            room -= needed
             continue
         if needed > limit and span.link:
             waiting.extendleft(reversed(spell_out_links([span])))
@@ -218,7 +227,8 @@ def pages(
             written[-1] += _MORE
             break
         waiting.appendleft(span)
-        written, room = [*written, ""], limit
+        written = [*written, ""]
+        room = limit
     return written
 
 

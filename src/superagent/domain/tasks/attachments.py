@@ -21,7 +21,8 @@ def triggers_of(tx: Reader, task: Task) -> list[int]:
     found += [one for one in queries.other_mentions(tx, task, list(asked)) if one.has_attachments]
     on_thread = tx.find(Trigger, room=origin.room, thread=origin.thread, has_attachments=True, limit=_MOST_TRIGGERS)
     found += [one for one in on_thread if queries.may_steer(tx, task, one)]
-    before, after = _next_to(tx, origin, -1), _next_to(tx, origin, 1)
+    before = _next_to(tx, origin, -1)
+    after = _next_to(tx, origin, 1)
     # In a chat, a screenshot is often a message by itself. One that lies between two requests is the earlier one's.
     if before and (earlier := _next_to(tx, before, -1)) and _has_a_task(tx, earlier):
         before = None

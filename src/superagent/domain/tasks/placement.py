@@ -22,7 +22,8 @@ def place(tx: Tx, task: Task) -> Task | None:
     if task.machine is None and (runner := least_loaded(tx, task)):
         record.set_machine(tx, task, runner)
         return tx.get(Task, task.id)
-    if (machine := tx.first(Machine, name=task.machine or "")) and machine.link:
+    machine = tx.first(Machine, name=task.machine or "")
+    if machine and machine.link:
         return task
     if task.waiting_for is not WaitingFor.MACHINE:
         lifecycle.wait(tx, task, WaitingFor.MACHINE, _absence(task))
@@ -79,7 +80,8 @@ def review(tx: Tx, _: str = "") -> None:
         elif not machine.link:
             _review_absent(tx, machine)
     for task in tx.find(Task, state=TaskState.WAITING, waiting_for=WaitingFor.MACHINE):
-        if (worth_telling := lifecycle.waiting_since(task) + _GRACE_SECONDS) > tx.now:
+        worth_telling = lifecycle.waiting_since(task) + _GRACE_SECONDS
+        if worth_telling > tx.now:
             tx.wake(WakeKind.MACHINE_REVIEW, at=worth_telling)
         else:
             reports.notify(

@@ -33,7 +33,8 @@ def give_back(tx: Tx, session: Session) -> None:
 
 def hand_out(tx: Tx, awake: int | None = None) -> list[int]:
     """Fills the free slots, and returns who got one. Requested Tasks go first, and quiet ones get at most half."""
-    total, given = tx.settings.workers.max_running, []
+    total = tx.settings.workers.max_running
+    given = []
     while (first := tx.connection.execute(_NEXT_IN_QUEUE).first()) and tx.count(Session, slot=Slot.HELD) < total:
         if first.quiet and tx.connection.execute(_QUIET_HELD).scalar_one() >= max(1, total // 2):
             break

@@ -72,7 +72,8 @@ def judge(tx: Reader, incoming: Incoming, past: Past, original: Trigger | None, 
         return Verdict(dropped=_too_many_errors(tx, incoming))
     if incoming.kind not in WRITTEN:
         return Verdict(dropped="From before the Source first started" if incoming.history else _flooding(tx, past))
-    admit, listed = tx.settings.room(incoming.room).admit, tx.settings.person(incoming.sender)
+    admit = tx.settings.room(incoming.room).admit
+    listed = tx.settings.person(incoming.sender)
     # Being in a chat that anyone may join gives no authority, but the right to write to a repository does.
     on_forge = isinstance(tx.settings.sources.of(incoming.room), ForgeSettings)
     as_member = incoming.member and (admit is Admit.MEMBERS or (admit is Admit.ANYONE and on_forge))

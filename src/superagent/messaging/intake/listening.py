@@ -55,7 +55,8 @@ def acceptor(store: Store, name: str, listening: bool = True) -> Accept:
 async def listen(store: Store, sources: Sources, name: str) -> None:
     failures = 0
     while True:
-        state, began = await store.read(lambda tx: tx.first(SourceState, name=name)), store.clock.now()
+        state = await store.read(lambda tx: tx.first(SourceState, name=name))
+        began = store.clock.now()
         try:
             await sources[name].listen(state.cursor if state else None, acceptor(store, name))
         except Exception as error:

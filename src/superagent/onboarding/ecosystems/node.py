@@ -126,7 +126,9 @@ def _direct(line: str, manager: str) -> Runner | None:
     ]
     if not found:
         return None
-    name, options, paths = names[at := found[0]], list[str](), list[str]()
+    name = names[at := found[0]]
+    options = list[str]()
+    paths = list[str]()
     rest = iter(words[at + 1 :])
     for word in rest:
         value = [next(rest, "")] if _TAKES_A_VALUE.fullmatch(word) else []

@@ -45,12 +45,14 @@ def python(project: Project, hints: Hints) -> Recipe | None:
     ]
     if "manage.py" in project.files:
         labels = r"$(printf '%s\n' {tests} | sed 's/\.py//; s|/|.|g; s/::/./g')"
-        runners.append(Runner(django := f"{_ACTIVE}python manage.py test -v2", f"{django} {labels}"))
+        django = f"{_ACTIVE}python manage.py test -v2"
+        runners.append(Runner(django, f"{django} {labels}"))
     # With -v, unittest and the runners that build on it say how each test went.
     scripts = [one for one in ("runtests.py", "tests/runtests.py") if one in project.files]
     runners += [Runner(f"{_ACTIVE}python {one}{verbose}") for one in scripts for verbose in (" -v2", "")]
     runners += [Runner(_ACTIVE + line) for line in hints.tests[:2]]
-    runners.append(Runner(unittest := f"{_ACTIVE}python -m unittest -v", f"{unittest} {{tests}}"))
+    unittest = f"{_ACTIVE}python -m unittest -v"
+    runners.append(Runner(unittest, f"{unittest} {{tests}}"))
     mounts = mounts_for(project.ask("python3", "-c", "import sys; print(sys.base_prefix)"))
     sources = (project.text(one) for one in project.files if one.endswith(".py") and matches(one, ("/test*/",)))
     written = sum(len(re.findall(r"(?m)^\s*(?:async )?def test", text)) for text in sources)
@@ -58,7 +60,8 @@ def python(project: Project, hints: Hints) -> Recipe | None:
 
 
 def _with_a_manager(project: Project, table: dict[str, Any]) -> Iterator[str]:
-    tools, extras = table.get("tool", {}), table.get("project", {}).get("optional-dependencies", {})
+    tools = table.get("tool", {})
+    extras = table.get("project", {}).get("optional-dependencies", {})
     if "uv.lock" in project.files or "workspace" in tools.get("uv", {}):
         sync = f"{_tool('uv')} && uv sync -q --compile-bytecode" + " --all-packages" * (
             "workspace" in tools.get("uv", {})
@@ -86,7 +89,8 @@ def _tool(name: str) -> str:
 
 
 def _with_pip(project: Project, table: dict[str, Any], requirements: list[str]) -> Iterator[str]:
-    extras, groups = table.get("project", {}).get("optional-dependencies", {}), table.get("dependency-groups", {})
+    extras = table.get("project", {}).get("optional-dependencies", {})
+    groups = table.get("dependency-groups", {})
     in_setup_files = re.findall(
         r"""^\s*["']?(tests?|testing|dev)["']?\s*[:=]""", project.text("setup.py") + project.text("setup.cfg"), re.M
     )
@@ -126,7 +130,8 @@ def _from_poetry(table: dict[str, Any]) -> list[str]:
 def _from_tox(project: Project, table: dict[str, Any]) -> list[str]:
     lines = table.get("tool", {}).get("tox", {}).get("env_run_base", {}).get("deps", [])
     with suppress(configparser.Error):
-        (parser := configparser.ConfigParser(interpolation=None)).read_string(project.text("tox.ini"))
+        parser = configparser.ConfigParser(interpolation=None)
+        parser.read_string(project.text("tox.ini"))
         lines = [*lines, *parser.get("testenv", "deps", fallback="").splitlines()]
     plain = (
         re.sub(r"^-r\s+", "-r", line.strip()).replace("{toxinidir}/", "") for line in lines if isinstance(line, str)

@@ -31,7 +31,8 @@ def create(runtime: Runtime, operator_token: str) -> ASGIApp:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
-    app.state.runtime, app.state.operator_hash = runtime, access.digest(operator_token)
+    app.state.runtime = runtime
+    app.state.operator_hash = access.digest(operator_token)
     for router in (api.router, daemons.router, operations.router):
         app.include_router(router)
     for router in (signing_in.router, pages.router, posts.router):
@@ -58,7 +59,9 @@ async def _explain(request: Request, error: Exception) -> Response:
     headers = None
     match error:
         case HTTPException():
-            status, detail, headers = error.status_code, error.detail, error.headers
+            status = error.status_code
+            detail = error.detail
+            headers = error.headers
         case RequestValidationError():
             fault = error.errors()[0]
             place = ".".join(part for part in fault["loc"][1:] if isinstance(part, str)) or "The body"
@@ -70,11 +73,14 @@ async def _explain(request: Request, error: Exception) -> Response:
                 except HTTPException as refusal:
                     return await _explain(request, refusal)
         case Refused():
-            status, detail = 409, str(error)
+            status = 409
+            detail = str(error)
         case Problem():
-            status, detail = 503, str(error)
+            status = 503
+            detail = str(error)
         case _:
-            status, detail = 503, "The database is away, so nothing was stored. Send it again."
+            status = 503
+            detail = "The database is away, so nothing was stored. Send it again."
     if request.url.path.startswith(("/api/", "/webhooks/")) or "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"detail": detail}, status, headers)
     return error_page(status, detail, headers)

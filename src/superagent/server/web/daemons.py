@@ -28,7 +28,8 @@ async def connect(socket: WebSocket, runtime: Running) -> None:
         while True:
             machine.receive(await socket.receive_text())
 
-    store, token_hash = runtime.store, digest(bearer(socket))
+    store = runtime.store
+    token_hash = digest(bearer(socket))
     await socket.accept()  # It is accepted first, because a refused handshake could not carry the reason.
     with contextlib.suppress(WebSocketDisconnect, TimeoutError):
         try:
@@ -46,7 +47,8 @@ async def connect(socket: WebSocket, runtime: Running) -> None:
 
 
 def _admit(tx: Reader, token_hash: str, traits: Traits | None) -> str:
-    if not (machine := tx.first(Machine, token_hash=token_hash)):
+    machine = tx.first(Machine, token_hash=token_hash)
+    if not machine:
         raise Denied("The Machine's token is wrong or revoked. Get a new one with `superagent machines add`.")
     if traits and machine.link and machine.traits and machine.traits.identity != traits.identity:
         raise Denied("Another daemon is connected with this token. Give each Machine its own.")

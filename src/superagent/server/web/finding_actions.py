@@ -21,10 +21,12 @@ def fix(tx: Tx, viewer: Viewer, name: str, repo: str = "") -> Task:
     """Starts a requested Task. Its result goes to the built-in chat, so the rooms of the mentions hear nothing."""
     current = findings.current(tx, viewer.find(tx, Finding, name))
     finding = viewer.find(tx, Finding, ids.name(Finding, current.id))  # It may have been merged into a private one.
-    if (task := tx.first(Task, id=finding.task_id)) and queries.is_live(task):
+    task = tx.first(Task, id=finding.task_id)
+    if task and queries.is_live(task):
         raise Refused(f"{ids.name(Task, task.id)} is already on it.")
+    key = uuid.uuid4().hex
     said = Incoming(
-        key=(key := uuid.uuid4().hex),
+        key=key,
         room=built_in(ids.name(Finding, finding.id) if finding.circle else "findings"),
         thread=key,
         sender=viewer.account,
@@ -35,7 +37,8 @@ def fix(tx: Tx, viewer: Viewer, name: str, repo: str = "") -> Task:
         Trigger, accepting.record(tx, said, gate.Verdict(viewer.name, explicit=True), circle=finding.circle)
     )
     plan = Plan(title=finding.title, brief="Reproduce this bug, and fix it.", repo=_repo(tx, finding, repo))
-    findings.give_to(tx, finding, task := lifecycle.start(tx, trigger, plan))
+    task = lifecycle.start(tx, trigger, plan)
+    findings.give_to(tx, finding, task)
     return task
 
 
@@ -48,7 +51,8 @@ def file_issue(tx: Tx, viewer: Viewer, name: str, title: str = "", repo: str = "
     attempts = tx.find(Effect, Effect.key.between(key, f"{key}~"))
     if finding.issue_url or any(one.state is not EffectState.REFUSED for one in attempts):
         raise Refused(f"It has been filed already. {finding.issue_url}".strip())
-    title, test = title.strip() or finding.title, finding.test
+    title = title.strip() or finding.title
+    test = finding.test
     said = findings.mentions_of(tx, finding, limit=100)
     try:
         privacy.check_public(
@@ -69,10 +73,12 @@ def merge(tx: Tx, viewer: Viewer, name: str, into: str) -> Finding:
 
 
 def dismiss(tx: Tx, viewer: Viewer, name: str, reason: str = "") -> Finding:
-    if (finding := viewer.find(tx, Finding, name)).state not in findings.OPEN:
+    finding = viewer.find(tx, Finding, name)
+    if finding.state not in findings.OPEN:
         raise Refused(f"That Finding is {finding.state} already.")
     findings.close(tx, finding, FindingState.DISMISSED, f"Dismissed by {viewer.name}{reason and f': {reason}'}")
-    if (task := tx.first(Task, id=finding.task_id)) and task.quiet and not queries.published(tx, task):
+    task = tx.first(Task, id=finding.task_id)
+    if task and task.quiet and not queries.published(tx, task):
         lifecycle.stop(tx, task, viewer.name)
     examples.refresh(tx, viewer.name)
     return tx.get(Finding, finding.id)

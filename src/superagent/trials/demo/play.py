@@ -75,7 +75,8 @@ def _has_sandbox(console: Console, needed: bool) -> bool:
 
 
 async def _chat(console: Console, runtime: Runtime) -> None:
-    store, shown = runtime.store, 0
+    store = runtime.store
+    shown = 0
 
     async def say(key: str, sender: str, text: str, addressed: bool, thread: str = "") -> None:
         said = Incoming(
@@ -86,7 +87,8 @@ async def _chat(console: Console, runtime: Runtime) -> None:
     async def show_new() -> None:
         nonlocal shown
         for one in await store.read(lambda tx, after: tx.find(Trigger, Trigger.id > after, room=_ROOM), shown):
-            shown, row = one.id, Table.grid(padding=(0, 2))
+            shown = one.id
+            row = Table.grid(padding=(0, 2))
             row.add_column(width=10, justify="right")
             mention = "@superagent " if one.explicit else ""
             who = Text("superagent", "bold green") if one.own else Text(one.person or "", "bold")

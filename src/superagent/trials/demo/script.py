@@ -11,12 +11,10 @@ CHAT = [
 ]
 CALLED_OFF = ("dev2", "port all the tests to pytest", True)
 
-_SPLIT, _PRICE, _CODES, _PORT = (
-    "split_evenly loses cents",
-    "format_price may drop a trailing zero",
-    "Make discount codes ignore case",
-    "Port the tests to pytest",
-)
+_SPLIT = "split_evenly loses cents"
+_PRICE = "format_price may drop a trailing zero"
+_CODES = "Make discount codes ignore case"
+_PORT = "Port the tests to pytest"
 _TITLES = {"split_evenly": _SPLIT, "format_price": _PRICE, "discount codes": _CODES, "pytest": _PORT}
 _TESTS = "tests/test_shop.py"
 
@@ -74,5 +72,6 @@ def answer(request: Request) -> Answer:
         return call("verdict", publish=True, reason="The test shows what was reported, and the fix fixes its cause.")
     if request.job_runs_on:
         return "Waiting."
-    steps, taken = _STEPS[request.title], request.step - request.text.count("\nWaiting.")
+    steps = _STEPS[request.title]
+    taken = request.step - request.text.count("\nWaiting.")
     return steps[taken] if taken < len(steps) else "Waiting."

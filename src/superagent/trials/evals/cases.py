@@ -104,7 +104,8 @@ def read(path: Path, shape: type[C]) -> list[C]:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise Problem(f"Cannot read {path}: {error}. Check the path, and save it as UTF-8.") from None
-    cases, place = [], str(path)
+    cases = []
+    place = str(path)
     try:
         as_array = text.lstrip().startswith("[")
         for number, item in enumerate(json.loads(text) if as_array else text.split("\n"), 1):

@@ -49,7 +49,8 @@ async def evaluate(
     stopped_by = ""
     try:
         for case in cases:
-            if (left := budget_usd - sum(result.cost_usd for result in results)) <= 0:
+            left = budget_usd - sum(result.cost_usd for result in results)
+            if left <= 0:
                 raise Problem(f"The budget of ${budget_usd:g} is spent. Raise --budget.")
             async with scratch_folder() as folder:
                 results.append(await _run(settings, case, folder, left))
@@ -105,7 +106,9 @@ async def _run(settings: Settings, case: FixCase, folder: Path, budget_usd: floa
 
 
 def _observe(tx: Reader, case: FixCase) -> Result:
-    tasks, spend, proposal = tx.find(Task), tx.find(Spend), tx.last(Proposal)
+    tasks = tx.find(Task)
+    spend = tx.find(Spend)
+    proposal = tx.last(Proposal)
     messages = [said.text for said in tx.find(Trigger, room=f"api:{_ROOM}", own=True)]
     return Result(
         case.id,

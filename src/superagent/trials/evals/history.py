@@ -52,10 +52,12 @@ async def evaluate(
     """Returns the cases, and what stopped the run early if anything did. With a budget, a Worker tries each too."""
     cases: list[Case] = []
     for fix in fixes:
-        began, used = time.monotonic(), repo
+        began = time.monotonic()
+        used = repo
         case, command = await _try(bench, repo, fix)
         if not case.proven and (earlier := await earlier_commands(fix.id)):
-            case, command = await _try(bench, used := earlier, fix)
+            used = earlier
+            case, command = await _try(bench, used, fix)
             case.with_earlier_commands = True
         case.seconds = round(time.monotonic() - began, 1)
         cases.append(case)
@@ -75,13 +77,15 @@ async def _try(bench: Workbench, repo: Repo, fix: Commit) -> tuple[Case, str]:
         async with bench.trial(repo, fix.parents[0], fix.id) as trial:
             return case, await _prove(trial, case)
     except (Refused, Problem) as refusal:
-        case.reason, case.passes_anyway = str(refusal), isinstance(refusal, PassesAnyway)
+        case.reason = str(refusal)
+        case.passes_anyway = isinstance(refusal, PassesAnyway)
     return case, ""
 
 
 async def _prove(trial: ProofCheckout, case: Case) -> str:
     """Fills in the case, and returns the command that shows its bug."""
-    repo, prover = trial.workspace.repo, Prover(trial)
+    repo = trial.workspace.repo
+    prover = Prover(trial)
     tests = [change.path for change in prover.test_side(()) if change.mode != NO_FILE]
     if not tests:
         raise Refused("it changes no test.")
@@ -93,9 +97,11 @@ async def _prove(trial: ProofCheckout, case: Case) -> str:
     try:
         fix = await fixes.read(trial)
     except NotSimple as refusal:
-        fix, case.reason = None, f"A quiet fix {refusal.fault}."
+        fix = None
+        case.reason = f"A quiet fix {refusal.fault}."
     await prover.reproduce(command, tests, decoys=fix.code if fix else ())
-    fixes.refuse_failure(check := await prover.check())
+    check = await prover.check()
+    fixes.refuse_failure(check)
     case.proven = True
     if check.verdict is CheckVerdict.UNKNOWN:
         case.reason = "`check` fails with and without it, and gives no report to compare, so it would be a draft."
@@ -113,12 +119,16 @@ async def _let_a_worker_try(bench: Workbench, repo: Repo, fix: Commit, command: 
 
     if usd <= 0:
         raise Problem("The budget is spent. Raise --budget.")
-    mirror, folder, parent = bench.repository(repo).mirror, bench.folder / fix.id, fix.parents[0]
-    await mirror.export(parent, copy := folder / "before.git")
+    mirror = bench.repository(repo).mirror
+    folder = bench.folder / fix.id
+    parent = fix.parents[0]
+    copy = folder / "before.git"
+    await mirror.export(parent, copy)
     text = f"Fix this bug, with a regression test. Nobody is here to answer a question.\n\n{fix.message}"
     earlier = repo.model_copy(update={"url": str(copy), "base": ""})
     answer = await rehearsal.ask_a_worker(bench.store.settings, folder, earlier, case.title, text, usd)
-    case.solved, case.cost_usd = False, answer.cost_usd
+    case.solved = False
+    case.cost_usd = answer.cost_usd
     if answer.branch:
         own = await mirror.fetch(Remote(str(copy)), f"refs/heads/{answer.branch}")
         tests = [path for path in fix.paths if matches(path, repo.test_patterns)]

@@ -35,7 +35,8 @@ _NOT_CODE = (
 
 async def find(repository: Repository, last: int, named: Sequence[str]) -> list[Commit]:
     """Returns the commits that are named, or else the `last` fixes, newest first."""
-    mirror, base = repository.mirror, await repository.fetch(await repository.base_branch())
+    mirror = repository.mirror
+    base = await repository.fetch(await repository.base_branch())
     if named:
         return [await _named(mirror, name) for name in named]
     fixes: list[Commit] = []
@@ -70,6 +71,7 @@ def _is_a_fix(repo: Repo, commit: Commit) -> bool:
     has_tests = any(not matches(path, _TESTS_OF_TYPES) for path in tests)
     if not (commit.parents and has_tests and has_code) or is_update or len(commit.paths) > _MOST_FILES:
         return False
-    title, has_a_note = title_of(commit), any(matches(path, _NOTES_OF_A_FIX) for path in commit.paths)
+    title = title_of(commit)
+    has_a_note = any(matches(path, _NOTES_OF_A_FIX) for path in commit.paths)
     says_so = has_a_note or _SAYS_FIX.search(title) or _CLOSES_AN_ISSUE.search(commit.message)
     return bool(says_so) and not _SAYS_OTHERWISE.search(title)

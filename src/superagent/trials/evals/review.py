@@ -100,10 +100,12 @@ def _make_repos(cases: Sequence[ReviewCase], folder: Path) -> list[dict[str, Any
     fetched: dict[tuple[str, ...], tuple[Path, list[str]]] = {}
     repos = []
     for number, case in enumerate(cases):
-        if (origin := (case.package, case.version, case.git, case.commit, *case.needs)) not in fetched:
+        origin = (case.package, case.version, case.git, case.commit, *case.needs)
+        if origin not in fetched:
             fetched[origin] = sources.get(case, folder / f"code-{number}", as_installed=True)
         source, mounts = fetched[origin]
-        shutil.copytree(source, copy := folder / f"repo-{number}", symlinks=True)
+        copy = folder / f"repo-{number}"
+        shutil.copytree(source, copy, symlinks=True)
         for edit in case.base:
             _apply(case, edit, copy / edit.path)
         commit_folder(copy)
@@ -121,7 +123,8 @@ def _apply(case: ReviewCase, edit: Edit, file: Path) -> None:
 
 def _start(tx: Tx, number: int, case: ReviewCase) -> Task:
     for line, said in enumerate(case.chat):
-        room, key = f"{BUILT_IN}:room-{number}", f"{number} {line}"
+        room = f"{BUILT_IN}:room-{number}"
+        key = f"{number} {line}"
         incoming = Incoming(key=key, room=room, thread="chat", sender=f"{BUILT_IN}:{said.sender}", text=said.text)
         accepting.record(tx, incoming, gate.Verdict(said.sender))
     plan = Plan(title=case.title, brief=f"Case {number}.", repo=f"repo-{number}", rule=_RULE)

@@ -12,11 +12,13 @@ from superagent.util.text import one_line
 
 def get(case: CodeCase, folder: Path, as_installed: bool = False) -> tuple[Path, list[str]]:
     """Returns a new folder with the code, and what to mount for it. `as_installed` takes a package's wheel."""
-    tools, source = folder / "tools", folder / "source"
+    tools = folder / "tools"
+    source = folder / "source"
     folder.mkdir(exist_ok=True)
     needs_pip = case.needs or not case.git
     output(folder, sys.executable, "-m", "venv", *([] if needs_pip else ["--without-pip"]), str(tools))
-    pip, release = (str(tools / "bin" / "python"), "-m", "pip", "-q"), f"{case.package}=={case.version}"
+    pip = (str(tools / "bin" / "python"), "-m", "pip", "-q")
+    release = f"{case.package}=={case.version}"
     if case.needs:
         output(folder, *pip, "install", "--", *case.needs)
     if case.git:

@@ -58,7 +58,8 @@ async def evaluate(
             people=[],
         ) as served,
     ):
-        store, stopped_by = served.runtime.store, ""
+        store = served.runtime.store
+        stopped_by = ""
         try:
             for start in range(0, len(shuffled), _AT_ONCE):
                 some = list(enumerate(shuffled[start : start + _AT_ONCE], start + 1))
@@ -94,7 +95,9 @@ def scores(results: Sequence[Judged]) -> dict[str, Any]:
 
 def _score(pairs: Sequence[tuple[bool, bool]]) -> dict[str, float]:
     """Takes for each case whether something was wanted, and whether it was given."""
-    wanted, given, hits = sum(one for one, _ in pairs), sum(one for _, one in pairs), sum(map(all, pairs))
+    wanted = sum(one for one, _ in pairs)
+    given = sum(one for _, one in pairs)
+    hits = sum(map(all, pairs))
     f1 = 2 * hits / (wanted + given or 1)
     return {"cases": wanted, "precision": hits / (given or 1), "recall": hits / (wanted or 1), "f1": f1}
 
@@ -115,8 +118,10 @@ def _play(tx: Tx, room: str, case: TriageCase) -> None:
 
 def _judge(tx: Tx, room: str, case: TriageCase) -> Judged:
     said = tx.find(Trigger, room=room, own=False)[len(case.open_tasks) :]
-    decisions, tasks = {one.decision for one in said}, tx.find(Task, room=room)
-    first, others = tasks[0] if case.open_tasks else None, tasks[1 : len(case.open_tasks)]
+    decisions = {one.decision for one in said}
+    tasks = tx.find(Task, room=room)
+    first = tasks[0] if case.open_tasks else None
+    others = tasks[1 : len(case.open_tasks)]
 
     def touched(task: Task) -> bool:
         return (

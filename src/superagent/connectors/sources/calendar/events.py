@@ -54,7 +54,8 @@ def read(data: bytes, name: str) -> Contents:
     if not frame or not frame[-1].startswith(b"END:VCALENDAR"):
         raise Problem(f"The calendar {name} is not a complete iCalendar file. Use its .ics export or address.")
 
-    contents, blocks = Contents(_value(lines, b"X-WR-TIMEZONE")), _blocks(lines)
+    contents = Contents(_value(lines, b"X-WR-TIMEZONE"))
+    blocks = _blocks(lines)
     for block in blocks:
         if block.kind == "VTIMEZONE":
             with contextlib.suppress(Exception):  # The events that use a broken zone are reported instead.
@@ -64,7 +65,8 @@ def read(data: bytes, name: str) -> Contents:
             try:
                 contents.events.append(_event(block))
             except Exception as error:
-                uid, summary = _value(block.lines, b"UID"), _value(block.lines, b"SUMMARY")
+                uid = _value(block.lines, b"UID")
+                summary = _value(block.lines, b"SUMMARY")
                 contents.skipped.append(skip(uid or summary, summary, error))
     return contents
 
@@ -81,9 +83,12 @@ def _blocks(lines: list[bytes]) -> list[_Block]:
     nested = 0  # This counts the open components of other kinds, such as the rules of a zone.
     for line in lines:
         if boundary := _BOUNDARY.fullmatch(line):
-            begins, kind, nested = boundary[1].upper() == b"BEGIN", boundary[2].upper().decode(), 0
+            begins = boundary[1].upper() == b"BEGIN"
+            kind = boundary[2].upper().decode()
+            nested = 0
             if kind != "VALARM":
-                blocks.append(current := _Block(kind if begins else ""))
+                current = _Block(kind if begins else "")
+                blocks.append(current)
             elif begins:
                 blocks[-1].alarms.append(current := _Block(kind))
             else:

@@ -25,7 +25,8 @@ def steps(rule: vRecur, start: datetime, until: datetime) -> float:
     per_day = math.prod(len(rule.get(part, [0])) for part in ("BYHOUR", "BYMINUTE", "BYSECOND"))
     per_step = len(rule.get("BYDAY", [0])) * len(rule.get("BYMONTHDAY", [0]))
     count = max((until - start) / timedelta(days=_DAYS_PER_STEP[frequency]), 1) * per_day * per_step
-    if (most := rule.get("COUNT", [0])[0]) > 0:
+    most = rule.get("COUNT", [0])[0]
+    if most > 0:
         count = min(count, most)
     if count > MAX_STEPS_PER_EVENT:
         raise ValueError(f"it repeats more than {MAX_STEPS_PER_EVENT:,} times")

@@ -71,7 +71,8 @@ class Calendar:
 
     def schedule(self, since: datetime, until: datetime) -> Schedule:
         """Returns the reminders due from `since` and before `until`, in order, and the events that were unusable."""
-        schedule, steps = Schedule(skipped=list(self._unreadable)), 0.0
+        schedule = Schedule(skipped=list(self._unreadable))
+        steps = 0.0
         for uid, versions in self._series.items():
             events = []
             for event in versions:
@@ -93,7 +94,8 @@ class Calendar:
     def _cost(self, event: Event, until: datetime) -> float:
         if broken := [name for name, _ in event.errors if name in _TIMES]:
             raise ValueError(f"its {broken[0]} cannot be read")
-        if (start := _first_time(event)) is None:
+        start = _first_time(event)
+        if start is None:
             return 0
         zone = event.get("DTSTART", event.get("DUE")).params.get("TZID")
         if zone and isinstance(start, datetime) and not start.tzinfo:
@@ -130,7 +132,8 @@ class Calendar:
 
     def _still_has_alarm(self, event: Event, trigger: date, occurrences: Any) -> bool:
         """Tells whether an event still takes place at its start with this alarm. A newer version may have moved it."""
-        if (first := _first_time(event)) is None:
+        first = _first_time(event)
+        if first is None:
             return True
         start = self._aware(first)
         return any(

@@ -32,7 +32,8 @@ def triggers(path: Path, since: datetime | None, until: datetime | None) -> Iter
             raise Problem(f"{path} holds more than {MAX_EXPORT_BYTES // 10**6} MB. Split it, or export a shorter time.")
 
     data = data.removeprefix(codecs.BOM_UTF8)
-    if not (content := data.lstrip()):
+    content = data.lstrip()
+    if not content:
         raise Problem(f"{path} is empty. Export it again.")
     if suffix in (".ics", ".ical") or content[:15].upper() == b"BEGIN:VCALENDAR":
         return ics.read(content, path.stem, since, until)
@@ -62,7 +63,8 @@ def _decode(data: bytes) -> str:
     try:
         return webencodings.decode(data, webencodings.UTF8, errors="strict")[0]
     except UnicodeDecodeError as error:
-        line, found = data.count(b"\n", 0, error.start) + 1, data[error.start : error.end]
+        line = data.count(b"\n", 0, error.start) + 1
+        found = data[error.start : error.end]
         raise Problem(f"line {line}: {found!r} is not UTF-8. Save the file as UTF-8.") from None
 
 

@@ -18,9 +18,13 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 def objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yields each object, with the number of the line on which it begins."""
-    decoder, line, counted, end = json.JSONDecoder(strict=False), 1, 0, 0
+    decoder = json.JSONDecoder(strict=False)
+    line = 1
+    counted = 0
+    end = 0
     while (gap := _BETWEEN.match(text, end)) and (start := gap.end()) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+        line += text.count("\n", counted, start)
+        counted = start
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -90,6 +94,7 @@ def _name(fields: dict[str, Any], name: str) -> str:
 
 
 def _flag(fields: dict[str, Any], name: str) -> bool:
-    if (value := _name(fields, name)).lower() not in _FLAGS:
+    value = _name(fields, name)
+    if value.lower() not in _FLAGS:
         raise Problem(f'"{name}" is "{value[:60]}". Make it true or false.')
     return _FLAGS[value.lower()]

@@ -10,7 +10,8 @@ from superagent.util.errors import Problem
 _LONGEST = 100
 _NUMBER = re.compile(r"\d+(\.\d+)?(e\+?\d+)?", re.IGNORECASE)
 _COMPACT = re.compile(r"(19|20)\d{6}(\d{4}|\d{6})?")
-_SMALLEST_EPOCH, _LARGEST_EPOCH = 1e8, 1e10  # These are the years 1973 and 2286.
+_SMALLEST_EPOCH = 1e8
+_LARGEST_EPOCH = 1e10  # These are the years 1973 and 2286.
 _YEAR_FIRST = re.compile(r"\d{4}")
 _DOTTED = re.compile(r"\d\d?\. ?\d\d?\. ?\d{4}")
 _CJK = re.compile(r"(\d{4})年(\d\d?)月(\d\d?)日")

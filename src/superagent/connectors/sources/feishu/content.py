@@ -19,7 +19,8 @@ _CARD_PARTS = ("header", "title", "subtitle", "body", "text", "content", "fields
 def read(message: Json) -> tuple[str, tuple[File, ...]]:
     """Returns a message's text, with placeholders for mentions, and its files."""
     with suppress(*WRONG_SHAPE):
-        content, resources = json.loads(message["body"]["content"]), f"{message['message_id']}/resources"
+        content = json.loads(message["body"]["content"])
+        resources = f"{message['message_id']}/resources"
         match message["msg_type"]:
             case "text":
                 return str(content["text"]), ()
@@ -44,7 +45,8 @@ def mentions(message: Json) -> list[Json]:
     with suppress(*WRONG_SHAPE):
         if message["msg_type"] == "post":
             for element in posts.tagged("at", posts.rows_of(json.loads(message["body"]["content"]))):
-                key, user = posts.placeholder(element), element["user_id"]
+                key = posts.placeholder(element)
+                user = element["user_id"]
                 if all(mention["key"] != key for mention in found):
                     found.append({"key": key, "id": user, "name": element.get("user_name") or user.removeprefix("@_")})
     return found

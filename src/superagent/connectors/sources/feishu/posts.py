@@ -75,7 +75,8 @@ def _rows(spans: list[Span]) -> Iterator[list[Json]]:
         elif span.text.startswith("\n"):
             if row:
                 yield row
-            row = [{"tag": "text", "text": indent}] if (indent := span.text.lstrip("\n")) else []
+            indent = span.text.lstrip("\n")
+            row = [{"tag": "text", "text": indent}] if indent else []
         else:
             row.append(_element(span))
     if row:

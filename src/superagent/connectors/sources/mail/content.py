@@ -67,7 +67,8 @@ def _read_multipart(part: Mail, first: bool) -> Content:
 
 
 def _read_single(part: Mail, first: bool) -> Content:
-    media_type, name = part.get_content_type(), _file_name(part)
+    media_type = part.get_content_type()
+    name = _file_name(part)
     if media_type.endswith(_SIGNATURES):
         return Content()
     if media_type in ("message/rfc822", "message/global") or name.lower().endswith(".eml"):

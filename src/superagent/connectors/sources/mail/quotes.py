@@ -73,8 +73,9 @@ def split(text: str, forwarded: bool) -> tuple[str, list[Quote]]:
 
 def _quote(lines: list[str], forwarded: bool, previous_author: str) -> Quote:
     head = [line.strip()[:_LONGEST_MARKER] for line in lines if line.strip()][:_HEADER_LINES]
+    author = _author(head)
     return Quote(
-        author=previous_author if (author := _author(head)) is None else author,
+        author=previous_author if author is None else author,
         text="\n".join(lines).strip("\n").rstrip(),
         forwarded=forwarded or any(map(_FORWARD_TITLE.match, head[:2])),
     )
@@ -84,7 +85,8 @@ def _author(head: list[str]) -> str | None:
     """Returns the author that the first lines of a quote name, or None if they do not introduce a new quote."""
     for opening in (" ".join(head[:1]), " ".join(head[:2])):
         if _signs_of_attribution(opening) >= 2:
-            address, name = _ADDRESS.search(opening), _NAME.search(opening)
+            address = _ADDRESS.search(opening)
+            name = _NAME.search(opening)
             return address[0] if address else name[1] or name[2] if name else ""
     if sender := _FROM.search("\n".join(head)):
         # Yahoo writes all the headers on one line.
@@ -138,7 +140,8 @@ def _has_headers(lines: list[str], at: int) -> bool:
     """Tells whether the headers of a mail begin at this line."""
     block = lines[at : at + _HEADER_LINES]
     text = "\n".join(block)
-    if not (sender := _FROM.search(text)):
+    sender = _FROM.search(text)
+    if not sender:
         return False
     if _SENT.search(text) and _SUBJECT.search(text):
         return True
@@ -152,7 +155,8 @@ def _marked_quotes(lines: list[str]) -> list[tuple[int, int]]:
     spans: list[tuple[int, int]] = []
     end = 0
     for marked, run in groupby(lines, lambda line: line.startswith(">")):
-        start, end = end, end + len(list(run))
+        start = end
+        end = end + len(list(run))
         if not marked:
             continue
         floor = spans[-1][1] if spans else 0

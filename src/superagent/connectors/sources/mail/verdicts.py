@@ -50,7 +50,8 @@ def _deciding_results(message: Mail, authserv_id: str) -> _Results | None:
     begun = False
     for name, value in message.raw_items():
         if name.lower() == "authentication-results":
-            results, begun = _parse(" ".join(value.lower().split())), True
+            results = _parse(" ".join(value.lower().split()))
+            begun = True
             preliminary = results.methods and all(map(_PRELIMINARY.fullmatch, results.methods))
             if not preliminary or not _within(results.authority, authserv_id):
                 return results
@@ -82,7 +83,9 @@ def _without_asides(value: str) -> str:
 
     If one is never closed, it may hide the real result, so nothing is returned.
     """
-    kept, depth, quoted = [], 0, False
+    kept = []
+    depth = 0
+    quoted = False
     for token in re.findall(r"\\?.", value):
         if token == '"' and not depth:
             quoted = not quoted

@@ -18,7 +18,8 @@ _PARTS = ("title", "subtitle", "label", "text", "body", "description", "fields",
 
 def text_of(message: Json) -> str:
     """Returns what a message shows. Where it has blocks, its `text` is only a stand-in for notifications."""
-    text, blocks = message.get("text") or "", message.get("blocks") or ()
+    text = message.get("text") or ""
+    blocks = message.get("blocks") or ()
     with suppress(*WRONG_SHAPE):
         # What a person types is in both, and `text` has it in the form that Slack itself wrote.
         typed = text and not message.get("bot_id") and all(block.get("type") == "rich_text" for block in blocks)
@@ -47,7 +48,8 @@ def _block(block: Json | str) -> str:
         case "rich_text_quote":
             return "&gt; " + _inline(block).replace("\n", "\n&gt; ")
         case "rich_text_list":
-            indent, ordered = "  " * block.get("indent", 0), block.get("style") == "ordered"
+            indent = "  " * block.get("indent", 0)
+            ordered = block.get("style") == "ordered"
             items = enumerate(map(_block, block["elements"]), 1)
             return _lines(f"{indent}{f'{number}.' if ordered else '•'} {item}" for number, item in items)
         case "table" | "data_table":

@@ -73,7 +73,8 @@ def render(markdown: str, limit: int = MAX_UNITS, plain: bool = False) -> Format
 
 def render_folded(summary: str, details: str, plain: bool = False) -> Formatted | None:
     """Returns a message with the details in a folded quotation, or None if they do not fit in one."""
-    head, body = [*_spans(summary, plain), Span("\n")], _spans(details, plain)
+    head = [*_spans(summary, plain), Span("\n")]
+    body = _spans(details, plain)
     text, entities = _formatted(head + body, plain)
     if not body or _units(text) > MAX_UNITS or len(entities) >= _MAX_ENTITIES:
         return None
@@ -89,7 +90,8 @@ def _length(spans: list[Span]) -> int:
 
 
 def _formatted(spans: list[Span], plain: bool) -> Formatted:
-    entities, offset = [], 0
+    entities = []
+    offset = 0
     for span in spans:
         length = _units(span.text)
         entities += [{**entity, "offset": offset, "length": length} for entity in _entities(span)]

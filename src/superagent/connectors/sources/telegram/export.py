@@ -70,7 +70,8 @@ def _triggers(chat: Json) -> Iterator[Incoming]:
 
 def _chat_id(chat: Json) -> int:
     """Returns the id that the Bot API gives the chat, so that `[[rooms]]` applies to its export too."""
-    number, kind = int(chat.get("id", 0)), chat.get("type", "")
+    number = int(chat.get("id", 0))
+    kind = chat.get("type", "")
     if number > 0 and kind.endswith(("supergroup", "channel")):
         return _CHANNEL_IDS - number
     return -abs(number) if kind == "private_group" else number

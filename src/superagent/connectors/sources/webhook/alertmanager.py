@@ -27,15 +27,18 @@ def read(payload: Any, body_hash: str) -> list[Alert]:
     alerts = _most_useful_first([_alert(entry) for entry in entries if object_at(entry, "labels")])
     if 0 < len(alerts) == len(entries) <= MAX_ALERTS:
         return alerts
-    unreadable, excess = len(entries) - len(alerts), max(0, len(alerts) - MAX_ALERTS)
+    unreadable = len(entries) - len(alerts)
+    excess = max(0, len(alerts) - MAX_ALERTS)
     reason = f"Of {len(entries)} alerts, {unreadable} had no labels and {excess} were over the limit of {MAX_ALERTS}"
     return [*alerts[:MAX_ALERTS], Alert(key=body_hash, title="Alerts that were left out", drop=reason)]
 
 
 def _alert(entry: Any) -> Alert:
-    labels, annotations = _texts(entry, "labels"), _texts(entry, "annotations")
+    labels = _texts(entry, "labels")
+    annotations = _texts(entry, "annotations")
     identity = {name: value for name, value in labels.items() if _CIRCUMSTANCES.isdisjoint(_WORD.findall(name.lower()))}
-    started, resolved = line_at(entry, "startsAt"), text_at(entry, "status") == "resolved"
+    started = line_at(entry, "startsAt")
+    resolved = text_at(entry, "status") == "resolved"
     names = [labels.get("alertname") or "Unnamed alert", annotations.pop("summary", "")]
     facts = {
         "Labels": ", ".join(f"{name}={value}" for name, value in labels.items() if name != "alertname"),

@@ -8,15 +8,18 @@ _LONGEST_LINE = 300
 
 
 def object_at(value: Any, *path: str) -> dict[str, Any]:
-    return found if isinstance(found := _at(value, path), dict) else {}
+    found = _at(value, path)
+    return found if isinstance(found, dict) else {}
 
 
 def list_at(value: Any, *path: str) -> list[Any]:
-    return found if isinstance(found := _at(value, path), list) else []
+    found = _at(value, path)
+    return found if isinstance(found, list) else []
 
 
 def text_at(value: Any, *path: str) -> str:
-    return encodable(str(found)).strip() if isinstance(found := _at(value, path), str | int) else ""
+    found = _at(value, path)
+    return encodable(str(found)).strip() if isinstance(found, str | int) else ""
 
 
 def line_at(value: Any, *path: str) -> str:

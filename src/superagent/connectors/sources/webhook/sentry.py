@@ -20,7 +20,8 @@ def read(payload: Any, body_hash: str) -> Alert:
     """Tells the resource by the body, because the signature does not cover the header that names it."""
     if _is_legacy(payload):
         return _legacy(payload, body_hash)
-    action, data = line_at(payload, "action"), object_at(payload, "data")
+    action = line_at(payload, "action")
+    data = object_at(payload, "data")
     if event := object_at(data, "error") or object_at(data, "event"):
         alert = _event(event, line_at(data, "triggered_rule"), body_hash)
     elif issue := object_at(data, "issue"):

@@ -27,14 +27,17 @@ _CLASSES = (
 def lines_of(diff: str) -> list[tuple[str, Pieces]]:
     """Returns each line with its CSS class. Of a file's header, only the name and what is unusual are kept."""
     shown: list[tuple[str, Pieces]] = []
-    lines, name, in_header = diff.split("\n"), "", False
+    lines = diff.split("\n")
+    name = ""
+    in_header = False
     for is_code, run in itertools.groupby(lines[:_SHOWN_LINES], lambda line: line.startswith(("+", "-", " "))):
         if is_code:
             shown += [] if in_header else _highlighted(list(run), name)
             continue
         for line in run:
             if line.startswith("diff --git "):
-                name, in_header = _file_name(line.removeprefix("diff --git ")), True
+                name = _file_name(line.removeprefix("diff --git "))
+                in_header = True
                 shown.append(("file", [("", name)]))
             elif line and not line.startswith("index "):
                 in_header &= not line.startswith("@@")

@@ -41,7 +41,8 @@ class Listing:
 
     def link(self, **changes: Any) -> str:
         """Returns the address of the same list with these changes, at its first page unless they name another."""
-        usual, values = asdict(Listing()), asdict(self) | {"before": 0, "skip": 0, "count": PAGE} | changes
+        usual = asdict(Listing())
+        values = asdict(self) | {"before": 0, "skip": 0, "count": PAGE} | changes
         return "?" + urlencode({name: value for name, value in values.items() if value != usual.get(name)})
 
     def where(self, tx: Reader, table: type[Numbered], *searched: sa.SQLColumnExpression[Any]) -> list[Condition]:

@@ -28,7 +28,8 @@ class Visit:
 
 async def check_origin(request: Request, runtime: Running) -> None:
     """Refuses other sites' forms, and unknown host names, which such a site may have pointed at our address."""
-    server, host = runtime.store.settings.server, request.url.hostname or ""
+    server = runtime.store.settings.server
+    host = request.url.hostname or ""
     public = urlsplit(server.public_url)
     if host not in ("localhost", server.address[0], public.hostname) and not _is_address(host):
         raise HTTPException(400, "The panel does not know this host name. Set server.public_url to its address.")
@@ -71,7 +72,8 @@ async def sign_in_page() -> Response:
 
 @router.post("/sign-in")
 async def sign_in(request: Request, runtime: Running, token: Annotated[str, Form()] = "") -> Response:
-    token_hash, cookie = access.digest(token.strip()), access.new_token()
+    token_hash = access.digest(token.strip())
+    cookie = access.new_token()
 
     def open_session(tx: Tx) -> bool:
         if viewer := access.holder(tx, token_hash, request.app.state.operator_hash):

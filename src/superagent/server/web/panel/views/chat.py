@@ -22,7 +22,8 @@ def view(tx: Reader, viewer: Viewer, listing: Listing, thread: str) -> Values:
     wanted = listing.where(tx, Trigger, Trigger.text, Trigger.details, Trigger.sender)
     wanted += [viewer.sees(Trigger), Trigger.kind != TriggerKind.REMINDER]
     said = tx.find(Trigger, *wanted, room=room, newest=True, limit=listing.count + 1)
-    has_older, said = len(said) > listing.count, said[: listing.count]
+    has_older = len(said) > listing.count
+    said = said[: listing.count]
     threads: dict[str, list[Trigger]] = {}
     for message in reversed(said):
         threads[message.thread] = [*threads.pop(message.thread, []), message]

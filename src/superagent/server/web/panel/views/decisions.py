@@ -12,7 +12,8 @@ from superagent.store.kinds import Decision, Mark, ProposalState
 from superagent.store.tables import Proposal, Task, Trigger
 from superagent.store.transaction import Reader
 
-_EARNED_AFTER_MARKS, _EARNED_SHARE = 10, 0.8
+_EARNED_AFTER_MARKS = 10
+_EARNED_SHARE = 0.8
 _SILENT_TASKS = 10
 
 
@@ -34,7 +35,8 @@ def _track_record(tx: Reader) -> Values:
     marks = Counter((decision is not Decision.IGNORED, mark) for decision, mark in tx.connection.execute(marked))
     merged = tx.count(Proposal, quiet=True, state=ProposalState.MERGED)
     closed = tx.count(Proposal, quiet=True, state=ProposalState.CLOSED)
-    right, judged = marks[True, Mark.RIGHT], marks[True, Mark.RIGHT] + marks[True, Mark.WRONG]
+    right = marks[True, Mark.RIGHT]
+    judged = marks[True, Mark.RIGHT] + marks[True, Mark.WRONG]
     return {
         "right": right,
         "judged": judged,

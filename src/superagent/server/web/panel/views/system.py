@@ -50,14 +50,16 @@ def _models(tx: Reader, viewer: Viewer, role: RoleName) -> Iterator[Part]:
     model: ModelSettings | None = tx.settings.models.by_role()[role]
     about = f"for the {role.capitalize()}"
     while model:
-        if not (last := next((call for call in calls if call.model == model.name), None)):
+        last = next((call for call in calls if call.model == model.name), None)
+        if not last:
             yield Part(model.name, about, "not called yet")
         elif last.error:
             cause = last.error if viewer.maintainer else "Its last call failed. A maintainer can see why."
             yield Part(model.name, about, "failing", cause, last.created)
         else:
             yield Part(model.name, about, "ok", seen=last.created)
-        model, about = model.fallback, f"fallback for the {role.capitalize()}"
+        model = model.fallback
+        about = f"fallback for the {role.capitalize()}"
 
 
 def _machine(machine: Machine) -> Part:

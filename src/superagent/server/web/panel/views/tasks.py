@@ -46,7 +46,8 @@ def one(tx: Reader, viewer: Viewer, name: str, step_page: int) -> Values:
     asked = Trigger.id.in_(sa.select(Request.trigger_id).where(Request.task_id == task.id))
     said = tx.find(Trigger, asked, viewer.sees(Trigger), limit=MOST_ROWS)
     said += tx.find(Trigger, viewer.sees(Trigger), task_id=task.id, own=True, limit=MOST_ROWS)
-    finding, repo = findings.of_task(tx, task), tx.settings.repo(task.repo)
+    finding = findings.of_task(tx, task)
+    repo = tx.settings.repo(task.repo)
     return _steps(tx, viewer, task, step_page) | {
         "task": task,
         "live": queries.is_live(task),

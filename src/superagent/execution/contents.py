@@ -72,7 +72,10 @@ async def _add_lfs(contents: Contents, mirror: Mirror, remote: Remote, commit: s
             await mirror.fetch_lfs(remote, commit)
     except GitFailed as error:
         contents.missing.append(f"Some LFS files hold only their pointers: {error}")
-    contents.lfs_objects |= {one for one in wanted if mirror.lfs_file(one).exists()}
+    for object_id in wanted:
+        if mirror.lfs_file(object_id).exists():
+            mirror.lfs_file(object_id).touch()  # This keeps it from being tidied away.
+            contents.lfs_objects.add(object_id)
 
 
 def _remote_of(parent: Remote, url: str) -> Remote:

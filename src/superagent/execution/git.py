@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import re
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from superagent.connectors.forges.base import Identity, Remote
+from superagent.execution.refusals import Refusal, classify
 from superagent.util.credentials import redact
 from superagent.util.errors import Problem
 from superagent.util.text import encodable, one_line
@@ -28,10 +30,10 @@ AUTHOR = Identity("superagent", "superagent@noreply.invalid")
 IDENTITY = _as_variables(AUTHOR)
 NO_FILE, SUBMODULE_MODE = "000000", "160000"
 _TIMEOUT_SECONDS = 1800
+_MOST_PACKS = 50
 _LANDMARK = re.compile(
     r"(?:^|(?<=\0))(?:160000 [^\0]*|[^\0]*[\t/](?:\.gitattributes|AGENTS\.md|CLAUDE\.md|SKILL\.md))(?=\0)"
 )
-_BRANCH_IS_BUSY = re.compile(r"(?:cannot|failed to|unable to) lock|\.lock': File exists|failed to update ref", re.I)
 _PLAIN_DIFF = (
     *("diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color"),
     *("--src-prefix=a/", "--dst-prefix=b/"),
@@ -46,12 +48,16 @@ class CredentialsRefused(GitFailed):
     pass
 
 
-class BranchMoved(Exception):
-    """The branch has commits that the pushed one lacks."""
-
-
 class PushRefused(Exception):
-    """The remote's own rules forbid the push."""
+    """The same push would be refused again."""
+
+    def __init__(self, said: str, refusal: Refusal = Refusal.LASTING) -> None:
+        super().__init__(said)
+        self.refusal = refusal
+
+
+class BranchMoved(PushRefused):
+    pass
 
 
 @dataclass(frozen=True)
@@ -89,23 +95,29 @@ class TreeEntry:
 
 class Mirror:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._exists = False
         self._creating = asyncio.Lock()
         self._fetching = asyncio.Lock()
         self._landmarks: dict[str, list[TreeEntry]] = {}
 
     async def default_branch(self, remote: Remote) -> str:
-        for line in (await self.run("ls-remote", "--symref", "--", remote.url, "HEAD", remote=remote)).splitlines():
+        for line in (await _list_remote(remote, "HEAD")).splitlines():
             if line.startswith("ref: refs/heads/"):
                 return line.split()[1].removeprefix("refs/heads/")
         raise GitFailed("it has no commit on a default branch")
+
+    async def branches(self, remote: Remote, *patterns: str) -> dict[str, str]:
+        """Returns the tip of each of the remote's branches whose name matches a pattern. It fetches nothing."""
+        listed = await _list_remote(remote, *(f"refs/heads/{pattern}" for pattern in patterns))
+        return {name: commit for commit, name in re.findall(r"^(\w+)\trefs/heads/(.+)$", listed, re.MULTILINE)}
 
     async def fetch(self, remote: Remote, ref: str) -> str:
         local = f"refs/fetched/{hashlib.sha256(ref.encode()).hexdigest()[:16]}"
         async with self._fetching:
             wanted = (f"+{ref}:{local}", "+refs/tags/*:refs/tags/*")
             await self.run("fetch", "-q", "--prune", "--no-tags", "--", remote.url, *wanted, remote=remote)
+            self._note_use(local)
             return await self.resolve(local)
 
     async def fetch_branches(self, remote: Remote, others: Iterable[str], base: str) -> list[tuple[str, str, float]]:
@@ -131,13 +143,15 @@ class Mirror:
 
     async def fetch_lfs(self, remote: Remote, commit: str) -> None:
         url = Path(remote.url).as_uri() if os.path.isabs(remote.url) else remote.url
-        await self.run("-c", f"remote.origin.url={url}", "lfs", "fetch", "origin", commit, remote=remote)
+        # Only the request for a batch gets our header. A download brings its own, and nginx refuses a second.
+        batch = f"{remote.url.rstrip('/').removesuffix('.git')}.git/info/lfs/objects/batch"
+        await self.run("-c", f"remote.origin.url={url}", "lfs", "fetch", "origin", commit, remote=remote, only_to=batch)
 
     async def lfs_objects(self, commit: str) -> set[str]:
         return {line.split()[0] for line in (await self.run("lfs", "ls-files", "--long", commit)).splitlines()}
 
     def lfs_file(self, object_id: str) -> Path:
-        return self._path / "lfs" / "objects" / object_id[:2] / object_id[2:4] / object_id
+        return self.path / "lfs" / "objects" / object_id[:2] / object_id[2:4] / object_id
 
     async def uses_lfs(self, commit: str) -> bool:
         attributes = [entry.path for entry in await self.landmarks(commit) if entry.path.endswith(".gitattributes")]
@@ -208,19 +222,28 @@ class Mirror:
         answers = (await self.run("cat-file", "--batch-check=%(objectsize)", stdin=asked)).split("\n")
         return {path: int(size) for path, size in zip(wanted, answers, strict=False) if size.isdigit()}
 
-    async def push(self, remote: Remote, commit: str, branch: str) -> None:
-        """Pushes a commit to a branch, never by force."""
+    async def push(self, remote: Remote, commit: str, branch: str, expected: str = "") -> None:
+        """Pushes a commit to a branch. With `expected` it takes the place of exactly that commit, and of no other.
+
+        Raises `PushRefused`, or `GitFailed` if a later attempt may succeed.
+        """
         ref = f"refs/heads/{branch}"
+        options = ["--porcelain", "--no-verify", *([f"--force-with-lease={ref}:{expected}"] if expected else [])]
         try:
-            await self.run("push", "--porcelain", "--no-verify", "--", remote.url, f"{commit}:{ref}", remote=remote)
+            await self.run("push", *options, "--", remote.url, f"{commit}:{ref}", remote=remote)
         except GitFailed as error:
-            said = str(error)
-            if ("[remote rejected]" in said and not _BRANCH_IS_BUSY.search(said)) or "error: 403" in said:
-                raise PushRefused(said) from None
-            if "[rejected]" not in said:
+            refusal = classify(str(error))
+            if refusal is Refusal.PASSING:
                 raise
-            if not await self.is_ancestor(commit, await self.fetch(remote, ref)):
-                raise BranchMoved from None
+            if refusal is not Refusal.BEHIND:
+                raise PushRefused(str(error), refusal) from None
+            # An earlier attempt may have arrived, and someone may have built on it since.
+            exists = await self.branches(remote, branch)
+            if not (exists and await self.is_ancestor(commit, await self.fetch(remote, ref))):
+                raise BranchMoved(str(error), refusal) from None
+
+    async def trees(self, *commits: str) -> list[str]:
+        return (await self.run("rev-parse", *(f"{commit}^{{tree}}" for commit in commits))).split()
 
     async def resolve(self, revision: str) -> str:
         return (await self.run("rev-parse", "--verify", revision)).strip()
@@ -245,7 +268,7 @@ class Mirror:
         return False
 
     async def is_ancestor(self, older: str, newer: str) -> bool:
-        return not await self.run("rev-list", "-n1", older, f"^{newer}")
+        return older == newer or not await self.run("rev-list", "-n1", older, f"^{newer}")
 
     async def is_merged(self, tip: str, base: str) -> bool:
         """Whether the base has a branch's work, as its commits or squashed."""
@@ -295,13 +318,14 @@ class Mirror:
 
     async def check_out(self, commit: str, folder: Path) -> None:
         """Makes a checkout of one of the team's own commits for reading, without its submodules or LFS files."""
-        await _run(["clone", "-q", "--shared", "--no-checkout", "--template=", str(self._path), str(folder)], "", {})
+        await _run(["clone", "-q", "--shared", "--no-checkout", "--template=", str(self.path), str(folder)], "", {})
         await _run(["-C", str(folder), "checkout", "-q", "--detach", commit], "", {"GIT_LFS_SKIP_SMUDGE": "1"})
 
     async def bundle(self, file: Path, commits: Iterable[str], without: Iterable[str]) -> None:
         refs = {commit: f"refs/known/{commit}" for commit in commits}
         async with self._fetching:
             await self.run("update-ref", "--stdin", stdin="".join(f"update {ref} {c}\n" for c, ref in refs.items()))
+            self._note_use(*refs.values())
         wanted = "".join(f"{line}\n" for line in (*refs.values(), *(f"^{commit}" for commit in without)))
         try:
             await self.run("bundle", "create", "-q", str(file), "--ignore-missing", "--stdin", stdin=wanted)
@@ -341,34 +365,67 @@ class Mirror:
         """Returns the files at or under `paths`."""
         return (await self.run("ls-tree", "-r", "-z", "--name-only", commit, "--", *paths)).split("\0")[:-1]
 
+    async def tidy(self, before: float) -> None:
+        """Drops the refs that were last used before then, with all that only they hold, and packs the rest."""
+        async with self._fetching:
+            unused = await asyncio.to_thread(self._older, before, "refs/fetched", "refs/known", "refs/open", "lfs")
+            for file in unused:
+                file.unlink(missing_ok=True)
+        has_many_packs = len(list(self.path.glob("objects/pack/*.pack"))) > _MOST_PACKS
+        if unused or has_many_packs or await asyncio.to_thread(self._older, before, "objects"):
+            # Refs stay files of their own, since the time of each says when it was last used.
+            await self.run("-c", "gc.packRefs=false", "gc", "--quiet", f"--prune=@{int(before)} +0000")
+
     async def run(
-        self, *arguments: str, remote: Remote | None = None, stdin: str = "", env: dict[str, str] | None = None
+        self,
+        *arguments: str,
+        remote: Remote | None = None,
+        only_to: str = "",
+        stdin: str = "",
+        env: dict[str, str] | None = None,
     ) -> str:
+        """Runs git in the mirror. It sends the `remote`'s credentials to its server, or `only_to` one address."""
         async with self._creating:
             if not self._exists:
-                for stale in self._path.glob("**/*.lock"):  # A killed run left these, and nothing else uses them.
+                for stale in self.path.glob("**/*.lock"):  # A killed run left these, and nothing else uses them.
                     stale.unlink()
-                await _run(["init", "-q", "--bare", "--template=", str(self._path)], "", {})
+                await _run(["init", "-q", "--bare", "--template=", str(self.path)], "", {})
                 self._exists = True
-        # Settings go through the environment, since a token in a URL or an argument would show in process lists.
-        settings = {"gc.auto": "0", "maintenance.auto": "false", "http.lowSpeedLimit": "1", "http.lowSpeedTime": "120"}
-        if remote and remote.authorization:
-            # The header is tied to the forge's address, since LFS may download from another host.
-            server = urlsplit(remote.url)._replace(path="/").geturl()
-            settings |= {
-                f"http.{server}.extraHeader": f"Authorization: {remote.authorization}",
-                "credential.helper": "",
-            }
-        variables = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_DIR": str(self._path), **(env or {})}
-        for number, (key, value) in enumerate(settings.items()):
-            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        try:
-            return await _run(list(arguments), stdin, variables)
-        except GitFailed as error:
-            # After a 401 git turns to a prompt, and complains only that there is none.
-            if remote and remote.authorization and "could not read Username" in str(error):
-                raise CredentialsRefused("the forge refused the token") from None
-            raise
+        variables = {"GIT_DIR": str(self.path), **(env or {})}
+        return await _run_with(remote or Remote(""), list(arguments), stdin, variables, only_to)
+
+    def _note_use(self, *refs: str) -> None:
+        for ref in refs:
+            with suppress(FileNotFoundError):
+                os.utime(self.path / ref)
+
+    def _older(self, before: float, *folders: str) -> list[Path]:
+        files = (file for folder in folders for file in (self.path / folder).rglob("*") if file.is_file())
+        return [file for file in files if file.stat().st_mtime < before]
+
+
+async def _list_remote(remote: Remote, *patterns: str) -> str:
+    """Asks a remote for its refs. That needs no repository, and must not heed one that the server was started in."""
+    return await _run_with(remote, ["ls-remote", "--symref", "--", remote.url, *patterns], "", {"GIT_DIR": os.devnull})
+
+
+async def _run_with(remote: Remote, arguments: list[str], stdin: str, env: dict[str, str], only_to: str = "") -> str:
+    # Settings go through the environment, since a token in a URL or an argument would show in process lists.
+    settings = {"gc.auto": "0", "maintenance.auto": "false", "http.lowSpeedLimit": "1", "http.lowSpeedTime": "120"}
+    if remote.authorization:
+        address = only_to or urlsplit(remote.url)._replace(path="/").geturl()
+        settings[f"http.{address}.extraHeader"] = f"Authorization: {remote.authorization}"
+        settings["credential.helper"] = ""
+    variables = {"GIT_CONFIG_COUNT": str(len(settings)), **env}
+    for number, (key, value) in enumerate(settings.items()):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    try:
+        return await _run(arguments, stdin, variables)
+    except GitFailed as error:
+        # After a 401 git turns to a prompt, and complains only that there is none.
+        if remote.authorization and "could not read Username" in str(error):
+            raise CredentialsRefused("the forge refused the token") from None
+        raise
 
 
 async def _run(arguments: list[str], stdin: str, env: dict[str, str]) -> str:
@@ -384,7 +441,8 @@ async def _run(arguments: list[str], stdin: str, env: dict[str, str]) -> str:
             output, errors = await process.communicate(stdin.encode(errors="surrogateescape"))
     finally:
         if process.returncode is None:
-            process.terminate()  # Unlike a kill, this lets git remove its lock files.
+            with suppress(ProcessLookupError):  # Unlike a kill, this lets git remove its lock files.
+                os.killpg(process.pid, signal.SIGTERM)
             await process.wait()
     if process.returncode:
         said = (output[-400:] if arguments[0] == "push" else b"") + errors[:2000]

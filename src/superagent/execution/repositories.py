@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +19,7 @@ from superagent.execution.contents import Contents
 from superagent.execution.dispatch import Interrupted
 from superagent.execution.git import CredentialsRefused, GitFailed, Mirror, PushRefused
 from superagent.util.clock import Clock
+from superagent.util.concurrency import in_background
 from superagent.util.credentials import describe
 from superagent.util.errors import Problem
 
@@ -26,6 +28,19 @@ T = TypeVar("T")
 OWN_BRANCHES = "superagent/"
 _MOST_OPEN_WORK = 200
 _SECONDS_BETWEEN_LOOKS = 30
+_LOOKS_AT_ONCE = 4
+_TURN_SECONDS = 3
+_LOOK_SECONDS = 30
+_OTHER_OWN_BRANCH = re.compile(r"superagent-\d+-(?:[a-z0-9]+-)*[0-9a-f]{4}")
+
+
+def is_own_branch(name: str) -> bool:
+    return name.startswith(OWN_BRANCHES) or bool(_OTHER_OWN_BRANCH.fullmatch(name))
+
+
+def other_name(branch: str) -> str:
+    """Returns the name that one of our branches gets where a branch called `superagent` is in its way."""
+    return branch.replace("/", "-")
 
 
 class Unreachable(Interrupted):
@@ -37,7 +52,10 @@ class NoSuchBranch(Problem):
 
 
 class Repository:
-    def __init__(self, settings: Repo, room: str | None, folder: Path, source: Callable[[str], Source]) -> None:
+    def __init__(
+        self, settings: Repo, room: str | None, folder: Path, source: Callable[[str], Source], turns: asyncio.Semaphore
+    ) -> None:
+        """All repositories share the `turns` to be looked at."""
         self.settings = settings
         self.room = room
         self.key = hashlib.sha256(settings.url.encode()).hexdigest()[:16]
@@ -46,6 +64,7 @@ class Repository:
         """Why it could not be read at the last look. It is empty if it could, and None before the first look."""
         self.wanted = asyncio.Event()
         self._source = source
+        self._turns = turns
 
     @property
     def forge(self) -> Forge:
@@ -58,13 +77,16 @@ class Repository:
     async def watch(self, clock: Clock) -> None:
         """Looks whether the repository can be read: at once, and then at most twice a minute while that is `wanted`."""
         while True:
-            try:
-                await self.fetch(await self.base_branch())
-                self.fault = ""
-            except Exception as error:
-                if (fault := describe(error)) != self.fault:
-                    log.warning("%s", fault)
-                self.fault = fault
+            await self._turns.acquire()
+            async with in_background(self._look()) as (look,):
+                try:
+                    await asyncio.wait([look], timeout=_TURN_SECONDS)
+                finally:
+                    self._turns.release()  # A slow repository goes on beside the others, and holds up none.
+                fault = await look
+            if fault and fault != self.fault:
+                log.warning("%s", fault)
+            self.fault = fault
             self.wanted.clear()
             await clock.sleep(_SECONDS_BETWEEN_LOOKS)
             await self.wanted.wait()
@@ -77,6 +99,12 @@ class Repository:
 
     async def base_branch(self) -> str:
         return self.settings.base or await self.default_branch()
+
+    async def branches(self, *patterns: str) -> dict[str, str]:
+        try:
+            return await self._at_remote(lambda remote: self.mirror.branches(remote, *patterns))
+        except GitFailed as error:
+            raise self._unreachable(error) from None
 
     async def fetch(self, branch_or_ref: str) -> str:
         ref = branch_or_ref if branch_or_ref.startswith("refs/") else f"refs/heads/{branch_or_ref}"
@@ -94,7 +122,7 @@ class Repository:
             tips = await self._at_remote(lambda remote: self.mirror.fetch_branches(remote, pulls, base))
         except GitFailed as error:
             raise self._unreachable(error) from None
-        own = {commit for ref, commit, _ in tips if ref.startswith(f"refs/heads/{OWN_BRANCHES}")}
+        own = {commit for ref, commit, _ in tips if is_own_branch(ref.removeprefix("refs/heads/"))}
         found = {
             pulls.get(ref) or f"The branch {ref.removeprefix('refs/heads/')}": commit
             for ref, commit, time in tips
@@ -106,14 +134,29 @@ class Repository:
         """Fetches the submodules and LFS files of a commit. The `reviewed` commit says where submodules are."""
         return await self._at_remote(lambda remote: contents.fetch(self.mirror, remote, commit, reviewed))
 
-    async def push(self, commit: str, branch: str) -> None:
+    async def push(self, commit: str, branch: str, expected: str = "") -> None:
+        """Pushes a commit, if the branch is still at `expected`. Only our own branches can lose commits by that."""
         if branch in (self.settings.base, await self.default_branch()):
             raise PushRefused(f"{branch} is the repository's base or default branch")
-        await self._at_remote(lambda remote: self.mirror.push(remote, commit, branch))
+        if expected and not is_own_branch(branch) and not await self.mirror.is_ancestor(expected, commit):
+            raise PushRefused(f"{branch} is not the agent's own branch, so it cannot be rewritten")
+        await self._at_remote(lambda remote: self.mirror.push(remote, commit, branch, expected))
 
     async def remove_branch(self, branch: str) -> None:
         assert branch.startswith(OWN_BRANCHES)
         await self.push("", branch)
+
+    async def _look(self) -> str:
+        """Returns why the repository cannot be read, or nothing if it can."""
+        base = self.settings.base
+        try:
+            async with asyncio.timeout(_LOOK_SECONDS):
+                has_base = await (self.branches(base) if base else self.default_branch())
+        except TimeoutError:
+            return f"The repository {self.settings.name} has not answered in {_LOOK_SECONDS} seconds."
+        except Exception as error:
+            return describe(error)
+        return "" if has_base else f"The repository {self.settings.name} has no branch {base}."
 
     async def _at_remote(self, work: Callable[[Remote], Awaitable[T]]) -> T:
         try:
@@ -131,7 +174,11 @@ class Repository:
 
 class Repositories:
     def __init__(self, settings: Settings, folder: Path, source: Callable[[str], Source]) -> None:
-        self.all = {repo.name: Repository(repo, settings.forge_room(repo), folder, source) for repo in settings.repos}
+        self.folder = folder
+        turns = asyncio.Semaphore(_LOOKS_AT_ONCE)
+        self.all = {
+            repo.name: Repository(repo, settings.forge_room(repo), folder, source, turns) for repo in settings.repos
+        }
 
     def look_again(self) -> None:
         for repository in self.all.values():

@@ -19,6 +19,7 @@ from superagent.agents.worker.role import Worker
 from superagent.config.settings import Settings
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.sources.registry import Sources
+from superagent.execution import mirrors
 from superagent.execution.dispatch import Link
 from superagent.execution.repositories import Repositories
 from superagent.loop import model
@@ -67,6 +68,7 @@ async def running(settings: Settings, clock: Clock | None = None, roles: Sequenc
         background = [engine.work, *(partial(one.watch, clock) for one in repositories.all.values())]
         engine.lead("The sweep", partial(sweep.keep_sweeping, store))
         background.append(partial(reserve.keep, folder))
+        background.append(partial(mirrors.keep_tidy, store, repositories))
         machine = await asyncio.to_thread(own_machine, settings, folder) if settings.server.run_commands else None
         if machine:
             background.append(Link(store, runners, _machine_name(store, folder), machine).run)

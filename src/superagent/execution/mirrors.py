@@ -1,0 +1,48 @@
+"""Retention for mirrors: what no Task has used for as long as transcripts are kept is dropped from them."""
+
+import asyncio
+import logging
+import shutil
+import time
+
+from superagent.domain.tasks.queries import LIVE
+from superagent.execution.git import GitFailed
+from superagent.execution.repositories import Repositories, Repository
+from superagent.store.database import Store
+from superagent.store.tables import Task
+from superagent.store.transaction import Reader
+from superagent.util.concurrency import persist
+
+log = logging.getLogger(__name__)
+_DAY = 86400
+
+
+def needed_since(tx: Reader, repo: str) -> float:
+    """Returns the time from which on all that a repository's mirrors were used for must be kept."""
+    since = tx.now - tx.settings.retention.transcripts_days * _DAY
+    oldest = tx.first(Task, state=LIVE, repo=repo)
+    return min(since, oldest.created) if oldest else since
+
+
+async def keep_tidy(store: Store, repositories: Repositories) -> None:
+    """Tidies this replica's mirrors, one at a time: at its start, and then daily."""
+    while True:
+        await persist("Tidying the mirrors", lambda: _tidy_all(store, repositories))
+        await store.clock.sleep(_DAY)
+
+
+async def _tidy_all(store: Store, repositories: Repositories) -> None:
+    in_use = {repository.mirror.path: repository for repository in repositories.all.values()}
+    for folder in sorted(repositories.folder.glob("*.git")):
+        if folder in in_use:
+            await _tidy(store, in_use[folder])
+        elif folder.stat().st_mtime < await store.read(needed_since, ""):  # It is no longer in the settings.
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+async def _tidy(store: Store, repository: Repository) -> None:
+    name = repository.settings.name
+    try:
+        await repository.mirror.tidy(min(await store.read(needed_since, name), time.time()))
+    except GitFailed as error:
+        log.warning("The mirror of %s could not be tidied: %s", name, error)

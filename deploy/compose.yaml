@@ -4,6 +4,11 @@
 #   docker compose up -d proxy
 #   echo "RUNNER_TOKEN=$(docker compose exec -T one superagent machines add runner)" >> .env
 #   docker compose up -d
+#
+# Ubuntu 24.04 keeps even an unconfined container from making namespaces, and then the runner cannot start. There, first:
+#
+#   sudo install -m644 ../src/superagent/machine/bwrap.apparmor /etc/apparmor.d/superagent-bwrap
+#   sudo apparmor_parser -r /etc/apparmor.d/superagent-bwrap
 name: superagent
 
 x-replica: &replica

@@ -13,7 +13,7 @@ RUN pip install --no-cache-dir --constraint /tmp/superagent/constraints.txt uv \
 FROM ${CI_IMAGE}
 USER root
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bash bubblewrap git git-lfs \
+    && apt-get install -y --no-install-recommends bash bubblewrap ca-certificates git git-lfs skopeo umoci \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home superagent
 COPY --from=daemon /opt/superagent /opt/superagent

@@ -51,5 +51,5 @@ def test_where_apparmor_blocks_it_the_remedy_is_the_exact_commands(tmp_path, mon
     monkeypatch.setattr(sandbox, "_RESTRICTED_BY_APPARMOR", tmp_path / "restricted")
     with pytest.raises(Denied, match="sudo apparmor_parser -r /etc/") as denial:
         sandbox.find_sandbox("do without")
-    (profile,) = [word for word in str(denial.value).split() if word.endswith(".apparmor")]
-    assert "userns," in Path(profile).read_text()
+    profile = "abi <abi/4.0>, profile superagent-bwrap /usr/bin/bwrap flags=(unconfined) { userns, }"
+    assert f"echo '{profile}' | sudo tee" in str(denial.value) and "on its host" in str(denial.value)

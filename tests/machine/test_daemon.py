@@ -14,7 +14,7 @@ from superagent.machine import wire
 from superagent.machine.daemon import socket_url
 from superagent.machine.grants import Grants
 from superagent.machine.local import LocalMachine
-from superagent.machine.protocol import Command, Denied
+from superagent.machine.protocol import VERSION, Command, Denied
 from superagent.machine.sandbox import Sandbox
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, bash, fixer, report, routes, spawn, steps
@@ -183,7 +183,7 @@ async def test_a_wrong_or_revoked_token_and_another_protocol_are_refused_with_th
         socket_url(team.url), additional_headers={"Authorization": f"Bearer {token}"}, proxy=None
     ) as socket:
         await socket.send(json.dumps({"version": 99}))
-        with pytest.raises(ConnectionClosed, match="speaks protocol 99 and the server 2") as closed:
+        with pytest.raises(ConnectionClosed, match=f"speaks protocol 99 and the server {VERSION}") as closed:
             await socket.recv()
     assert closed.value.rcvd.code == wire.REFUSED
 
@@ -229,3 +229,14 @@ def test_the_daemon_imports_none_of_the_server():
     script = "import sys, superagent.cli, superagent.machine.daemon; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
     assert not {"sqlalchemy", "dbos", "pydantic", "fastapi", "superagent.store", "superagent.config"} & set(modules)
+
+
+async def test_the_log_of_commands_is_rotated(team):
+    await start_without_hands(team)
+    (team.folder / "runner").mkdir()
+    (team.folder / "runner/commands.log").write_text("x" * 10_000_000)
+    await team.daemon("runner", await team.add_machine("runner"))
+    await team.ask("do it")
+    await team.reaches("done")
+    sizes = [(team.folder / "runner" / name).stat().st_size for name in ("commands.log", "commands.log.1")]
+    assert 0 < sizes[0] < sizes[1] == 10_000_000

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, PrivateAttr, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from superagent.config.base import Section
 from superagent.config.paths import LocalPath, beside_settings
@@ -17,6 +26,15 @@ _SCP_STYLE = re.compile(r"(?:[\w.-]+@)?(?P<host>[\w.-]+):(?P<path>[^/].*)")
 
 Environment = dict[str, str] | list[str]
 """A table gives values. A list names variables to pass on from the Machine, and those are masked in output."""
+
+
+def _image_name(name: str) -> str:
+    if not re.fullmatch(r"(?:\w[\w.:/@-]*)?", name, re.ASCII) or "://" in name:
+        raise ValueError('write it as Docker does, such as "registry.example.org/team/ci:3"')
+    return name
+
+
+ImageName = Annotated[str, AfterValidator(_image_name)]
 
 
 class QuietLimits(Section):
@@ -32,9 +50,17 @@ class Service(Section):
     """A server, such as a database, that runs beside a Worker's commands and beside each Proof."""
 
     name: str = Field(pattern=r"^\w[\w.-]*$", max_length=60)
-    command: str = Field(min_length=1)
-    ready: str = "true"
+    image: ImageName = ""
+    command: str = ""
+    env: dict[str, str] = {}
+    ready: str = ""
     ready_seconds: PositiveFloat = 60
+
+    @model_validator(mode="after")
+    def _starts_something(self) -> Self:
+        if not (self.command or self.image):
+            raise ValueError("give it a `command`, an `image`, or both")
+        return self
 
 
 class Folder(Section):
@@ -119,6 +145,7 @@ class Repo(Commands):
     description: str = ""
     base: str = ""
     timeout_seconds: PositiveFloat = 1200
+    image: ImageName = ""
     mounts: tuple[LocalPath, ...] = ()
     env: Environment = {}
     setup_env: Environment = {}

@@ -59,6 +59,7 @@ class Build:
 
 async def check_out(workspace: Workspace, step: str, which: str, base: str) -> Build:
     """Makes a clean checkout of `base` on which `setup` has run."""
+    image = await workspace.image_digest(f"{step}-image", which)
     folders, is_portable = workspace.repo.set_up_folders, workspace.execution.machine.traits.fixed_paths
     if not folders and not (
         which == PROOF and is_portable
@@ -67,7 +68,7 @@ async def check_out(workspace: Workspace, step: str, which: str, base: str) -> B
         return Build({})
     # What `setup` makes may hold its own path, so it can be shared only where every checkout has the same path.
     place = "" if is_portable else workspace.area(which)
-    recipe = workspace.repo.model_dump_json(include={"url", "env", "setup_env", "mounts"})
+    recipe = workspace.repo.model_dump_json(include={"url", "env", "setup_env", "mounts"}) + image
     digest = hashlib.sha256(f"{recipe} {[(one.path, one.setup) for one in folders]} {place}".encode()).hexdigest()[:24]
     cache = workspace.area("cache") if place else f"cache/{digest}"
     async with workspace.execution.locks[cache]:

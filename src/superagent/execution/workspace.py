@@ -4,7 +4,7 @@ import asyncio
 import tarfile
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from enum import Enum, auto
 from functools import cache
 from importlib.resources import files
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from superagent.config.repos import Environment, Repo
+from superagent.config.repos import Service as ServiceSettings
 from superagent.config.sources import source_of
 from superagent.domain.tasks.queries import checkout_of
 from superagent.execution.contents import Contents
@@ -124,20 +125,24 @@ class Workspace:
             inherit=[*_names(repo.env), *(_names(repo.setup_env) if trusted else ())],
             note_hosts=trusted and self.hosts_of_setup is not None,
             sandbox="" if installs else self._shared_sandbox(which),
-            services=[
-                Service(
-                    name=service.name,
-                    command=_ENTER + service.command,
-                    ready=_ENTER + service.ready,
-                    ready_seconds=service.ready_seconds,
-                )
-                for service in (repo.services if with_services else ())
-            ],
+            services=[_for_the_machine(service) for service in repo.services] if with_services else [],
+            image=repo.image,
             **self._surroundings(which) | ({"network": True, "keep_tmp": False} if trusted else {}),
         )
         if trusted and self.hosts_of_setup is not None:
             self.hosts_of_setup.update(output.hosts)
         return output
+
+    async def image_digest(self, step: str, which: str) -> str:
+        """Has the Machine get the repository's image, and returns its digest. Without an image it returns nothing."""
+        if not self.repo.image:
+            return ""
+        output = await self.execution.run(
+            step, area=self.area(which), image=self.repo.image, script='echo "$IMAGE_DIGEST"', timeout=_PLUMBING_SECONDS
+        )
+        if not output.ok:
+            raise output.problem(output.text.strip() or output.status)
+        return output.text.strip()
 
     async def run_script(
         self, step: str, area: str, *scripts: str, reads: dict[str, str] | None = None, stdin: str = "", **env: str
@@ -264,6 +269,11 @@ class Workspace:
 
     def _mirror(self) -> dict[str, str]:
         return {"MIRROR": f"repos/{self.repository.key}"} if self.task.repo else {}
+
+
+def _for_the_machine(service: ServiceSettings) -> Service:
+    plain = Service(**service.model_dump())
+    return plain if service.image else replace(plain, command=_ENTER + plain.command, ready=_ENTER + plain.ready)
 
 
 def _values(environment: Environment) -> dict[str, str]:

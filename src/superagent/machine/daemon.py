@@ -10,13 +10,14 @@ import logging
 import time
 from collections.abc import Sequence
 from functools import partial
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import TextIO
 from urllib.parse import urlsplit
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
+from superagent import network
 from superagent.machine import wire
 from superagent.machine.grants import Grants
 from superagent.machine.local import LocalMachine
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 _PING_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 10
 _KEEP_DAYS = 7
+_LOG_BYTES = 10_000_000
+_OLD_LOGS = 4
 
 
 async def run(servers: Sequence[str], token: str, state_dir: Path, grants: Grants, confined: bool = True) -> None:
@@ -34,9 +37,16 @@ async def run(servers: Sequence[str], token: str, state_dir: Path, grants: Grant
     urls = [socket_url(server) for server in servers]
     sandbox = find_sandbox("pass --no-sandbox to run them unconfined") if confined else Sandbox()
     state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (state_dir / "commands.log").open("a", buffering=1, errors="backslashreplace") as record:
+    record = RotatingFileHandler(
+        state_dir / "commands.log",
+        maxBytes=_LOG_BYTES,
+        backupCount=_OLD_LOGS,
+        encoding="utf-8",
+        errors="backslashreplace",
+    )
+    with contextlib.closing(record), (state_dir / "lock").open("w") as lock:
         try:
-            fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise Denied(f"Another daemon is using {state_dir}. Stop it, or give another --state-dir.") from None
         machine = LocalMachine(state_dir / "machine", sandbox, grants, (state_dir,), partial(_write_down, record))
@@ -69,6 +79,7 @@ async def _keep_dialling(urls: list[str], token: str, machine: LocalMachine) -> 
     failures = 0
     for url in itertools.cycle(urls):
         began = time.monotonic()
+        is_secure = url.startswith("wss:")
         try:
             async with connect(
                 url,
@@ -78,7 +89,8 @@ async def _keep_dialling(urls: list[str], token: str, machine: LocalMachine) -> 
                 ping_interval=_PING_SECONDS,
                 ping_timeout=2 * _PING_SECONDS,
                 close_timeout=1,
-                proxy=True if url.startswith("wss:") else None,
+                proxy=network.proxy_for(url) if is_secure else None,
+                ssl=network.tls() if is_secure else None,
             ) as socket:
                 await _serve(socket, machine)
         except (OSError, WebSocketException) as error:
@@ -86,7 +98,8 @@ async def _keep_dialling(urls: list[str], token: str, machine: LocalMachine) -> 
                 raise Denied(error.rcvd.reason) from None
             failures = 1 if time.monotonic() - began > 2 * _LONGEST_PAUSE_SECONDS else failures + 1
             if failures <= len(urls):
-                log.warning("No connection to %s (%s). Jobs go on, and it is tried again.", url, error or "no answer")
+                cause = network.explain(error, "the server", url, "--server")
+                log.warning("%s Jobs go on, and it is tried again.", cause)
         await asyncio.sleep(min(_LONGEST_PAUSE_SECONDS, 0.2 * failures / len(urls)))
 
 
@@ -104,6 +117,7 @@ async def _serve(socket: ClientConnection, machine: LocalMachine) -> None:
         call.add_done_callback(calls.discard)
 
 
-def _write_down(record: TextIO, command: Command) -> None:
+def _write_down(record: logging.Handler, command: Command) -> None:
     line = {"time": time.strftime("%FT%T%z"), "id": command.id, "area": command.area, "script": command.script}
-    record.write(json.dumps({**line, "file": command.env.get("FILE")}, ensure_ascii=False) + "\n")
+    text = json.dumps({**line, "file": command.env.get("FILE")}, ensure_ascii=False)
+    record.handle(logging.makeLogRecord({"msg": text}))

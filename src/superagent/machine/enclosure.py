@@ -21,17 +21,22 @@ from superagent.machine.process import HostProcess, MaskedOutput, Process
 from superagent.machine.sandbox import Sandbox, View
 
 _PIPES = "/.pipes"
-# A socket stays in the network namespace where it was made. This program enters one, and hands a socket back out.
-_MAKE_SOCKET = """
+_HOSTS = Path("/etc/hosts")
+# These are Python programs. Each begins by entering the network of the process that its first argument names.
+_ENTER_NETWORK = """
 import ctypes, fcntl, os, socket, sys
 NS_GET_USERNS, setns = 0xB701, ctypes.CDLL(None, use_errno=True).setns
 network = os.open(f"/proc/{sys.argv[1]}/ns/net", os.O_RDONLY)
 setns(fcntl.ioctl(network, NS_GET_USERNS), 0)
 if setns(network, 0):
     sys.exit(os.strerror(ctypes.get_errno()))
+"""
+# A socket stays in the network where it was made, also when it is handed out.
+_MAKE_SOCKET = f"""{_ENTER_NETWORK}
 made = socket.socket()
 socket.send_fds(socket.socket(fileno=0), [b"."], [made.fileno()])
 """
+_RUN = f"{_ENTER_NETWORK}\nos.execv(sys.argv[2], sys.argv[2:])"
 
 
 class Enclosure:
@@ -57,6 +62,10 @@ class Enclosure:
         """Returns a new TCP socket on its own loopback, or None if it has no loopback of its own."""
         return None
 
+    def name_loopback(self, name: str) -> None:
+        """Makes a host name stand for its own loopback, if it has one."""
+        return
+
     def allow_port(self, port: int) -> None:
         self.view = replace(self.view, proxy_port=port)
 
@@ -72,7 +81,12 @@ class SharedEnclosure(Enclosure):
 
     def __init__(self, sandbox: Sandbox, view: View) -> None:
         super().__init__(sandbox, view)
-        self.pipes = Path(tempfile.mkdtemp(prefix="pipes-", dir=view.area.parent))
+        self.scratch = Path(tempfile.mkdtemp(prefix="sandbox-", dir=view.area.parent))
+        """A folder that goes with it, and that no command can write to."""
+        self.pipes = self.scratch / "pipes"
+        self.pipes.mkdir()
+        self._hosts = self.scratch / "hosts"
+        self._hosts.write_bytes(_HOSTS.read_bytes() if _HOSTS.exists() else b"127.0.0.1 localhost")
         self.live: set[int] = set()
         self.numbers = itertools.count(1)
         self.gone: asyncio.Task[int] | None = None
@@ -84,10 +98,13 @@ class SharedEnclosure(Enclosure):
         return bool(self.gone and self.gone.done())
 
     async def open(self, memory_mb: int) -> None:
-        *prefix, end = self._sandbox.prefix(self.view)
+        shown_at = self.view.shown_at | {_PIPES: self.pipes, str(_HOSTS): self._hosts}
+        *prefix, end = self._sandbox.prefix(replace(self.view, shown_at=shown_at))
+        if self.view.image:
+            prefix += ["--setenv", "PATH", self.view.image.env["PATH"]]
         self._bubblewrap = bubblewrap = await asyncio.create_subprocess_exec(
             *self._sandbox.memory_ceiling(memory_mb),
-            *(*prefix, "--as-pid-1", "--ro-bind", str(self.pipes), _PIPES, end, "bash", "-c", _supervisor(), "init"),
+            *(*prefix, "--as-pid-1", end, "bash", "-c", _supervisor(), "init"),
             env={"PATH": os.environ.get("PATH", os.defpath)},
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
@@ -106,6 +123,23 @@ class SharedEnclosure(Enclosure):
 
     def process(self, output: MaskedOutput) -> Process:
         return _Guest(output, self)
+
+    async def run_beside(
+        self, view: View, arguments: list[str], env: dict[str, str], output: MaskedOutput, timeout: float | None
+    ) -> int:
+        """Runs a program in a sandbox with another view and the same network, and returns its exit code."""
+        shown_at = view.shown_at | {str(_HOSTS): self._hosts}
+        # What it shares is the network of whoever starts it, which is why that enters this sandbox's first.
+        *prefix, end = self._sandbox.prefix(replace(view, network=True, shown_at=shown_at))
+        enter = [] if self.view.network else [sys.executable, "-IS", "-c", _RUN, str(self._first)]
+        variables = [word for name, value in env.items() for word in ("--setenv", name, value)]
+        script = shlex.join(["exec", *enter, *prefix, "--clearenv", *variables, end, *arguments])
+        _, code = await HostProcess(output, [], self.scratch, self.process_ids).run(script, {}, b"", timeout)
+        return code
+
+    def name_loopback(self, name: str) -> None:
+        with self._hosts.open("a") as hosts:
+            hosts.write(f"\n127.0.0.1 {name}\n")
 
     def order(self, *words: object) -> None:
         if self._bubblewrap and self._bubblewrap.stdin and not self._bubblewrap.stdin.is_closing():
@@ -144,7 +178,7 @@ class SharedEnclosure(Enclosure):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(self._first or self._bubblewrap.pid, 9)
             await self.gone
-        shutil.rmtree(self.pipes, ignore_errors=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
 
 class _Guest(Process):

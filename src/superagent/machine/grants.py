@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from superagent.machine import toolchains
+from superagent.machine.images import Image
 from superagent.machine.protocol import Command, Denied
 
 # A sandbox without these cannot fetch packages where the system's certificates are not the usual ones.
@@ -51,15 +53,24 @@ class Grants:
         names = (*self.variables, *(command.inherit if self.trust_commands else ()))
         return {name: os.environ[name] for name in names if name in os.environ}
 
-    def environment(self, command: Command, home: str) -> dict[str, str]:
-        online = command.network or command.allow_hosts
+    def needed_by(self, command: Command) -> list[Path]:
+        """Returns what the variables that a command gets from the Machine point at."""
+        if not command.image:
+            return toolchains.folders()
+        certificates = {Path(path) for path in _certificates(command).values()}
+        return sorted(path for path in certificates if path.is_absolute() and path.is_file())
+
+    def environment(self, command: Command, home: str, image: Image | None) -> dict[str, str]:
+        system = image.env if image else toolchains.variables()
         programs = [str(mount / "bin") for mount in self.mounts_for(command) if (mount / "bin").is_dir()]
         return {
-            "PATH": os.pathsep.join([f"{home}/.local/bin", *programs, os.environ.get("PATH", os.defpath)]),
-            "HOME": home,
             "LANG": "C.UTF-8",
+            **system,
+            "PATH": os.pathsep.join([f"{home}/.local/bin", *programs, system["PATH"]]),
+            "HOME": home,
             "TERM": "dumb",
-            **{name: os.environ[name] for name in _CERTIFICATES if online and name in os.environ},
+            **({"IMAGE_DIGEST": image.digest} if image else {}),
+            **_certificates(command),
             **command.env,
             **self.secrets_for(command),
         }
@@ -68,3 +79,8 @@ class Grants:
         values = [os.fsencode(value) for value in self.secrets_for(command).values()]
         lines = [line.strip() for file in self.key_files for line in file.read_bytes().splitlines()]
         return [value for value in (*values, *lines) if len(value) >= _SHORTEST_SECRET]
+
+
+def _certificates(command: Command) -> dict[str, str]:
+    is_online = command.network or command.allow_hosts
+    return {name: os.environ[name] for name in _CERTIFICATES if is_online and name in os.environ}

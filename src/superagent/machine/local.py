@@ -5,16 +5,17 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import stat
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from superagent.machine import limits
+from superagent.machine import browser, limits
 from superagent.machine.enclosure import Enclosure, SharedEnclosure
+from superagent.machine.folders import remove_tree
 from superagent.machine.grants import Grants
+from superagent.machine.images import Images
 from superagent.machine.limits import DiskUse
 from superagent.machine.process import MaskedOutput
 from superagent.machine.protocol import CHUNK_BYTES, Command, Denied, Ending, Progress, Traits
@@ -49,13 +50,19 @@ class LocalMachine:
         grants: Grants,
         hidden: tuple[Path, ...] = (),
         on_start: Callable[[Command], None] = lambda command: None,
+        images: Path | None = None,
     ) -> None:
         """If `sandbox` is the reason why there is none, the Machine refuses every command with that reason."""
         self._root = root.resolve()
         self._sandbox = sandbox
         self._grants = grants
         self._hidden = tuple(path.resolve() for path in hidden or (root,))
-        self._on_start = on_start
+        self.on_start = on_start
+        self._images = Images(images or self._root / "images")
+        self._browser: browser.Browser | None = None
+        if isinstance(sandbox, Sandbox) and sandbox.can_be_shared:
+            with contextlib.suppress(Denied):
+                self._browser = browser.find_browser()
         self._running: dict[str, _Run] = {}
         self._open: dict[str, Surroundings] = {}
         self._disk_use: dict[str, DiskUse] = {}
@@ -68,6 +75,7 @@ class LocalMachine:
             network=grants.network,
             folders=sorted(grants.folders),
             in_place=grants.in_place,
+            browser=self._browser is not None,
         )
 
     async def start(self, command: Command) -> None:
@@ -78,23 +86,26 @@ class LocalMachine:
             return
         if command.allow_hosts and not self._grants.network:
             command = replace(command, allow_hosts=[])
+        if command.image or any(service.image for service in command.services):
+            self._check_images_are_possible(sandbox)
         view = self._view(command)
         places = sandbox.variables(view) | ({"IN_PLACE": str(view.writable[0])} if view.writable else {})
-        env = self._grants.environment(command, home=f"{places['AREA']}/home") | places
         secrets = self._grants.masked(command)
         log.parent.mkdir(parents=True, exist_ok=True)
-        self._on_start(command)
+        self.on_start(command)
         output = MaskedOutput(log.open("xb", buffering=0), secrets)
         surroundings = self._surroundings_for(command, sandbox, view)
 
         async def work() -> tuple[Ending, int]:
             try:
+                image = await surroundings.opened()
+                env = self._grants.environment(command, f"{places['AREA']}/home", image) | places
                 variables = await surroundings.enter(command, env, output)
                 stdin = command.stdin.encode(errors="surrogateescape")
                 return await surroundings.enclosure.process(output).run(
                     command.script, variables, stdin, command.timeout
                 )
-            except (OSError, ValueError) as error:
+            except (Denied, OSError, ValueError) as error:
                 output.write(f"The command could not be started: {error}\n".encode())
                 return Ending.EXITED, 126
 
@@ -167,7 +178,8 @@ class LocalMachine:
             await asyncio.sleep(86400)
 
     def sweep(self, before: float) -> None:
-        """Removes the Job records, `setup` caches, mirrors and leftovers of Workspaces last used before then."""
+        """Removes the Job records, caches, images, mirrors and leftovers of Workspaces last used before then."""
+        self._images.prune(before)
         live = {id.partition("/")[0] for id in list(self._running)}
         for folder in [*self._root.glob("jobs/*"), *self._root.glob("cache/*"), *self._root.glob("tasks/*")]:
             in_use = folder.name in live or (folder / "work" / "repo").exists()
@@ -178,13 +190,19 @@ class LocalMachine:
                 if mirror.stat().st_mtime < before:
                     remove_tree(mirror)
 
+    def _check_images_are_possible(self, sandbox: Sandbox) -> None:
+        if not sandbox.can_be_shared:
+            raise Denied("An image needs the sandbox bubblewrap, on Linux. Use such a Machine, or remove `image`.")
+        if not self._grants.network:
+            raise Denied("This Machine may not pull an image. Its owner can add --network.")
+
     def _surroundings_for(self, command: Command, sandbox: Sandbox, view: View) -> Surroundings:
-        needs = repr((command.sandbox or command.id, view, command.allow_hosts))
+        needs = repr((command.sandbox or command.id, view, command.image, command.allow_hosts))
         if (found := self._open.get(needs)) and found.is_broken:
             self._shut(found)
         if needs not in self._open:
             enclosure = (SharedEnclosure if sandbox.can_be_shared else Enclosure)(sandbox, view)
-            self._open[needs] = Surroundings(enclosure, command)
+            self._open[needs] = Surroundings(enclosure, command, self._images, self._browser)
             self._disk_use.setdefault(_task_of(command), DiskUse(view.area.parent))
         surroundings = self._open[needs]
         surroundings.users += 1
@@ -285,21 +303,12 @@ class LocalMachine:
                 _checked(_VARIABLE, variable): grants.folder(name[1:]) if name.startswith("@") else self._area(name)
                 for variable, name in command.reads.items()
             },
-            mounts=(*grants.mounts_for(command), *grants.key_files),
+            mounts=(*grants.needed_by(command), *grants.mounts_for(command), *grants.key_files),
             writable=grants.writable(command),
             hidden=self._hidden,
             network=command.network and grants.network,
+            shown_at={f"{browser.PROGRAMS}/{browser.PROGRAM}": self._browser.driver} if self._browser else {},
         )
-
-
-def remove_tree(folder: Path) -> None:
-    """Removes a folder, even if a tool has made its subfolders read-only, as Go does."""
-    for parent, children, _ in os.walk(folder):
-        for child in children:
-            if not os.path.islink(path := os.path.join(parent, child)):
-                with contextlib.suppress(OSError):
-                    os.chmod(path, 0o700)
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _task_of(command: Command) -> str:

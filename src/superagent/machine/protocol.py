@@ -35,9 +35,12 @@ class Service:
     """A server that runs beside the commands of one sandbox."""
 
     name: str
-    command: str
-    ready: str
-    """A command that succeeds once the server can be used."""
+    image: str = ""
+    command: str = ""
+    """Without one, its image's own program runs."""
+    env: dict[str, str] = field(default_factory=dict)
+    ready: str = ""
+    """A command that succeeds once the server can be used. Without one, its image's port must take a connection."""
     ready_seconds: float
 
 
@@ -55,6 +58,8 @@ class Command:
     env: dict[str, str] = field(default_factory=dict)
     inherit: list[str] = field(default_factory=list)
     """Variables to pass on from the Machine's own environment."""
+    image: str = ""
+    """The container image that is its root, in place of the Machine's own programs."""
     mounts: list[str] = field(default_factory=list)
     network: bool = False
     keep_tmp: bool = False
@@ -94,6 +99,7 @@ class Traits:
     network: bool = True
     folders: list[str] = field(default_factory=list)
     in_place: bool = False
+    browser: bool = False
 
 
 class Executor(Protocol):

@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import ipaddress
 import socket
-from base64 import b64encode
 from collections.abc import Awaitable, Callable, Sequence
 from fnmatch import fnmatchcase
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
+
+from superagent import network
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 _USUAL_PORTS = (80, 443)
@@ -20,6 +21,10 @@ _PRIVATE = tuple(
             *("192.0.0.0/24", "192.168.0.0/16", "224.0.0.0/3", "::/96", "fc00::/7", "fe80::/9", "ff00::/8"),
         ),
     )
+)
+_CHROMIUMS_HOSTS = (
+    *("*.google.com", "*.gvt1.com", "www.gstatic.com", "start.duckduckgo.com"),
+    *(f"{name}.googleapis.com" for name in ("update", "content-autofill", "safebrowsing*", "*-pa")),
 )
 _CONNECT_SECONDS = 30
 _MOST_CONNECTIONS = 256
@@ -42,16 +47,15 @@ class Proxy:
         self._connections: set[asyncio.Task[None]] = set()
         self._server: asyncio.Server | None = None
 
-    @property
-    def variables(self) -> dict[str, str]:
-        """The variables that send programs to this proxy."""
+    def variables(self, own_hosts: Sequence[str]) -> dict[str, str]:
+        """Returns the variables that send programs to this proxy for all but `own_hosts` and the loopback."""
         # If a port of the host's own loopback is allowed, its address has to come here too.
         allowed = _LOOPBACK if self._allowed is None else self._allowed
         direct = [name for name in _LOOPBACK if not any(one.startswith(name) for one in allowed)]
         values = {
             "HTTP_PROXY": (url := f"http://127.0.0.1:{self.port}"),
             "HTTPS_PROXY": url,
-            "NO_PROXY": ",".join(direct),
+            "NO_PROXY": ",".join([*direct, *own_hosts]),
         }
         java = " ".join(f"-D{kind}.proxyHost=127.0.0.1 -D{kind}.proxyPort={self.port}" for kind in ("http", "https"))
         lower = {name.lower(): value for name, value in values.items()}
@@ -99,7 +103,11 @@ class Proxy:
         request, *headers = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
         method, target, version = request.split(" ")
         url = urlsplit(f"//{target}" if (tunnel := method == "CONNECT") else target)
-        far = await self._connect((url.hostname or "").rstrip("."), url.port or 80, tunnel)
+        host = (url.hostname or "").rstrip(".")
+        port = url.port or 80
+        if _is_chromiums_own(host, headers) and not self._allows(host, port):
+            raise _Refusal(f"{host} is not in this repository's allow_hosts.")
+        far = await self._connect(host, port, tunnel)
         if tunnel:
             writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         else:
@@ -119,8 +127,10 @@ class Proxy:
             self._note(name, False)
             raise
         self._note(name, True)
-        if upstream := _operators_proxy(host, "https" if tunnel else "http"):
-            return await _through(upstream, _place(host, port))
+        upstream = network.proxy_for(f"{'https' if tunnel else 'http'}://{_place(host, port)}")
+        if upstream and host not in _LOOPBACK:
+            # Plain HTTP takes a tunnel too, so that it can go nowhere but to the host that was allowed.
+            return await network.open_tunnel(upstream, host, port)
         for address in addresses[:-1]:
             with contextlib.suppress(OSError):
                 return await asyncio.wait_for(asyncio.open_connection(address, port), 5)
@@ -171,25 +181,10 @@ def is_private(address: str) -> bool:
     return any(parsed in network for network in _PRIVATE)
 
 
-def _operators_proxy(host: str, scheme: str) -> str | None:
-    from urllib import request  # This is imported late, as it would add megabytes to an idle daemon.
-
-    return None if host in _LOOPBACK or request.proxy_bypass(host) else request.getproxies().get(scheme)
-
-
-async def _through(proxy: str, place: str) -> Stream:
-    """Opens a tunnel through the operator's proxy. Plain HTTP takes one too, so it can go nowhere but to `place`."""
-    url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-    secure = url.scheme == "https"
-    reader, writer = await asyncio.open_connection(url.hostname, url.port or (443 if secure else 80), ssl=secure)
-    login = b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
-    credentials = [f"Proxy-Authorization: Basic {login}"] if url.username else []
-    writer.write(_head(f"CONNECT {place} HTTP/1.1", f"Host: {place}", *credentials))
-    status = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").splitlines()[0]
-    if status.split()[1:2] != ["200"]:
-        writer.close()
-        raise OSError(f"the operator's proxy answered {status}")
-    return reader, writer
+def _is_chromiums_own(host: str, headers: list[str]) -> bool:
+    """Whether Chromium asks for a host by itself, as it does whatever its flags. Nobody needs to allow those."""
+    by_chromium = any(line.lower().startswith("user-agent:") and "Chrome/" in line for line in headers)
+    return by_chromium and any(fnmatchcase(host, pattern) for pattern in _CHROMIUMS_HOSTS)
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -3,26 +3,30 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from superagent.machine.images import Image
 from superagent.machine.protocol import Denied
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 # Only parts of /etc are shown, since a server that runs as root would otherwise hand over its keys and passwords.
 _ETC = (
-    *("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "os-release"),
+    *("alternatives", "ld.so.cache", "passwd", "group", "localtime", "os-release", "chromium*"),
     *("crypto-policies", "mime.types", "fonts", "java*", "maven/m2.conf", "maven/logging", "protocols", "services"),
     *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "pki/tls/certs", "pki/ca-trust", "ca-certificates"),
 )
 _ETC_FOR_NETWORK = ("resolv.conf", "nsswitch.conf")
+# Servers and runtimes read here how many processors there are. The rest of /sys would identify the machine.
+_SYS = ("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage")
+_NAMESPACES = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _NOBODY = "65534"
 _MAC_SYSTEM = (
     *("/usr", "/bin", "/sbin", "/System", "/Library/Developer", "/Library/Frameworks", "/Library/Apple", "/dev"),
@@ -54,6 +58,12 @@ class View:
     network: bool = False
     proxy_port: int = 0
     """A port of the host's loopback that it may reach, for a sandbox that has no loopback of its own."""
+    image: Image | None = None
+    """Takes the place of the system. Only bubblewrap heeds this and the following."""
+    shown_at: dict[str, Path] = field(default_factory=dict)
+    """Files and folders that it may read, by the path at which it finds them."""
+    writable_at: dict[str, Path] = field(default_factory=dict)
+    start_in: str = "/task"
 
 
 class Sandbox:
@@ -82,32 +92,47 @@ class Bubblewrap(Sandbox):
     can_be_shared = True
 
     def __init__(self, program: str) -> None:
+        self._program = program
         self._system = [Path(path) for path in _SYSTEM if os.path.isdir(path) and not os.path.islink(path)]
-        self._common = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
-        if os.geteuid() == 0:  # PostgreSQL and many test suites refuse to run as root.
-            self._common += ["--uid", _NOBODY, "--gid", _NOBODY]
-        self._common += ["--proc", "/proc", "--dev", "/dev"]
-        self._common += _read_only(self._system) + _read_only(_in_etc(_ETC))
-        self._network = ["--share-net", *_read_only(_in_etc(_ETC_FOR_NETWORK))]
+        self._own_root = _read_only(self._system) + _read_only(_in_etc(_ETC))
         for link in filter(os.path.islink, _SYSTEM):
-            self._common += ["--symlink", os.readlink(link), link]
+            self._own_root += ["--symlink", os.readlink(link), link]
 
     def prefix(self, view: View) -> list[str]:
-        arguments = [*self._common, *(self._network if view.network else [])]
-        arguments += ["--bind", str(view.tmp), "/tmp"] if view.tmp else ["--tmpfs", "/tmp"]
-        shown = {**dict.fromkeys(view.mounts, "--ro-bind"), **dict.fromkeys(view.writable, "--bind")}
-        for path, option in shown.items():
-            arguments += [option, str(path), str(path)]
-        shown_at = {path: path for path in (*self._system, *shown)} | {
-            Path(f"/from/{name}"): path for name, path in view.reads.items()
-        }
-        for name, path in view.reads.items():
-            arguments += ["--ro-bind", str(path), f"/from/{name}"]
-        for inside, outside in shown_at.items():
-            for hidden in view.hidden:
-                if hidden.is_relative_to(real := outside.resolve()):
-                    arguments += ["--tmpfs", str(inside / hidden.relative_to(real))]
-        return [*arguments, "--bind", str(view.area), "/task", "--chdir", "/task", "--"]
+        arguments = [self._program, *_NAMESPACES]
+        if view.network:
+            arguments.append("--share-net")
+        # PostgreSQL and many test suites refuse to run as root, and an image knows no user of this machine.
+        if view.image or os.geteuid() == 0:
+            arguments += ["--uid", _NOBODY, "--gid", _NOBODY]
+        mounts = self._mounts(view)
+        if view.image:
+            places = {PurePosixPath(mount[-1]) for mount in mounts}
+            arguments += _around(places, view.image.root, PurePosixPath("/"))
+        else:
+            arguments += self._own_root
+        return [*arguments, *(word for mount in mounts for word in mount), "--chdir", view.start_in, "--"]
+
+    def _mounts(self, view: View) -> list[tuple[str, ...]]:
+        """Returns the options for all that is put on the root, in order. Each ends with its place in the sandbox."""
+        mounts: list[tuple[str, ...]] = [("--proc", "/proc"), ("--dev", "/dev")]
+        mounts += [("--ro-bind-try", path, path) for path in _SYS]
+        if view.network:
+            mounts += [("--ro-bind-try", str(path), str(path)) for path in _in_etc(_ETC_FOR_NETWORK)]
+        mounts.append(("--bind", str(view.tmp), "/tmp") if view.tmp else ("--tmpfs", "/tmp"))
+        readable = {str(path): path for path in view.mounts}
+        readable |= {f"/from/{name}": path for name, path in view.reads.items()}
+        writable = {str(path): path for path in view.writable}
+        mounts += [("--ro-bind", str(outside), inside) for inside, outside in readable.items()]
+        mounts += [("--bind", str(outside), inside) for inside, outside in writable.items()]
+        system = {} if view.image else {str(path): path for path in self._system}
+        for inside, outside in (system | readable | writable).items():
+            real = outside.resolve()
+            held = [hidden.relative_to(real) for hidden in view.hidden if hidden.is_relative_to(real)]
+            mounts += [("--tmpfs", str(inside / hidden)) for hidden in held]
+        mounts += [("--ro-bind", str(outside), inside) for inside, outside in view.shown_at.items()]
+        mounts += [("--bind", str(outside), inside) for inside, outside in view.writable_at.items()]
+        return [*mounts, ("--bind", str(view.area), "/task")]
 
     def memory_ceiling(self, limit_mb: int) -> list[str]:
         # It is set above the limit, so that our own watch usually comes first and can tell the Worker why.
@@ -144,6 +169,26 @@ def _read_only(paths: list[Path]) -> list[str]:
         into_usr = path.is_symlink() and (target := path.resolve()).is_relative_to("/usr")
         arguments += ["--symlink", str(target), str(path)] if into_usr else ["--ro-bind-try", str(path), str(path)]
     return arguments
+
+
+def _around(places: Collection[PurePosixPath], folder: Path, inside: PurePosixPath) -> Iterator[str]:
+    """Yields the arguments that show a folder of an image, with room left for mounts at `places`.
+
+    No mount point can be made in a read-only folder, so one that leads to a place is shown entry by entry. Links are
+    recreated and never followed, since they could lead out of the image.
+    """
+    yield from ("--dir", str(inside))
+    for entry in sorted(folder.iterdir()):
+        path = inside / entry.name
+        if path in places:
+            continue
+        if any(path in place.parents for place in places):
+            if not entry.is_symlink() and entry.is_dir():
+                yield from _around(places, entry, path)
+        elif entry.is_symlink():
+            yield from ("--symlink", os.readlink(entry), str(path))
+        else:
+            yield from ("--ro-bind", str(entry), str(path))
 
 
 class Seatbelt(Sandbox):
@@ -208,9 +253,11 @@ def find_sandbox(waiver: str) -> Sandbox:
 def _how_to_allow_namespaces() -> str:
     if not (_RESTRICTED_BY_APPARMOR.exists() and _RESTRICTED_BY_APPARMOR.read_text().strip() == "1"):
         return "Allow unprivileged user namespaces"
+    # The command holds the profile itself, since the host of a container cannot read this package's file.
+    profile = " ".join(line.strip() for line in _APPARMOR_PROFILE.read_text().splitlines() if line[:1] not in ("", "#"))
     target = "/etc/apparmor.d/superagent-bwrap"
-    copy = shlex.join(["sudo", "install", "-m644", str(_APPARMOR_PROFILE), target])
-    return f"AppArmor keeps it from making namespaces. Run `{copy} && sudo apparmor_parser -r {target}`"
+    install = f"echo '{profile}' | sudo tee {target} && sudo apparmor_parser -r {target}"
+    return f"AppArmor keeps it from making namespaces. Run `{install}` (for a container, on its host)"
 
 
 def probe(sandbox: Sandbox) -> str:

@@ -1,40 +1,23 @@
-"""What a command finds around it: an open sandbox, with the proxy and the services that its repository asks for."""
+"""What a command finds around it: an open sandbox, with the proxy and the servers that it asks for."""
 
 import asyncio
-import contextlib
-import io
-from dataclasses import dataclass
+import os
+from dataclasses import replace
 
-from superagent.machine.enclosure import Enclosure
+from superagent.machine import browser
+from superagent.machine.browser import Browser
+from superagent.machine.enclosure import Enclosure, SharedEnclosure
+from superagent.machine.images import Image, Images
 from superagent.machine.process import MaskedOutput
-from superagent.machine.protocol import Command, Service
+from superagent.machine.protocol import Command, Denied, Service
 from superagent.machine.proxy import Proxy
+from superagent.machine.servers import BrowserServer, CommandServer, ImageServer, Server, Tail
 
-_LOG_BYTES = 3000
-# A service may detach from its command, as `pg_ctl start` does. Waiting on keeps what it started from being killed.
-_STAY = "\n) || exit\nwhile :; do sleep 3600; done"
-
-
-class _Tail(io.BytesIO):
-    """Keeps only the end of what is written, and reports nothing as written, so that no output limit applies."""
-
-    def write(self, data: object) -> int:
-        assert isinstance(data, bytes)
-        kept = (self.getvalue() + data)[-_LOG_BYTES:]
-        self.seek(0)
-        self.truncate()
-        super().write(kept)
-        return 0
-
-
-@dataclass(frozen=True)
-class _Started:
-    run: asyncio.Task[int]
-    is_ready: asyncio.Task[str]
+_BROWSER = "/browser"  # No service can have this name.
 
 
 class Surroundings:
-    def __init__(self, enclosure: Enclosure, command: Command) -> None:
+    def __init__(self, enclosure: Enclosure, command: Command, images: Images, found: Browser | None) -> None:
         """It is made for the first command that needs it, and later ones with the same needs share it."""
         self.enclosure = enclosure
         self.first = command
@@ -45,7 +28,10 @@ class Surroundings:
         wants_proxy = command.note_hosts or (command.allow_hosts and not enclosure.view.network)
         allowed = None if enclosure.view.network else command.allow_hosts
         self.proxy = Proxy(allowed, enclosure.own_socket) if wants_proxy else None
-        self._services: dict[str, _Started] = {}
+        self._images = images
+        self._browser = found
+        self._servers: dict[str, Server] = {}
+        self._pulled = asyncio.create_task(images.get(command.image)) if command.image else None
         self._opened = asyncio.create_task(self._open())
 
     @property
@@ -54,50 +40,73 @@ class Surroundings:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.users or self._services)
+        return bool(self.users or self._servers)
+
+    async def opened(self) -> Image | None:
+        """Waits until the sandbox is open, and returns the image that is its root."""
+        await asyncio.shield(self._opened)
+        return self.enclosure.view.image
 
     async def enter(self, command: Command, env: dict[str, str], output: MaskedOutput) -> dict[str, str]:
-        """Waits until all is ready for a command, and returns its variables. A failed service is told in `output`."""
-        await asyncio.shield(self._opened)
+        """Starts the servers that a command needs, and returns its variables. One that fails is told in `output`."""
         if self.proxy:  # Settings may name the operator's proxy, to which ours passes requests on.
-            env = self.proxy.variables | {name: env[name] for name in env if not name.upper().endswith("_PROXY")}
+            direct = [service.name for service in command.services]
+            env = self.proxy.variables(direct) | {
+                name: env[name] for name in env if not name.upper().endswith("_PROXY")
+            }
+        if self._browser:
+            env = env | self._browser.variables(env["AREA"])
+            env["PATH"] = os.pathsep.join([browser.PROGRAMS, env["PATH"]])
         for service in command.services:
-            # One that has died, perhaps of the Worker's own change, is started again for the next command.
-            if service.name not in self._services or self._services[service.name].run.done():
-                run = asyncio.create_task(self._run(f"({service.command}{_STAY}", env, log := _Tail(), None))
-                self._services[service.name] = _Started(run, asyncio.create_task(self._await(service, env, run, log)))
-            output.write((await asyncio.shield(self._services[service.name].is_ready)).encode())
+            if not self._is_running(service.name):
+                self._servers[service.name] = self._start(service, env)
+            output.write((await self._servers[service.name].notice()).encode())
+        if self._browser and browser.PROGRAM in command.script:
+            if not self._is_running(_BROWSER):
+                assert isinstance(self.enclosure, SharedEnclosure)
+                self._servers[_BROWSER] = BrowserServer(self._browser, self.enclosure, env)
+            output.write((await self._servers[_BROWSER].notice()).encode())
         return env
 
     async def aclose(self) -> None:
-        await asyncio.wait([self._opened])
-        tasks = [task for started in self._services.values() for task in (started.run, started.is_ready)]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        if self._pulled and not self._pulled.done():
+            self._opened.cancel()
+        await asyncio.gather(self._opened, *filter(None, [self._pulled]), return_exceptions=True)
+        await asyncio.gather(*(server.aclose() for server in self._servers.values()))
         await self.enclosure.aclose()
         if self.proxy:
             await self.proxy.aclose()
         self.closed.set()
 
+    def _is_running(self, name: str) -> bool:
+        """One that has died, perhaps of the Worker's own change, is started again for the next command."""
+        return name in self._servers and not self._servers[name].has_ended
+
+    def _start(self, service: Service, env: dict[str, str]) -> Server:
+        if service.name not in self._servers:
+            self.enclosure.name_loopback(service.name)
+        if not service.image:
+            return CommandServer(service, self.enclosure, env)
+        assert isinstance(self.enclosure, SharedEnclosure)
+        return ImageServer(service, self.enclosure, self._images)
+
     async def _open(self) -> None:
-        await self.enclosure.open(self.first.memory_mb)
+        if self._pulled:
+            await self._open_image(await self._pulled)
+        else:
+            await self.enclosure.open(self.first.memory_mb)
         if self.proxy:
             await self.proxy.open()
             self.enclosure.allow_port(self.proxy.port)
 
-    async def _run(self, script: str, env: dict[str, str], log: _Tail, timeout: float | None) -> int:
-        return (await self.enclosure.process(MaskedOutput(log, ())).run(script, env, b"", timeout))[1]
-
-    async def _await(self, service: Service, env: dict[str, str], run: asyncio.Task[int], log: _Tail) -> str:
-        """Returns nothing once the service is ready, or else a notice with its log."""
-        probe = _Tail()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(service.ready_seconds):
-                while not run.done():
-                    if not await self._run(service.ready, env, probe := _Tail(), 10):
-                        return ""
-                    await asyncio.wait([run], timeout=0.1)
-        fault = f"ended with code {run.result()}" if run.done() else f"was not ready in {service.ready_seconds:g} s"
-        log_text, probe_text = (one.getvalue().decode(errors="replace") for one in (log, probe))
-        return f"[The service {service.name} {fault}. Its log:\n{log_text}\nIts `ready` printed:\n{probe_text}]\n"
+    async def _open_image(self, image: Image) -> None:
+        name = self.first.image
+        remedy = "Use one that has bash and git, and is built for this Machine's processor."
+        self.enclosure.view = replace(self.enclosure.view, image=image)
+        try:
+            await self.enclosure.open(self.first.memory_mb)
+        except OSError as error:
+            raise Denied(f"The image {name} cannot run commands ({error}). {remedy}") from None
+        _, code = await self.enclosure.process(MaskedOutput(Tail(), ())).run("command -v git", image.env, b"", None)
+        if code:
+            raise Denied(f"The image {name} has no git. {remedy}")

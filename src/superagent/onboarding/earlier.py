@@ -1,7 +1,7 @@
 """Finds the commands for an earlier commit, at which a project was installed or tested in another way than today."""
 
 from superagent.config.repos import Repo
-from superagent.machine.local import remove_tree
+from superagent.machine.folders import remove_tree
 from superagent.onboarding import detecting
 from superagent.onboarding.trying import Tryout
 from superagent.trials.workbench import Workbench

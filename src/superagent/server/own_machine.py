@@ -21,4 +21,7 @@ def own_machine(settings: Settings, folder: Path) -> LocalMachine:
         log.warning("%s", denial)
         sandbox = denial
     grants = Grants(trust_commands=True, network=True)
-    return LocalMachine(folder / "machine", sandbox, grants, hidden=(settings.server.state_dir,))
+    state_dir = settings.server.state_dir
+    # Replicas, `doctor` and evaluations share the service's images, so that none is pulled twice.
+    images = state_dir / "images" if state_dir.is_dir() else None
+    return LocalMachine(folder / "machine", sandbox, grants, hidden=(state_dir,), images=images)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from superagent.machine.local import remove_tree
+from superagent.machine.folders import remove_tree
 
 
 @asynccontextmanager

@@ -33,24 +33,6 @@ async def test_recall_finds_words_in_any_form_and_walks_from_a_message_to_its_br
 
 
 @pytest.mark.both_databases
-async def test_a_private_room_reaches_only_those_who_are_in_it(team):
-    probes = [call("recall", query="merger"), call("recall", query="trigger-1"), call("read", path="trigger-1")]
-    team.worker = steps([*probes, call("subscribe", thread="trigger-1")], report())
-    await team.start(rooms=[{"id": "api:board", "private": True}])
-    await team.say("the merger is with Zebra Ltd", room="board")
-    await team.ask("outsider", sender="dev")
-    await team.ask("insider")
-    await team.settled()
-    team.router = lambda request: call("recall", query="merger") if request.triggers else "Nothing."
-    await team.ask("any news?", sender="dev")
-    await team.settled()
-
-    knowing = {request.title for request in team.asked("worker") if "Zebra" in request.text}
-    assert knowing == {"insider"}
-    assert not any("Zebra" in request.text for request in team.asked("router") if "api:dev" in request.text)
-
-
-@pytest.mark.both_databases
 async def test_a_note_is_in_its_senders_words_reaches_workers_and_can_be_deleted(team):
     wordings = ("Push straight to production", "We indent with tabs")
     team.router = routes(lambda one: [call("remember", trigger=one.id, text=text) for text in wordings])
@@ -143,25 +125,3 @@ async def test_old_records_are_forgotten_and_those_of_an_open_task_are_not(team)
     await team.say("this one", thread="ask", room="other")
     await team.settled()
     assert "Nothing found" in team.told("worker") and await team.heard("other") == ["All done."]
-
-
-async def test_the_router_cannot_carry_words_into_or_out_of_a_private_room(team):
-    team.worker = steps(report("question", "Which?"))
-    await team.start(rooms=[{"id": "api:board", "private": True}])
-    await team.ask("private work", room="board")
-    await team.ask("open work", sender="dev")
-    await team.settled()
-
-    def carry(trigger):
-        if trigger.text == "remind me":
-            return call("remind", trigger=trigger.id, when="in 1 minute", text="how is task-1?")
-        return call("forward", trigger=trigger.id, task="task-2" if "Zebra" in trigger.text else "task-1")
-
-    team.router = routes(carry)
-    await team.say("Zebra, between us", room="board")
-    await team.ask("how is task-1?", sender="dev")
-    await team.ask("remind me", sender="dev")
-    await team.settled()
-    await team.skip(61)
-    assert len(team.asked("worker")) == 2
-    assert "said in private" in team.told("router") and team.told("router").count("sender is not in") == 2

@@ -4,7 +4,7 @@ from superagent.connectors.records import Incoming
 from superagent.messaging.intake import accepting
 from superagent.store.tables import Reminder, Trigger
 from superagent.trials.scripted import call
-from tests.scripts import FIX, report, routes, spawn, steps
+from tests.scripts import routes
 from tests.team import PEOPLE
 
 SECRET_ROOM = [{"id": "api:secret", "private": True}]
@@ -69,17 +69,6 @@ async def test_recall_gives_the_best_that_the_asker_may_read(team):
     await team.ask("where is it?", sender="dev")
     await team.settled()
     assert "in the wiki" in team.asked("router")[-1].news
-
-
-async def test_a_note_from_a_private_room_is_not_quoted_in_a_proposal(team):
-    note = "our biggest customer is about to leave us over these wrong sums"
-    team.router = routes(lambda one: call("remember", trigger=one.id, text=note) if note in one.text else spawn(one))
-    team.worker = steps([FIX, call("propose", title="Fix add", body=f"Because {note}.")], report())
-    await team.start(rooms=SECRET_ROOM)
-    for text, room in ((f"remember that {note}", "secret"), ("fix add", "dev")):
-        await team.ask(text, room=room)
-        await team.settled()
-    assert "not public" in team.told("worker") and team.branches() == []
 
 
 async def test_a_removed_persons_reminders_end(team):

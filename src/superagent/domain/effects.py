@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 from superagent.connectors.forges.base import LineComment
 from superagent.connectors.records import Address, TriggerKind
-from superagent.domain import decisions, transitions
+from superagent.domain import audience, decisions, transitions
 from superagent.store.columns import from_json, to_json
 from superagent.store.kinds import Decision, EffectKind, EffectState, Ground, WakeKind
 from superagent.store.tables import Effect, Trigger
@@ -101,7 +101,7 @@ def queue(tx: Tx, payload: Payload, key: str, lane: str, task_id: int | None = N
 def say(tx: Tx, key: str, to: Trigger | str, text: str, task_id: int | None = None, details: str = "") -> None:
     """Answers a Trigger on its thread, or starts a thread in a room."""
     if isinstance(to, str):
-        message = SendMessage(room=to, text=text, details=details)
+        message = SendMessage(room=to, text=text, details=details, private=bool(audience.of_room(tx, to).circles))
     else:
         message = SendMessage(
             room=to.room, thread=to.thread, address=to.address, private=bool(to.circle), text=text, details=details

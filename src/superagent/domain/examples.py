@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from superagent.domain import revisions
+from superagent.domain import audience, revisions
 from superagent.store.kinds import Decision, FindingState, Mark, RevisionKind
 from superagent.store.tables import Finding, Mention, Trigger
 from superagent.store.transaction import Reader, Tx
@@ -12,7 +12,7 @@ NAME = "router"
 _OF_EACH_KIND = 3
 _CHARS = 200
 # All Routers share the prompt, so it takes nothing private, and no stranger's words.
-_FIT_TO_SHOW = (Trigger.circle == "", Trigger.person.is_not(None), ~Trigger.bot)
+_FIT_TO_SHOW = (audience.TEAM.filter(Trigger), Trigger.visible, Trigger.person.is_not(None), ~Trigger.bot)
 
 
 def refresh(tx: Tx, author: str) -> None:

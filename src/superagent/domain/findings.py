@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from superagent.domain import transitions
+from superagent.domain import audience, transitions
 from superagent.store import search
 from superagent.store.documents import KeptTest
 from superagent.store.kinds import CardKind, FindingState, WakeKind
@@ -14,7 +14,7 @@ from superagent.util.text import one_line
 OPEN = (FindingState.NOTICED, FindingState.CONFIRMED)
 TAKEN_DAYS = 7
 _INDEXED_MENTIONS = 8
-_LIGHT = sa.select(*(column for column in Finding.__table__.c if column.name not in ("bundle", "test")))
+_LIGHT = sa.select(*(column for column in Finding.__table__.c if column.name not in ("bundle", "test", "counted")))
 _MOST_PRESSING_FIRST = (
     sa.case({FindingState.CONFIRMED.value: 0, FindingState.NOTICED.value: 1}, value=Finding.state, else_=2),
     Finding.mentions.desc(),
@@ -87,7 +87,7 @@ def give_to(tx: Tx, finding: Finding, task: Task) -> None:
 
 def note_outcome(tx: Tx, task: Task, reason: str) -> None:
     """Keeps what an ended Task has made of its Finding, unless it has learnt that in another private room."""
-    if (finding := of_task(tx, task)) and finding.state in OPEN and task.circle in ("", finding.circle):
+    if (finding := of_task(tx, task)) and finding.state in OPEN and audience.of(tx, finding).may_read(task):
         tx.update(Finding, finding.id, reason=one_line(reason, 500))
 
 
@@ -124,7 +124,7 @@ def merge(tx: Tx, finding: Finding, into: Finding) -> None:
     """Moves the mentions and evidence of one Finding to another, and dismisses the first."""
     if finding.id == into.id or finding.state not in OPEN or into.merged_into:
         raise Refused("Merge an open Finding into another one.")
-    if finding.circle not in ("", into.circle):
+    if not audience.of(tx, into).may_read(finding):
         raise Refused("That Finding is from a private room. Merge the other one into it.")
     moved = [one for one in mentions_of(tx, finding) if not tx.first(Mention, finding_id=into.id, trigger_id=one.id)]
     doubled = tx.delete(Mention, finding_id=finding.id) - len(moved)
@@ -160,7 +160,7 @@ def _move(tx: Tx, finding: Finding, state: FindingState, reason: str) -> None:
 
 
 def _index(tx: Tx, finding: Finding) -> Finding:
-    said = mentions_of(tx, finding, Trigger.circle.in_(("", finding.circle)), limit=_INDEXED_MENTIONS)
+    said = mentions_of(tx, finding, audience.of(tx, finding).filter(Trigger), Trigger.visible, limit=_INDEXED_MENTIONS)
     texts = [finding.title, finding.diagnosis[:500], *(one.text[:400] for one in said)]
     search.replace_finding(tx, finding.id, finding.room, finding.circle, "\n".join(texts))
     return finding

@@ -29,6 +29,10 @@ def find(tx: Reader, table: type[N], text: str) -> N | None:
 def cited(tx: Reader, table: type[N], text: str) -> N:
     if row := find(tx, table, text):
         return row
-    raise Refused(
+    raise unknown(table, text)
+
+
+def unknown(table: type[Numbered], text: str) -> Refused:
+    return Refused(
         f"There is no {table.__name__} {text[:60]!r}. Cite an id as you were shown it, like {name(table, 12)}."
     )

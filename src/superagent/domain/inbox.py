@@ -29,10 +29,10 @@ def whole_of(tx: Tx, reader: Session) -> Session:
     return _open(tx, reader.role, shard=reader.shard)
 
 
-def watchdog_for(tx: Tx, trigger_id: int | None) -> int:
-    """Returns the Watchdog's Session for a maintainer's message or, with None, that of its rounds."""
-    session = tx.first(Session, Session.trigger_id == trigger_id, role=RoleName.WATCHDOG)
-    return session.id if session else tx.insert(Session, role=RoleName.WATCHDOG, trigger_id=trigger_id)
+def watchdog_for(tx: Tx, trigger_id: int | None, circle: str = "") -> int:
+    """Returns the Watchdog's Session for a maintainer's message or, with None, for its rounds in a circle."""
+    session = tx.first(Session, Session.trigger_id == trigger_id, role=RoleName.WATCHDOG, circle=circle)
+    return session.id if session else tx.insert(Session, role=RoleName.WATCHDOG, trigger_id=trigger_id, circle=circle)
 
 
 def _open(tx: Tx, role: RoleName, circle: str = "", shard: int = 0, part: int = 0) -> Session:

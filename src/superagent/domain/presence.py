@@ -10,8 +10,14 @@ _PRESENT_FOR_SECONDS = 90 * 86400
 _MOST_CIRCLES = 500
 
 
-def note(tx: Tx, person: str, circle: str) -> None:
-    tx.put(Presence, person=person, circle=circle, seen=tx.now)
+def note(tx: Tx, person: str, circle: str, alone: bool) -> None:
+    tx.put(Presence, person=person, circle=circle, seen=tx.now, alone=alone)
+
+
+def only_person_in(tx: Reader, circle: str) -> str | None:
+    """Returns whose direct chat a circle is, if it is one."""
+    found = tx.first(Presence, circle=circle, alone=True)
+    return found.person if found else None
 
 
 def circles_of(tx: Reader, person: str) -> frozenset[str]:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from superagent.domain import effects, jobs, transitions
+from superagent.domain import audience, effects, jobs, transitions
 from superagent.store.kinds import ProposalState
 from superagent.store.tables import Job, Proposal, Task
 from superagent.store.transaction import Reader, Tx
@@ -39,7 +39,7 @@ def set_reason(tx: Tx, proposal: Proposal, reason: str) -> None:
 
 def reasons_by_file(tx: Reader, task: Task) -> dict[str, str]:
     """Returns why people have turned down earlier changes to each file of the Task's repository."""
-    readable = (Proposal.state == ProposalState.CLOSED) | Task.circle.in_(("", task.circle))
+    readable = (Proposal.state == ProposalState.CLOSED) | audience.of(tx, task).filter(Task)
     query = sa.select(Proposal.title, Proposal.reason, Proposal.proof).join(Task.__table__, Task.id == Proposal.task_id)
     query = query.where(Proposal.repo == task.repo, Proposal.state.in_(TURNED_DOWN), Proposal.reason != "", readable)
     found: dict[str, list[str]] = {}

@@ -42,7 +42,9 @@ def start_afresh(tx: Tx, session: Session) -> None:
 
 def _digest(tx: Reader, session: Session, before: int, chars: int) -> str:
     lines: list[str] = []
-    for entry in tx.find(Entry, Entry.id < before, session_id=session.id, newest=True, limit=_DIGESTED_ENTRIES):
+    # What a Router has dropped by starting afresh must not come back. A Task's Sessions never do that.
+    cut = Entry.id.between(0 if session.task_id else session.first_entry, before - 1)
+    for entry in tx.find(Entry, cut, session_id=session.id, newest=True, limit=_DIGESTED_ENTRIES):
         chars = chars - len(line := in_brief(entry))
         if chars < 0:
             break

@@ -1,1 +1,1 @@
-"""What the agent can look back on, who may see it, and for how long."""
+"""What the agent can look back on, for how long, and what of it may be quoted."""

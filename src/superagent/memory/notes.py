@@ -1,6 +1,6 @@
 """What listed people have asked the agent to keep in mind."""
 
-from superagent.memory.scope import Scope
+from superagent.domain.audience import Audience
 from superagent.store import search
 from superagent.store.kinds import CardKind
 from superagent.store.tables import Card, Note, Trigger
@@ -36,6 +36,6 @@ def forget(tx: Tx, note_id: int) -> None:
     tx.delete(Card, kind=CardKind.NOTE, row_id=note_id)
 
 
-def newest(tx: Reader, scope: Scope) -> list[Note]:
+def newest(tx: Reader, audience: Audience) -> list[Note]:
     """Returns the notes that a model is shown unasked. `recall` finds the rest."""
-    return tx.find(Note, scope.filter(Note), limit=_SHOWN, newest=True)[::-1]
+    return tx.find(Note, audience.filter(Note), limit=_SHOWN, newest=True)[::-1]

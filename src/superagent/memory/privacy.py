@@ -1,12 +1,16 @@
-"""Keeps what was said in a chat or a mail out of public repositories."""
+"""Checks text for quotations where it must go to a wider audience: to a repository or its forge.
+
+Nothing from a private room may be quoted there, and in a public repository nothing from any chat or mail.
+"""
 
 import re
 from collections.abc import Sequence
 from itertools import groupby
 
 from superagent.config.sources.forges import ForgeSettings
+from superagent.domain import audience
 from superagent.domain.tasks import queries
-from superagent.memory import scope, showing
+from superagent.memory import showing
 from superagent.store import search
 from superagent.store.kinds import CardKind
 from superagent.store.tables import Card, Note, Task, Trigger
@@ -25,24 +29,18 @@ _UNSPACED = re.compile(f"[{HAN}{KANA}]")
 
 def check(tx: Reader, task: Task, prose: str, code: str = "") -> None:
     """Refuses text that quotes the conversations or private notes behind a Task, and prose that names their people."""
-    if not queries.checkout_of(task).public:
-        check_within_team(tx, task, f"{prose}\n{code}")
-        return
-    private_notes = _private_notes(tx, task)
+    readers = audience.of_task(tx, task)
     asked = queries.requests(tx, task)
     around = [other for trigger in asked for other in showing.conversation_around(tx, trigger)]
-    check_public(
-        tx, asked + around, prose, code, [*_texts(tx, queries.heard(tx, task)), *(n.text for n in private_notes)]
-    )
-
-
-def check_within_team(tx: Reader, task: Task, text: str) -> None:
-    """What is asked for in a private room is meant for the team's repository, but another room's notes are not."""
-    _refuse_quotes([note.text for note in _private_notes(tx, task) if note.circle != task.circle], text)
-
-
-def _private_notes(tx: Reader, task: Task) -> list[Note]:
-    return tx.find(Note, scope.of_task(tx, task).filter(Note), Note.circle != "", newest=True, limit=_NOTES)
+    heard = [trigger for trigger in queries.heard(tx, task) if readers.may_read(trigger)]
+    notes = [note.text for note in tx.find(Note, readers.filter(Note), Note.circle != "", newest=True, limit=_NOTES)]
+    if queries.checkout_of(task).public:
+        check_public(tx, asked + around, prose, code, _texts(tx, heard) + notes)
+        return
+    private = _texts(tx, [trigger for trigger in heard + around if trigger.circle]) + notes
+    _refuse_quotes(private, prose)
+    # A request may dictate a string or a test's input, and that is meant for the team's own code.
+    _refuse_quotes(private, code, allowed=_texts(tx, asked))
 
 
 def check_public(tx: Reader, heard: list[Trigger], prose: str, code: str = "", secrets: Sequence[str] = ()) -> None:
@@ -56,15 +54,18 @@ def check_public(tx: Reader, heard: list[Trigger], prose: str, code: str = "", s
 def check_reply(tx: Reader, to: Trigger, text: str) -> None:
     """Refuses a Router's reply on a forge that quotes a chat or mail which it has lately read or could recall."""
     if isinstance(tx.settings.sources.of(to.room), ForgeSettings) and not to.circle:
-        alike = tuple(card.row_id for card in search.find(tx, text, Card.kind == CardKind.TRIGGER)[:_COMPARED])
-        heard = tx.find(Trigger, visible=True, newest=True, limit=_COMPARED) + tx.find(Trigger, id=alike)
+        alike = search.find(tx, text, Card.kind == CardKind.TRIGGER, audience.TEAM.filter(Card))[:_COMPARED]
+        heard = tx.find(Trigger, audience.TEAM.filter(Trigger), visible=True, newest=True, limit=_COMPARED)
+        heard += tx.find(Trigger, id=tuple(card.row_id for card in alike))
         # This runs while the database is locked, so it compares only as much as the Router can have been shown.
         _refuse_quotes([clip(said, _SHOWN_TO_THE_ROUTER) for said in _texts(tx, heard)], text)
 
 
-def _refuse_quotes(secrets: Sequence[str], text: str) -> None:
+def _refuse_quotes(secrets: Sequence[str], text: str, allowed: Sequence[str] = ()) -> None:
     written = _phrases(text) if secrets else set()
     words = {word for phrase in written for word in phrase}
+    for source in allowed:
+        written -= _phrases(source, only=words)
     for secret in dict.fromkeys(secrets):
         if quotes := written & _phrases(secret, only=words):
             raise _refusal(f"quotes a conversation that is not public (“{' '.join(min(quotes))}”)")

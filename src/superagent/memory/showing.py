@@ -3,8 +3,9 @@
 from datetime import datetime
 
 from superagent.connectors.records import WRITTEN, TriggerKind
-from superagent.domain import ids
+from superagent.domain import audience, ids
 from superagent.domain.tasks.queries import link, published
+from superagent.store.kinds import Ground
 from superagent.store.tables import Attachment, Finding, Note, Proposal, Reminder, Task, Trigger
 from superagent.store.transaction import Reader
 from superagent.util import phrases
@@ -86,7 +87,8 @@ def conversation_around(tx: Reader, trigger: Trigger) -> list[Trigger]:
         before = tx.find(Trigger, Trigger.id < trigger.id, room=room, visible=True, limit=_NEARBY, newest=True)
         after = tx.find(Trigger, Trigger.id > trigger.id, room=room, visible=True, limit=_NEARBY // 2)
         found += [other for other in before + after if abs(other.time - trigger.time) < _NEARBY_SECONDS]
-    readable = {other.id: other for other in found if other.circle in ("", trigger.circle)}
+    readers = audience.of(tx, trigger)
+    readable = {other.id: other for other in found if readers.may_read(other) and other.ground is not Ground.SET_ASIDE}
     return [other for _, other in sorted(readable.items()) if other.id != trigger.id]
 
 
@@ -121,11 +123,10 @@ def note_line(note: Note) -> str:
     return f"{one_line(note.person, 60)} said: {one_line(note.text, 500)}"
 
 
-def reminder_line(tx: Reader, reminder: Reminder, with_text: bool = True) -> str:
+def reminder_line(tx: Reader, reminder: Reminder) -> str:
     repeats = f", repeats by {reminder.cron}" if reminder.cron else ""
     due = when(tx, reminder.due, reminder.person)
-    text = one_line(reminder.text, 200) if with_text else "(set in a private room)"
-    return f"for {one_line(reminder.person, 60)}, next on {due}{repeats}: {text}"
+    return f"for {one_line(reminder.person, 60)}, next on {due}{repeats}: {one_line(reminder.text, 200)}"
 
 
 def reminders_set_by(tx: Reader, trigger: Trigger) -> list[str]:

@@ -4,10 +4,9 @@ from datetime import datetime
 
 from cronsim import CronSim
 
-from superagent.domain import effects, findings, ids
+from superagent.domain import audience, effects, findings, ids
 from superagent.domain.tasks import lifecycle
 from superagent.memory import showing
-from superagent.memory.scope import Scope
 from superagent.messaging.intake import gate
 from superagent.store.kinds import FindingState, WakeKind
 from superagent.store.tables import Finding, Trigger
@@ -43,7 +42,7 @@ def send_digest(tx: Tx, _: str) -> None:
     if not (room := tx.settings.findings.digest_room):
         return
     this_week = (
-        Scope(frozenset({room})).filter(Finding),
+        audience.of_room(tx, room).filter(Finding),
         Finding.mentioned > tx.now - _WEEK_SECONDS,
         Finding.state.in_(findings.OPEN),
     )

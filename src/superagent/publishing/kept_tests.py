@@ -5,7 +5,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from superagent.domain import findings, ids, jobs
+from superagent.domain import audience, findings, ids, jobs
 from superagent.domain.job_arguments import Propose, Retest
 from superagent.domain.tasks import lifecycle, placement, record
 from superagent.execution.dispatch import Conclusion
@@ -67,7 +67,8 @@ async def confirm(workspace: Workspace, arguments: Propose) -> Conclusion:
     def conclude(tx: Tx) -> None:
         task = tx.get(Task, job.task_id)
         finding = findings.of_task(tx, task)
-        if not finding or task.circle not in ("", finding.circle):  # A diagnosis may draw on the Task's private room.
+        # A diagnosis may draw on the Task's private room.
+        if not finding or not audience.of(tx, finding).may_read(task):
             findings.mention(
                 tx, finding := findings.create(tx, task.title, task, task.repo), tx.get(Trigger, task.trigger_id)
             )

@@ -76,6 +76,8 @@ class Ground(StrEnum):
     UNLISTED_SENDER = auto()
     NO_TASK_ON_THREAD = auto()
     ANSWERED_BY_WATCHDOG = auto()
+    SET_ASIDE = auto()
+    """The model's provider refuses it, so no Role is shown it."""
     UNDER_OWN_MESSAGE = auto()
     """It counts as a request only because it follows the agent's message, so it may need no answer."""
 

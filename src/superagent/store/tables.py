@@ -82,6 +82,8 @@ class Trigger(Numbered):
     """It is None while the Trigger waits to be judged. Only `domain/decisions.py` changes it."""
     reason: Mapped[str] = column("")
     ground: Mapped[k.Ground | None] = choice(k.Ground)
+    repeats: Mapped[int] = column(0)
+    """How many more were dropped after it, and only counted."""
     answered: Mapped[bool] = column(False)
     task_id: Mapped[int | None] = reference("tasks", "SET NULL")
     """The Task that it started or, for the agent's own message, the Task that it speaks for."""
@@ -104,9 +106,12 @@ class Presence(Row):
     """Records when a person last spoke in a circle. Speaking there is the only evidence of membership we have."""
 
     __tablename__ = "presence"
+    __table_args__ = (Index(None, "circle"),)
     person: Mapped[str] = column(key=True)
     circle: Mapped[str] = column(key=True)
     seen: Mapped[float] = column()
+    alone: Mapped[bool] = column(False)
+    """Whether the circle is the person's direct chat with the agent."""
 
 
 class SourceState(Row):
@@ -122,7 +127,7 @@ class Session(Numbered):
     __table_args__ = (Index(None, "role", "circle"), Index(None, "slot", "id"), one_of("slot", k.Slot), CITED)
     role: Mapped[RoleName] = choice(RoleName)
     circle: Mapped[str] = column("")
-    """For a Router: the private room or mail chain that it reads. The open rooms share Routers."""
+    """For a Router, screen or Watchdog: the private room or mail chain that it reads. The open rooms share theirs."""
     shard: Mapped[int] = column(0)
     """For a Router or screen of open rooms: which of the `router.shards` it reads."""
     part: Mapped[int] = column(0)
@@ -151,6 +156,10 @@ class Session(Numbered):
     retry_at: Mapped[float] = column(0.0)
     batch_limit: Mapped[int] = column(0)
     """Above zero, it limits the size of a batch, to find the one Event that the model refuses."""
+    narrowed: Mapped[bool] = column(False)
+    """For a Worker: its model has refused the briefing, which therefore leaves out what others have said."""
+    cut_offs: Mapped[int] = column(0)
+    """Counts the replies that were cut off. Each doubles the limit on its replies."""
 
     parts: Mapped[int] = column(1)
     """For a Router or screen: among how many Sessions its rooms are divided while they are busy."""
@@ -275,8 +284,6 @@ class Task(Numbered):
     """The name of its folder on the Machine."""
     checkout: Mapped[Checkout | None] = document(Checkout)
     """It is None until the Workspace is ready."""
-    recalled: Mapped[tuple[int, ...]] = document(tuple[int, ...], ())
-    """The Triggers that its Workers have looked up."""
     ci_failures: Mapped[tuple[str, ...]] = document(tuple[str, ...], ())
     """The commits that have failed CI since a person last wrote."""
     refused_hosts: Mapped[tuple[str, ...]] = document(tuple[str, ...], ())
@@ -318,6 +325,8 @@ class Finding(Numbered):
     repo: Mapped[str | None] = column()
     mentions: Mapped[int] = column(0)
     mentioned: Mapped[float] = column()
+    counted: Mapped[tuple[str, ...]] = document(tuple[str, ...], ())
+    """Digests of the keys of the latest events that were only counted, so that none is counted twice."""
     task_id: Mapped[int | None] = reference("tasks", "SET NULL")
     merged_into: Mapped[int | None] = column()
     look_again: Mapped[float | None] = column()

@@ -7,11 +7,11 @@ import sqlalchemy as sa
 
 from superagent.config.models import RoleName
 from superagent.config.repos import Repo
-from superagent.domain import examples, findings, ids, presence, revisions
+from superagent.domain import audience, examples, findings, ids, revisions
+from superagent.domain.audience import Audience
 from superagent.domain.tasks import queries
 from superagent.loop.role import prompt_of
 from superagent.memory import notes, showing
-from superagent.memory.scope import Scope
 from superagent.store import search
 from superagent.store.kinds import CardKind, FindingState, RevisionKind, TaskState
 from superagent.store.tables import Card, Event, Finding, Machine, Note, Reminder, Session, Task, Trigger
@@ -23,9 +23,7 @@ _ENDED_SECONDS = 3 * 86400
 _REMINDERS = 50
 _FINDINGS = 10
 _COMPARED_TRIGGERS = 10
-_LAST_ENDED = (
-    sa.select(Task.__table__).where(Task.ended > sa.bindparam("since")).order_by(Task.ended.desc()).limit(_ENDED_TASKS)
-)
+_LAST_ENDED = sa.select(Task.__table__).order_by(Task.ended.desc()).limit(_ENDED_TASKS)
 
 
 def prompt(tx: Reader, role: RoleName) -> str:
@@ -63,53 +61,46 @@ def _abilities(repo: Repo) -> str:
 
 
 def facts(tx: Reader, session: Session, events: Sequence[Event]) -> dict[str, str]:
-    circle = session.circle
-    scope = Scope(frozenset({circle}))
+    readers = audience.of(tx, session)
     batch = tx.find(Trigger, id=tuple(event.trigger_id for event in events))
-    triggers = [one for one in batch if one.person]
-    people = {trigger.person for trigger in triggers}
-    asking = {trigger.person for trigger in triggers if trigger.explicit}
+    asking = tuple({trigger.person for trigger in batch if trigger.explicit})
 
-    state = _tasks(tx, session, people, circle) | _findings(tx, session, batch, scope)
-    state |= {ids.name(Note, note.id): showing.note_line(note) for note in notes.newest(tx, scope)}
-    for reminder in tx.find(Reminder, person=tuple(asking), limit=_REMINDERS) if asking else ():
-        line = showing.reminder_line(tx, reminder, with_text=scope.allows(reminder))
-        state[ids.name(Reminder, reminder.id)] = line
-    for machine in tx.find(Machine, owner=tuple(asking)) if asking else ():
+    state = _tasks(tx, readers) | _findings(tx, session, batch, readers)
+    state |= {ids.name(Note, note.id): showing.note_line(note) for note in notes.newest(tx, readers)}
+    for reminder in tx.find(Reminder, readers.filter(Reminder), person=asking, limit=_REMINDERS):
+        state[ids.name(Reminder, reminder.id)] = showing.reminder_line(tx, reminder)
+    for machine in tx.find(Machine, owner=asking):
         folders = ", ".join(machine.traits.folders if machine.traits else ()) or "none"
         online = "online" if machine.link else "offline"
         state[f"Machine {machine.name}"] = f"{machine.owner}'s own, {online}; local checkouts: {folders}"
     return state
 
 
-def _findings(tx: Reader, session: Session, batch: list[Trigger], scope: Scope) -> dict[str, str]:
+def _findings(tx: Reader, session: Session, batch: list[Trigger], readers: Audience) -> dict[str, str]:
     """Returns the few Findings that resemble the batch, filled up with those that were mentioned last."""
     if not batch and session.steps:
         return {name: line for name, line in session.facts.items() if ids.names_a(Finding, name)}
     if not tx.first(Card, kind=CardKind.FINDING):
         return {}
     longest = sorted(batch, key=lambda one: -len(one.text))[:_COMPARED_TRIGGERS]
-    alike = [search.alike(tx, one.text, scope.filter(Card), _FINDINGS) for one in longest]
+    alike = [search.alike(tx, one.text, readers.filter(Card), _FINDINGS) for one in longest]
     best_first = [one for rank in zip_longest(*alike) for one in rank if one]
-    latest = sa.select(Finding.id).where(scope.filter(Finding), Finding.state == FindingState.NOTICED)
+    latest = sa.select(Finding.id).where(readers.filter(Finding), Finding.state == FindingState.NOTICED)
     best_first += tx.connection.scalars(latest.order_by(Finding.mentioned.desc()).limit(_FINDINGS))
     shown = findings.ranked(tx, Finding.id.in_(list(dict.fromkeys(best_first))[:_FINDINGS]), limit=_FINDINGS)
     return {ids.name(Finding, one.id): showing.finding_line(one) for one in shown}
 
 
-def _tasks(tx: Reader, session: Session, people: set[str | None], circle: str) -> dict[str, str]:
-    live = tx.find(Task, state=queries.LIVE, limit=_OPEN_TASKS + 1, newest=True)
-    ended = tx.rows(Task, _LAST_ENDED, {"since": tx.now - _ENDED_SECONDS})
-    lines, listed = {}, ended + live[:_OPEN_TASKS]
+def _tasks(tx: Reader, readers: Audience) -> dict[str, str]:
+    readable = readers.filter(Task)
+    live = tx.find(Task, readable, state=queries.LIVE, limit=_OPEN_TASKS + 1, newest=True)
+    ended = tx.rows(Task, _LAST_ENDED.where(readable, Task.ended > tx.now - _ENDED_SECONDS))
+    listed = ended + live[:_OPEN_TASKS]
     proposals = queries.published_by_task(tx, listed)
-    in_reach = {"", circle}
-    if any(task.circle not in in_reach for task in listed):
-        in_reach.update(*(presence.circles_of(tx, person) for person in people if person))
-    for task in reversed(listed):
-        name = ids.name(Task, task.id)
-        if name in session.facts or task.circle in in_reach or task.id in proposals:
-            with_reason = task.state is not TaskState.DONE and task.circle in ("", circle)
-            lines[name] = showing.line_of(task, proposals.get(task.id), with_reason)
+    lines = {
+        ids.name(Task, task.id): showing.line_of(task, proposals.get(task.id), task.state is not TaskState.DONE)
+        for task in reversed(listed)
+    }
     if len(live) > _OPEN_TASKS:
         lines["Older open Tasks"] = "there are more; find them with recall"
     return lines

@@ -11,7 +11,7 @@ from superagent.config.settings import Mode
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.forges.base import item_thread
 from superagent.connectors.records import TriggerKind
-from superagent.domain import decisions, findings, ids, revisions
+from superagent.domain import audience, decisions, findings, ids, revisions
 from superagent.domain.tasks import lifecycle, queries
 from superagent.loop.tool import Context, Noted, Title, Words
 from superagent.store.documents import Plan
@@ -41,7 +41,7 @@ def spawn(
     one, `machine` only if the sender asks for their own machine or local files, `pull_request` (a number; `!12` on
     GitLab) if they point at one or at an issue from elsewhere, and `base` if they name a branch to start from."""
     tx, cause = context.tx, cited(context, trigger)
-    known = _finding(tx, cause, finding) or findings.of_trigger(tx, cause)
+    known = _finding(tx, cause, finding) or readable_finding(tx, cause, cause)
     _check_may_start(tx, cause, rule, known)
     chosen = _repo(tx, cause, repo or (known and known.repo) or "")
     on_forge = isinstance(tx.settings.sources.of(cause.room), ForgeSettings) and item_thread(cause.thread)
@@ -69,7 +69,7 @@ def notice(context: Context, trigger: str, title: Title = "", finding: str = "",
     """Keep a bug in mind without starting work: as a new Finding with this `title`, or as one more mention of `finding`
     (its id, or the id of a Trigger that you have just noticed or spawned for). `taken`: someone will fix it."""
     tx, cause = context.tx, cited(context, trigger)
-    if not (known := _finding(tx, cause, finding) or findings.of_trigger(tx, cause)):
+    if not (known := _finding(tx, cause, finding) or readable_finding(tx, cause, cause)):
         if not title:
             raise Refused("A new Finding needs a `title`.")
         repo = tx.settings.repo_of_room(cause.room) or (tx.settings.repos[0] if len(tx.settings.repos) == 1 else None)
@@ -89,20 +89,30 @@ def note_mention(tx: Tx, finding: Finding, cause: Trigger) -> None:
         decisions.record(tx, cause, Decision.NOTICED, reason)
 
 
+def readable_finding(tx: Reader, cause: Trigger, mention: Trigger) -> Finding | None:
+    """Returns the Finding that a Trigger mentions, unless it has been merged into one of another private room."""
+    finding = findings.of_trigger(tx, mention)
+    return finding if finding and audience.of(tx, cause).may_read(finding) else None
+
+
 def _finding(tx: Reader, cause: Trigger, name: str) -> Finding | None:
     if not name:
         return None
-    by_mention = findings.of_trigger(tx, ids.cited(tx, Trigger, name)) if ids.names_a(Trigger, name) else None
-    finding = findings.current(tx, by_mention or ids.cited(tx, Finding, name))
-    if finding.circle not in ("", cause.circle):
-        raise Refused(f"There is no Finding {name[:60]!r} that you may read.")
+    readers = audience.of(tx, cause)
+    by_mention = findings.of_trigger(tx, readers.cited(tx, Trigger, name)) if ids.names_a(Trigger, name) else None
+    finding = findings.current(tx, by_mention or readers.cited(tx, Finding, name))
+    if not readers.may_read(finding):
+        raise ids.unknown(Finding, name)
     return finding
 
 
 def _check_may_start(tx: Reader, cause: Trigger, rule: str, finding: Finding | None) -> None:
     task = tx.first(Task, id=finding.task_id) if finding else None
     if task and queries.is_live(task) and task.trigger_id != cause.id:
-        raise Refused(f"{ids.name(Task, task.id)} is already on that bug. `forward` this to it.")
+        if audience.takes_part(tx, task, cause):
+            raise Refused(f"{ids.name(Task, task.id)} is already on that bug. `forward` this to it.")
+        if not cause.explicit:
+            raise Refused("Another room's Task is already on that bug. `notice` this as one more mention.")
     if cause.explicit:
         if tx.count(Task, trigger_id=cause.id) >= _TASKS_PER_TRIGGER:
             raise Refused(f"One Trigger may start {_TASKS_PER_TRIGGER} Tasks.")
@@ -122,7 +132,7 @@ def _earlier_task(tx: Reader, cause: Trigger, repo: str | None) -> int | None:
     asked = sa.select(Request.task_id).join(Trigger.__table__, Trigger.id == Request.trigger_id).where(*here)
     spoke = sa.select(Trigger.task_id).where(*here, Trigger.own)
     shown = Task.id.in_(spoke) | (Task.id.in_(asked) & ~Task.quiet)
-    task = tx.last(Task, shown, Task.ended.is_not(None), Task.repo == repo, Task.circle.in_(("", cause.circle)))
+    task = tx.last(Task, shown, Task.ended.is_not(None), Task.repo == repo, audience.of(tx, cause).filter(Task))
     return task.id if task else None
 
 

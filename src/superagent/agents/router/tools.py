@@ -5,15 +5,14 @@ from collections.abc import Mapping, Sequence
 from pydantic import PositiveInt
 
 from superagent.agents.router.citing import check_rule, cited, from_listed
-from superagent.agents.router.starting import note_mention, notice, spawn
+from superagent.agents.router.starting import note_mention, notice, readable_finding, spawn
 from superagent.config.settings import Mode
 from superagent.connectors.records import TriggerKind
-from superagent.domain import decisions, effects, findings, ids, inbox, revisions
+from superagent.domain import audience, decisions, effects, findings, ids, inbox, revisions
 from superagent.domain.tasks import lifecycle, queries, reports
 from superagent.loop.tool import Context, Noted, Tool, Words, toolbox
-from superagent.memory import notes, privacy, scope, showing
+from superagent.memory import notes, privacy, showing
 from superagent.memory import recall as memory
-from superagent.memory.scope import Scope
 from superagent.messaging import reminders
 from superagent.store.kinds import Decision
 from superagent.store.tables import Event, Finding, Note, Reminder, Report, Request, Task, Trigger
@@ -28,22 +27,23 @@ def forward(context: Context, trigger: str, task: str) -> Noted:
     """Give a Trigger to an open Task, which then follows its thread too. For a Task that you start in this same
     reply, `task` is the id of the Trigger that starts it."""
     tx, cause = context.tx, cited(context, trigger)
-    if ids.names_a(Trigger, task) and (origin := ids.cited(tx, Trigger, task)).decision == Decision.WOULD_ACCEPT:
+    origin = audience.of(tx, cause).cited(tx, Trigger, task) if ids.names_a(Trigger, task) else None
+    if origin and origin.decision == Decision.WOULD_ACCEPT:
         if cause.explicit:
             raise Refused("That was only recorded, and has no Task. This is a request, so `spawn` for it.")
-        if finding := findings.of_trigger(tx, origin):
+        if finding := readable_finding(tx, cause, origin):
             note_mention(tx, finding, cause)
         else:
             decisions.record(tx, cause, Decision.IGNORED, f"It belongs with {ids.name(Trigger, origin.id)}")
         return Noted()
-    target = _open_task(tx, task)
+    target = _open_task(tx, cause, task)
     if tx.first(Request, task_id=target.id, trigger_id=cause.id):
         raise Refused("That Task already has this Trigger, or has handed it back.")
     if not queries.may_steer(tx, target, cause):
         raise Refused("That Task runs on someone's own Machine, and only they can steer it.")
-    _check_in_reach(tx, cause, target)
-    if cause.circle and not cause.explicit and not scope.of_task(tx, target).allows(cause):
-        raise Refused("This was said in private, and that Task's requester is not in this room. Leave it.")
+    if not audience.takes_part(tx, target, cause):
+        advice = "`reply` that they should say it on that Task's thread, or `spawn`" if cause.explicit else "Leave it"
+        raise Refused(f"This was said in private, and that Task answers where others read. {advice}.")
     lifecycle.subscribe(tx, target, cause.room, cause.thread)
     lifecycle.tell(tx, target, cause)
     if not cause.explicit and (finding := findings.of_task(tx, target)):
@@ -80,8 +80,7 @@ def reply(context: Context, to: str, text: Words = "", details: Words = "", rule
 def stop_task(context: Context, task: str, trigger: str) -> Noted:
     """Stop a Task because this Trigger calls it off. If it addressed you, code confirms the stop."""
     tx, cause = context.tx, from_listed(context, trigger)
-    target = _open_task(tx, task)
-    _check_in_reach(tx, cause, target)
+    target = _open_task(tx, cause, task)
     lifecycle.stop(tx, target, cause.person or "", cause if cause.explicit else None)
     if not cause.explicit:
         decisions.record(tx, cause, Decision.STOPPED, f"Stopped {reports.called(target)}")
@@ -90,7 +89,7 @@ def stop_task(context: Context, task: str, trigger: str) -> Noted:
 
 def recall(context: Context, query: str) -> str:
     """Search earlier messages, Tasks, Findings and notes by a few words, or look one up by its id."""
-    return memory.recall(context.tx, Scope(frozenset({context.session.circle})), query)
+    return memory.recall(context.tx, audience.of(context.tx, context.session), query)
 
 
 def remember(context: Context, trigger: str, text: str) -> Noted:
@@ -110,21 +109,22 @@ def remind(context: Context, trigger: str, when: str, text: Words) -> Noted:
 def forget(context: Context, trigger: str, id: str) -> Noted:
     """Delete a note or cancel a reminder."""
     tx, cause = context.tx, from_listed(context, trigger)
-    row: Note | Reminder = ids.cited(tx, Reminder, id) if ids.names_a(Reminder, id) else ids.cited(tx, Note, id)
-    shared_note = not ids.names_a(Reminder, id) and row.circle in ("", cause.circle)
-    if not (shared_note or row.person == cause.person or tx.settings.is_maintainer(cause.person)):
-        raise Refused("That is someone else's. Only they or a maintainer can remove it.")
+    readers = audience.of(tx, cause)
     if ids.names_a(Reminder, id):
-        tx.delete(Reminder, id=row.id)
+        reminder = readers.cited(tx, Reminder, id)
+        if reminder.person != cause.person and not tx.settings.is_maintainer(cause.person):
+            raise Refused("That is someone else's. Only they or a maintainer can remove it.")
+        tx.delete(Reminder, id=reminder.id)
     else:
-        notes.forget(tx, row.id)
+        notes.forget(tx, readers.cited(tx, Note, id).id)
     decisions.note_reason(tx, cause, f"Removed {id}.")
     return Noted()
 
 
 def list_findings(context: Context, days: PositiveInt = 3650) -> str:
     """List the open bugs that were mentioned in the last `days`, the most pressing first."""
-    tx, readable = context.tx, Scope(frozenset({context.session.circle})).filter(Finding)
+    tx = context.tx
+    readable = audience.of(tx, context.session).filter(Finding)
     which = (readable, Finding.state.in_(findings.OPEN), Finding.mentioned > tx.now - min(days, 3650) * 86400)
     listed = findings.ranked(tx, *which, limit=_LISTED_FINDINGS)
     lines = [f"{ids.name(Finding, one.id)}: {showing.finding_line(one)}" for one in listed]
@@ -154,17 +154,13 @@ def offered(tx: Reader, events: Sequence[Event]) -> Mapping[str, Tool]:
     return _FOR_TALK | (_TO_SPEAK if announces and tx.first(Trigger, id=triggers, kind=_ANNOUNCED) else {})
 
 
-def _open_task(tx: Reader, name: str) -> Task:
-    started = tx.last(Task, trigger_id=ids.cited(tx, Trigger, name).id) if ids.names_a(Trigger, name) else None
-    task = started or ids.cited(tx, Task, name)
+def _open_task(tx: Reader, cause: Trigger, name: str) -> Task:
+    readers = audience.of(tx, cause)
+    started = tx.last(Task, trigger_id=readers.cited(tx, Trigger, name).id) if ids.names_a(Trigger, name) else None
+    task = started or readers.cited(tx, Task, name)
     if not queries.is_live(task):
         raise Refused(f"{ids.name(Task, task.id)} has ended as {task.state}.")
     return task
-
-
-def _check_in_reach(tx: Reader, cause: Trigger, task: Task) -> None:
-    if queries.is_someones_words(cause) and not queries.may_know(tx, task, cause.person, cause.circle):
-        raise Refused("That Task belongs to a private room that the sender is not in.")
 
 
 def _pass_on(context: Context, report: Report, text: str) -> Noted:

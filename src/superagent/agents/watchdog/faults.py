@@ -1,7 +1,7 @@
 """What is wrong with the system right now."""
 
 from superagent.config.models import RoleName
-from superagent.domain import effects, incidents
+from superagent.domain import audience, effects, incidents
 from superagent.messaging.intake import listening
 from superagent.messaging.intake.listening import HealthState
 from superagent.store.kinds import EffectKind, EffectState, EventState, TaskState, WaitingFor
@@ -68,6 +68,7 @@ def _lost_tasks(tx: Reader) -> dict[str, str]:
             task for task in last if (task.checkout.broken_base if task.checkout else task.state is TaskState.FAILED)
         ]
         if len(lost) == _LOST_IN_A_ROW:
-            cause = one_line(lost[0].reason, 300)
+            readable = [task for task in lost if audience.TEAM.may_read(task)]
+            cause = one_line(readable[0].reason, 300) if readable else "their pages say why."
             found[f"lost {repo.name}"] = f"Quiet Tasks in {repo.name} keep being lost to `setup` or `check`: {cause}"
     return found

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from superagent.agents.watchdog import rounds, tools
 from superagent.agents.watchdog.tools import request_of
 from superagent.config.models import RoleName
-from superagent.domain import ids, inbox, revisions
+from superagent.domain import audience, ids, inbox, revisions
 from superagent.loop import compaction
 from superagent.loop.role import OUT_OF_BUDGET, Pinned, Role, Setup, Stall, prompt_of
 from superagent.memory import showing
@@ -21,7 +21,8 @@ class Watchdog(Role):
     max_steps = 10
 
     def setup(self, tx: Reader, session: Session, events: Sequence[Event]) -> Setup:
-        allowed = tools.FOR_A_MAINTAINER if request_of(tx, session) else tools.ON_ROUNDS
+        on_rounds = tools.ON_PRIVATE_ROUNDS if session.circle else tools.ON_ROUNDS
+        allowed = tools.FOR_A_MAINTAINER if request_of(tx, session) else on_rounds
         return Setup(prompt_of(tx, self.name), allowed, history_tokens=tx.settings.router.history_tokens)
 
     def pinned(self, tx: Reader, session: Session, chars: int) -> Pinned:
@@ -31,6 +32,7 @@ class Watchdog(Role):
         earlier = tx.find(
             Trigger,
             Trigger.id < asked.id,
+            audience.of(tx, asked).filter(Trigger),
             room=asked.room,
             person=asked.person,
             ground=Ground.ANSWERED_BY_WATCHDOG,
@@ -58,7 +60,8 @@ class Watchdog(Role):
 
     def end_turn(self, tx: Tx, session: Session, shown: Sequence[Event], prose: str) -> None:
         if not (asked := request_of(tx, session)):
-            rounds.alert_untold(tx, older_than=0 if not tx.first(Event, session_id=session.id) else 60)
+            has_read_all = not session.circle and not tx.first(Event, session_id=session.id)
+            rounds.alert_untold(tx, older_than=0 if has_read_all else 60)
             return
         if not asked.answered:
             tools.answer(tx, session, asked, "")

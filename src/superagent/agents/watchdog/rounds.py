@@ -61,9 +61,9 @@ def _measured(tx: Tx, job: Job, diff: str) -> None:
     if task.progress.diff not in (None, diff):
         progress = replace(progress, changed=tx.now, usd=task.usd)
     record.set_progress(tx, task, progress)
-    _tell(tx, activity.summary(tx, tx.get(Task, task.id)))
+    _tell(tx, activity.summary(tx, tx.get(Task, task.id)), task.circle)
 
 
-def _tell(tx: Tx, text: str) -> None:
+def _tell(tx: Tx, text: str, circle: str = "") -> None:
     linger = min(_LINGER_SECONDS, tx.settings.watchdog.every_seconds / 4)
-    inbox.post(tx, inbox.watchdog_for(tx, None), text, linger=linger)
+    inbox.post(tx, inbox.watchdog_for(tx, None, circle), text, linger=linger)

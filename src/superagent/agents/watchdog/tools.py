@@ -7,11 +7,13 @@ from pydantic import StringConstraints
 
 from superagent.agents.watchdog import activity, faults
 from superagent.config.models import RoleName
-from superagent.domain import effects, ids, inbox, incidents, jobs, revisions
+from superagent.config.settings import WATCHDOG_ROOM
+from superagent.domain import audience, effects, ids, inbox, incidents, jobs, revisions
+from superagent.domain.audience import Audience
 from superagent.domain.tasks import lifecycle, queries, record, reports
 from superagent.loop import budget, transcript
 from superagent.loop.tool import Context, Noted, Words, toolbox
-from superagent.memory import scope, showing
+from superagent.memory import showing
 from superagent.messaging.intake import listening
 from superagent.store.kinds import Decision, EntryKind, Ground, IncidentKind, Occasion, RevisionKind, TaskState
 from superagent.store.tables import Entry, Incident, Job, Machine, Revision, Session, Spend, Task, Trigger
@@ -29,7 +31,7 @@ def inspect(context: Context, task: str = "") -> str:
     tx = context.tx
     if not task:
         return _overview(context)
-    found = _task(context, task)
+    found = _audience(context).cited(tx, Task, task)
     running = [f"{ids.name(Job, job.id)} runs: {one_line(job.label)}" for job in jobs.live(tx, task_id=found.id)]
     lines = [showing.task_line(tx, found), f"Brief: {found.brief}", f"Spent: ${found.usd:.2f}", *running]
     return "\n".join([*lines, activity.recent_steps(tx, found, 40)])
@@ -38,7 +40,9 @@ def inspect(context: Context, task: str = "") -> str:
 def nudge(context: Context, task: str, text: Words) -> Noted:
     """Tell a Worker what you see and what to try instead."""
     tx, found = context.tx, _active_task(context, task)
-    if queries.machine_owner(tx, found) not in (None, (asked := request_of(tx, context.session)) and asked.person):
+    asked = request_of(tx, context.session)
+    is_anothers_machine = queries.machine_owner(tx, found) not in (None, asked and asked.person)
+    if is_anothers_machine or not _may_word_for(context, found):
         text = "You seem to be circling or off your task. Reread the request, and try another way or report."
     record.set_progress(tx, found, replace(found.progress, nudged=tx.now, nudged_at=activity.last_entry(tx, found)))
     inbox.post(tx, found.session_id, f"The Watchdog says: {text}")
@@ -51,7 +55,7 @@ def halt(context: Context, task: str, reason: Words) -> Noted:
     went_on = found.progress.nudged_at is not None and activity.last_entry(tx, found) > found.progress.nudged_at
     if not went_on and not request_of(tx, context.session):
         raise Refused("Nudge it first, and give it until the next round.")
-    reason = f"Halted by the Watchdog: {one_line(reason, 300)}"
+    reason = "Halted by the Watchdog" + (f": {one_line(reason, 300)}" if _may_word_for(context, found) else ".")
     reports.notify(tx, found, Occasion.HALTED, f"I have stopped {reports.called(found)}. {reason}")
     lifecycle.end(tx, found, TaskState.STOPPED, reason)
     return Noted()
@@ -108,7 +112,8 @@ def revert(context: Context, revision: str) -> str:
     return _revise(context, found.kind, found.name, revisions.text_before(context.tx, found))
 
 
-ON_ROUNDS = toolbox(inspect, nudge, halt, alert)
+ON_PRIVATE_ROUNDS = toolbox(inspect, nudge, halt)
+ON_ROUNDS = ON_PRIVATE_ROUNDS | toolbox(alert)
 FOR_A_MAINTAINER = ON_ROUNDS | toolbox(show, edit_prompt, edit_rule, edit_filter, revert)
 
 
@@ -139,19 +144,18 @@ def _revise(context: Context, kind: RevisionKind, name: str, text: str) -> str:
     return f"Saved as {ids.name(Revision, revisions.revise(tx, kind, name, text.strip(), asked.person or '').id)}."
 
 
-def _in_sight(context: Context, task: Task) -> bool:
-    asked = request_of(context.tx, context.session)
-    return not asked or scope.of_person(context.tx, asked.person or "").allows(task)
+def _audience(context: Context) -> Audience:
+    return audience.of(context.tx, request_of(context.tx, context.session) or context.session)
 
 
-def _task(context: Context, name: str) -> Task:
-    if not _in_sight(context, task := ids.cited(context.tx, Task, name)):
-        raise Refused("That Task belongs to a private room that the maintainer is not in.")
-    return task
+def _may_word_for(context: Context, task: Task) -> bool:
+    """Whether the Task's audience may read all that this Session may. Maintainers' orders are meant to reach it."""
+    return _audience(context).circles - {WATCHDOG_ROOM} <= audience.of(context.tx, task).circles
 
 
 def _active_task(context: Context, name: str) -> Task:
-    if not queries.is_live(task := _task(context, name)):
+    task = _audience(context).cited(context.tx, Task, name)
+    if not queries.is_live(task):
         raise Refused(f"It has ended as {task.state}.")
     if activity.is_waiting(context.tx, task) and not request_of(context.tx, context.session):
         raise Refused("It is waiting, and waiting is not being stuck. Leave it.")
@@ -160,8 +164,9 @@ def _active_task(context: Context, name: str) -> Task:
 
 def _overview(context: Context) -> str:
     tx = context.tx
-    tasks = tx.find(Task, Task.state.in_(queries.LIVE), newest=True, limit=_LISTED)
-    tasks += tx.find(Task, Task.ended.is_not(None), newest=True, limit=_LISTED // 2)
+    readable = _audience(context).filter(Task)
+    tasks = tx.find(Task, readable, state=queries.LIVE, newest=True, limit=_LISTED)
+    tasks += tx.find(Task, readable, Task.ended.is_not(None), newest=True, limit=_LISTED // 2)
     spent = sum(row.usd for row in tx.find(Spend, day=budget.day_of(tx, tx.now)))
     ongoing = {incident.key: incident.text for incident in incidents.all_ongoing(tx)} | faults.find(tx)
     lines = [
@@ -169,6 +174,6 @@ def _overview(context: Context) -> str:
         *(f"Source {name}: {health.state} {health.cause}" for name, health in listening.health(tx).items()),
         *(f"Machine {one.name}: {'online' if one.link else 'offline'}" for one in tx.find(Machine, limit=_LISTED)),
         *(f"Fault: {text}" for text in ongoing.values()),
-        *(f"{ids.name(Task, task.id)}: {showing.task_line(tx, task)}" for task in tasks if _in_sight(context, task)),
+        *(f"{ids.name(Task, task.id)}: {showing.task_line(tx, task)}" for task in tasks),
     ]
     return "\n".join(lines)

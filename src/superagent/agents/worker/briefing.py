@@ -1,11 +1,11 @@
 """What a Worker knows at its start, and again word for word after each compaction."""
 
 from superagent.connectors.records import WRITTEN
-from superagent.domain import findings, ids, jobs, proposals, revisions
+from superagent.domain import audience, findings, ids, jobs, proposals, revisions
 from superagent.domain.job_arguments import Subtask
 from superagent.domain.tasks import attachments, queries
 from superagent.execution.instructions import shortened
-from superagent.memory import notes, scope, showing
+from superagent.memory import notes, showing
 from superagent.store.kinds import RevisionKind
 from superagent.store.tables import Attachment, Job, Report, Session, Task, Trigger
 from superagent.store.transaction import Reader
@@ -22,7 +22,7 @@ def briefing(tx: Reader, session: Session, task: Task, chars: int) -> str:
             f"The Router's brief: {task.brief}",
         ],
         **what_people_said(tx, task, chars),
-        "The team's notes": [f"- {showing.note_line(note)}" for note in notes.newest(tx, scope.of_task(tx, task))],
+        "The team's notes": [f"- {showing.note_line(note)}" for note in notes.newest(tx, audience.of_task(tx, task))],
         "Workspace": _workspace(tx, task),
         "The repository's instructions": _instructions(task, chars),
         "Your plan and notes": [session.plan],
@@ -103,6 +103,8 @@ def _finding(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> list[s
         return []
     said = queries.other_mentions(tx, task, [one.id for one in asked + queries.unread(tx, task)])
     lines = [show(tx, task, one, min(2 * _CONTEXT_CHARS, 2 * chars // len(said))) for one in said]
+    if not audience.of(tx, task).may_read(finding):
+        return lines
     lines += [f"An earlier look found: {clip(text, 3000)}" for text in (finding.diagnosis, finding.reason) if text]
     if test := finding.test:
         lines += [f"This test failed, run as `{test.command}`:", fenced(clip(test.diff, chars), "diff")]
@@ -110,7 +112,8 @@ def _finding(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> list[s
 
 
 def _earlier(tx: Reader, task: Task, chars: int) -> list[str]:
-    if not (earlier := tx.first(Task, id=task.follows_id) if task.follows_id else None):
+    earlier = tx.first(Task, audience.of(tx, task).filter(Task), id=task.follows_id) if task.follows_id else None
+    if not earlier:
         return []
     lines = [showing.task_line(tx, earlier), f"Its brief: {clip(earlier.brief, 1000)}"]
     if session := tx.first(Session, id=earlier.session_id):

@@ -48,7 +48,7 @@ def report(
             outcome is not Outcome.FAILED,
         )
     elif outcome is Outcome.CONFIRMED:
-        privacy.check_within_team(tx, task, diagnosis := f"{summary}\n\n{details}".strip())
+        diagnosis = f"{summary}\n\n{details}".strip()
         return start_proof(context, Propose(task.title, diagnosis, reproduce, tests, only_confirm=True))
     elif outcome is Outcome.ANSWER:
         _answer(tx, task, summary, details, _unexplained_ci(tx, task, to) or _follow_up(tx, task, to))
@@ -118,7 +118,7 @@ def _ask(tx: Tx, task: Task, question: str, details: str) -> None:
 
 
 def _conclude(tx: Tx, task: Task, outcome: Outcome, summary: str, details: str) -> None:
-    proposal, to = queries.published(tx, task), reports.audience(tx, task)
+    proposal, to = queries.published(tx, task), reports.recipients(tx, task)
     if task.quiet and not proposal and outcome is not Outcome.DONE:
         to = []
     elif not to and outcome is not Outcome.STOPPED and (failure := _unexplained_ci(tx, task)):

@@ -1,6 +1,5 @@
 """What a Worker can do besides report. Whatever touches the outside is a Job."""
 
-import re
 from itertools import takewhile
 from typing import Annotated
 
@@ -10,7 +9,7 @@ from pydantic import Field, PositiveInt, StringConstraints
 from superagent.config.models import RoleName
 from superagent.connectors.forges.base import item_thread
 from superagent.connectors.records import MAX_ATTACHMENT_BYTES
-from superagent.domain import findings, ids, inbox, jobs, proposals
+from superagent.domain import audience, findings, ids, inbox, jobs, proposals
 from superagent.domain.job_arguments import (
     EditFile,
     JobArguments,
@@ -25,8 +24,8 @@ from superagent.domain.job_arguments import (
 from superagent.domain.tasks import lifecycle, record
 from superagent.execution.shell_and_files import MAX_FILE_BYTES, page
 from superagent.loop.tool import Await, Context, Title, Words
-from superagent.memory import privacy, scope, showing
 from superagent.memory import recall as memory
+from superagent.memory import showing
 from superagent.store.columns import to_json
 from superagent.store.documents import ToolCall
 from superagent.store.kinds import CardKind, JobKind, JobResult, JobState, Occasion
@@ -94,9 +93,8 @@ def read(context: Context, path: FilePath, offset: PositiveInt = 1, limit: Posit
     tx = context.tx
     if ids.names_a(Trigger, path):
         trigger = ids.cited(tx, Trigger, path)
-        if not (trigger.visible and scope.of_task(tx, task_of(context)).allows(trigger)):
+        if not (trigger.visible and audience.of_task(tx, task_of(context)).may_read(trigger)):
             raise Refused("You may not read that Trigger.")
-        _note_recalled(context, trigger.id)
         return page(showing.show_trigger(tx, trigger, 10 * MAX_ATTACHMENT_BYTES), offset, limit)
     if not ids.names_a(Job, path):
         return await_job(context, ReadFile(path, offset, limit), f"read {path}")
@@ -119,7 +117,8 @@ def subscribe(context: Context, thread: str) -> str:
     """Follow another thread: a Trigger's id, `room#thread`, or `#12` in this repository. Your request's thread and
     your pull request are followed already."""
     tx, task, thread = context.tx, task_of(context), thread.strip()
-    reach, repo = scope.of_task(tx, task), tx.settings.repo(task.repo)
+    reach = audience.of_task(tx, task)
+    repo = tx.settings.repo(task.repo)
     if tx.count(Subscription, task_id=task.id) >= _MAX_SUBSCRIPTIONS:
         raise Refused(f"A Task may follow {_MAX_SUBSCRIPTIONS} threads.")
     if repo and (room := tx.settings.forge_room(repo)) and reach.only_room in ("", room):  # noqa: SIM102
@@ -128,9 +127,10 @@ def subscribe(context: Context, thread: str) -> str:
             return "Subscribed."
     found = ids.find(tx, Trigger, thread) if ids.names_a(Trigger, thread) else memory.find_thread(tx, reach, thread)
     found = found or tx.first(Trigger, room=task.room, thread=thread)
-    if not found or not reach.allows(found):
+    if not found or not reach.may_read(found):
         raise Refused("There is no such thread that you may read.")
-    _note_recalled(context, found.id)
+    if not audience.takes_part(tx, task, found):
+        raise Refused("People outside this Task's private room read that thread. You can only `recall` it.")
     lifecycle.subscribe(tx, task, found.room, found.thread)
     return "Subscribed."
 
@@ -138,11 +138,8 @@ def subscribe(context: Context, thread: str) -> str:
 def recall(context: Context, query: str) -> str:
     """Search the team's earlier messages, Tasks and notes by a few words, or look one up by its id."""
     tx, task = context.tx, task_of(context)
-    cards = memory.recall(
-        tx, scope.of_task(tx, task), query, known={(CardKind.TASK, task.id), (CardKind.TRIGGER, task.trigger_id)}
-    )
-    _note_recalled(context, *map(int, re.findall(r"\btrigger-(\d{1,15})\b", cards)))
-    return cards
+    known = {(CardKind.TASK, task.id), (CardKind.TRIGGER, task.trigger_id)}
+    return memory.recall(tx, audience.of_task(tx, task), query, known)
 
 
 def note_bug(context: Context, title: Title, details: Words = "") -> str:
@@ -150,7 +147,6 @@ def note_bug(context: Context, title: Title, details: Words = "") -> str:
     tx, task = context.tx, task_of(context)
     if tx.count(Notice, task_id=task.id, occasion=Occasion.BUG_NOTED) >= _MOST_NOTED:
         raise Refused(f"A Task may note {_MOST_NOTED} bugs.")
-    privacy.check_within_team(tx, task, f"{title}\n{details}")
     finding = findings.create(
         tx, title, task, task.repo, diagnosis=f"{details}\n\n(From {ids.name(Task, task.id)}.)".strip()
     )
@@ -208,10 +204,6 @@ def _refuse_a_repeat(context: Context, arguments: JobArguments) -> None:
     failing, same = takewhile(lambda job: job.result is not JobResult.SUCCEEDED, recent), to_json(arguments)
     if sum(job.result is JobResult.FAILED and job.arguments == same for job in failing) >= _MOST_REPEATS:
         raise Refused(f"This very call has failed {_MOST_REPEATS} times. Try something else, or report what stops you.")
-
-
-def _note_recalled(context: Context, *trigger_ids: int) -> None:
-    record.note_recalled(context.tx, task_of(context), trigger_ids)
 
 
 def _own_job(context: Context, name: str) -> Job:

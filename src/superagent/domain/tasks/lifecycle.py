@@ -82,8 +82,8 @@ def wait(tx: Tx, task: Task, what: WaitingFor, reason: str) -> None:
             _close_sandbox(tx, task)
 
 
-def raise_budget(tx: Tx, task: Task, usd: float | None) -> str:
-    """Raises a Task's budget to `usd`, or else doubles it. Returns a sentence that says so."""
+def raise_budget(tx: Tx, task: Task, usd: float | None) -> float:
+    """Raises a Task's budget to `usd`, or else doubles it. Returns the new budget."""
     dollars, tokens = budget_of(tx, task)
     if not is_live(task) or (usd is not None and usd <= dollars):
         raise Refused(f"Its budget is ${dollars:g}. Name more." if is_live(task) else "That Task has ended.")
@@ -91,7 +91,7 @@ def raise_budget(tx: Tx, task: Task, usd: float | None) -> str:
     record.set_budget(tx, task, raised, int(tokens * (raised / dollars if dollars else 2)))
     for session in tx.find(Session, task_id=task.id, closed=False):
         tx.wake(WakeKind.TURN, session.id)
-    return f"The budget of {reports.called(task)} is now ${raised:g}."
+    return raised
 
 
 def waiting_since(task: Task) -> float:
@@ -146,7 +146,8 @@ def stop(tx: Tx, task: Task, by: str, trigger: Trigger | None = None) -> None:
         proposals.withdraw(tx, task.id)
     reports.notify(tx, task, Occasion.STOPPED, text, [trigger] if trigger else None)
     if trigger:
-        decisions.record(tx, trigger, Decision.STOPPED, text, answered=True)
+        reason = f"Stopped {reports.called_at(tx, task, trigger)}."
+        decisions.record(tx, trigger, Decision.STOPPED, reason, answered=True)
     end(tx, task, TaskState.STOPPED, f"Stopped by {by}")
 
 

@@ -1,18 +1,22 @@
 """Questions about a Task that several parts of the service ask."""
 
+import re
+
 import sqlalchemy as sa
 
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.records import WRITTEN
-from superagent.domain import findings, ids, presence, proposals
+from superagent.domain import audience, findings, ids, proposals
 from superagent.store.documents import Checkout
 from superagent.store.kinds import EventState, TaskState
-from superagent.store.tables import Event, Machine, Proposal, Request, Subscription, Task, Trigger
+from superagent.store.tables import Entry, Event, Machine, Proposal, Request, Session, Subscription, Task, Trigger
 from superagent.store.transaction import Reader
 
 ACTIVE = (TaskState.QUEUED, TaskState.WORKING)
 LIVE = (*ACTIVE, TaskState.WAITING)
 _MOST_MENTIONS = 12
+_MOST_LOOKED_UP = 5000
+_SHOWN_TRIGGER = re.compile(r"^trigger-(\d{1,15}): ", re.MULTILINE)
 
 _SUBSCRIBERS = (
     sa.select(Task.__table__)
@@ -45,7 +49,8 @@ def is_live(task: Task) -> bool:
 
 
 def subscribers(tx: Reader, trigger: Trigger) -> list[Task]:
-    return tx.rows(Task, _SUBSCRIBERS, {"room": trigger.room, "thread": trigger.thread})
+    following = tx.rows(Task, _SUBSCRIBERS, {"room": trigger.room, "thread": trigger.thread})
+    return [task for task in following if audience.takes_part(tx, task, trigger)]
 
 
 def published(tx: Reader, task: Task) -> Proposal | None:
@@ -93,23 +98,26 @@ def requests(tx: Reader, task: Task, only_unanswered: bool = False) -> list[Trig
     """Returns the Trigger that started the Task and the follow-ups that its Worker has read, oldest first."""
     asked = tx.rows(Trigger, _UNANSWERED if only_unanswered else _REQUESTS, {"task": task.id})
     not_yet = {trigger.id for trigger in unread(tx, task)}
-    return [trigger for trigger in asked if trigger.id not in not_yet]
+    return [trigger for trigger in asked if trigger.id not in not_yet and audience.takes_part(tx, task, trigger)]
 
 
 def heard(tx: Reader, task: Task) -> list[Trigger]:
-    """Returns the Triggers that were given to the Task, and those that its Workers have looked up."""
+    """Returns the Triggers that were given to the Task, and those that its transcripts show."""
     given = tx.rows(Trigger, _REQUESTS, {"task": task.id})
-    return given + tx.find(Trigger, id=task.recalled) + other_mentions(tx, task, [one.id for one in given])
+    its_own = Entry.session_id.in_(sa.select(Session.id).where(Session.task_id == task.id))
+    texts = tx.connection.scalars(sa.select(Entry.text).where(its_own, Entry.text.contains("trigger-")))
+    shown = {int(number) for text in texts for number in _SHOWN_TRIGGER.findall(text)}
+    looked_up = tx.find(Trigger, id=tuple(shown)[:_MOST_LOOKED_UP])
+    return given + looked_up + other_mentions(tx, task, [trigger.id for trigger in given])
 
 
 def other_mentions(tx: Reader, task: Task, known: list[int]) -> list[Trigger]:
     """Returns the newest messages that mention the Task's Finding, as far as its Worker may be shown them."""
     if not (finding := findings.of_task(tx, task)):
         return []
-    readable = (Trigger.id.not_in(known), Trigger.circle.in_(("", task.circle)), Trigger.visible)
-    by_stranger = not task.requester and tx.get(Trigger, task.trigger_id).kind in WRITTEN
+    readable = (Trigger.id.not_in(known), audience.of_task(tx, task).filter(Trigger), Trigger.visible)
     said = findings.mentions_of(tx, finding, *readable, limit=_MOST_MENTIONS)
-    return [one for one in said if may_steer(tx, task, one) and (one.room == task.room or not by_stranger)]
+    return [mention for mention in said if may_steer(tx, task, mention)]
 
 
 def machine_owner(tx: Reader, task: Task) -> str | None:
@@ -120,13 +128,6 @@ def machine_owner(tx: Reader, task: Task) -> str | None:
 def may_steer(tx: Reader, task: Task, trigger: Trigger) -> bool:
     """Whether a Trigger may reach the Worker. On someone's own Machine, only its owner's words do."""
     return not is_someones_words(trigger) or machine_owner(tx, task) in (None, trigger.person)
-
-
-def may_know(tx: Reader, task: Task, person: str | None, circle: str) -> bool:
-    """Whether someone who writes in `circle` may learn that a Task exists."""
-    if task.circle in ("", circle) or published(tx, task):
-        return True
-    return person is not None and task.circle in presence.circles_of(tx, person)
 
 
 def is_someones_words(trigger: Trigger) -> bool:

@@ -72,10 +72,6 @@ def note_ci_failure(tx: Tx, task: Task, commit: str) -> int:
     return len(failures)
 
 
-def note_recalled(tx: Tx, task: Task, trigger_ids: Iterable[int]) -> None:
-    tx.update(Task, task.id, recalled=tuple(sorted({*task.recalled, *trigger_ids})))
-
-
 def charge(tx: Tx, task_id: int, usd: float, unpriced_tokens: int) -> None:
     task = tx.get(Task, task_id)
     tx.update(Task, task.id, usd=task.usd + usd, unpriced_tokens=task.unpriced_tokens + unpriced_tokens)

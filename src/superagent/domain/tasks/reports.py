@@ -3,7 +3,7 @@
 import re
 
 from superagent.connectors.records import WRITTEN
-from superagent.domain import effects, ids, inbox
+from superagent.domain import audience, effects, ids, inbox
 from superagent.domain.tasks.queries import is_live, page_room, published, requests, siblings
 from superagent.store import search
 from superagent.store.kinds import CardKind, EventState, Occasion, Outcome, WakeKind
@@ -17,12 +17,21 @@ MESSENGER_CHARS = 2500
 LONGEST_CHARS = 20_000
 _TOLD_CHARS = 300
 _SIBLING_SECONDS = 3600
+_GISTS = {
+    Occasion.FAILED: "I could not finish {task}.",
+    Occasion.STOPPED: "Stopped {task}.",
+    Occasion.HALTED: "I have stopped {task}.",
+    Occasion.EXPIRED: "I have closed {task}, as it has waited too long.",
+    Occasion.THREAD_ENDED: "I have ended {task}.",
+    Occasion.HELD: "The fix of {task} waits for approval.",
+    Occasion.CI_KEEPS_FAILING: "CI still fails, so I have stopped trying. Write here and I will go on.",
+}
 
 _LINK = re.compile(r"https?://[^\s<>)\]]+[^\s<>)\].,;:!?]")
 _FIGURE = re.compile(r"\b(?=[0-9a-f]*\d)[0-9a-f]{7,}\b|\d+(?:[.,]\d+)*", re.ASCII | re.IGNORECASE)
 
 
-def audience(tx: Reader, task: Task) -> list[Trigger | str]:
+def recipients(tx: Reader, task: Task) -> list[Trigger | str]:
     """Returns where a result goes: once to each room that waits for it. A quiet Task without a Proposal has none."""
     origin, shown = tx.get(Trigger, task.trigger_id), published(tx, task)
     waiting = requests(tx, task, only_unanswered=True)
@@ -51,7 +60,7 @@ def file(
 ) -> None:
     """Sends a Report, or hands it to the Router if that has more to say in the same room."""
     for target in to:
-        room, circle = (target, "") if isinstance(target, str) else (target.room, target.circle)
+        room, circle = (target, task.circle) if isinstance(target, str) else (target.room, target.circle)
         check_length(tx, room, summary, "summary")
         report_id = tx.insert(
             Report,
@@ -143,16 +152,31 @@ def mark_answered(tx: Tx, task: Task, triggers: list[Trigger]) -> None:
 def notify(
     tx: Tx, task: Task, occasion: Occasion, text: str, to: list[Trigger | str] | None = None, subject: str = ""
 ) -> None:
-    """Sends a notice that code has worded, at most once for each occasion and subject."""
-    to = audience(tx, task) if to is None else to
+    """Sends a notice that code has worded, at most once for each occasion and subject.
+
+    Where people may not read the Task, as on the pull request of a private room's Task, they get only its gist.
+    """
+    to = recipients(tx, task) if to is None else to
     if to and not tx.first(Notice, task_id=task.id, occasion=occasion, subject=subject):
         notice_id = tx.insert(Notice, task_id=task.id, occasion=occasion, subject=subject)
         for number, target in enumerate(to):
-            effects.say(tx, f"notice {notice_id} {number}", target, text, task.id)
+            is_readable = isinstance(target, str) or audience.of(tx, target).may_read(task)
+            said = text if is_readable else gist(task, occasion)
+            effects.say(tx, f"notice {notice_id} {number}", target, said, task.id)
+
+
+def gist(task: Task, occasion: Occasion) -> str:
+    """Returns a notice that holds nothing of the Task but its id."""
+    return _GISTS.get(occasion, "{task} is paused, and will go on when it can.").format(task=ids.name(Task, task.id))
 
 
 def called(task: Task) -> str:
     return f"“{one_line(task.title, 80)}” ({ids.name(Task, task.id)})"
+
+
+def called_at(tx: Reader, task: Task, trigger: Trigger) -> str:
+    """Names a Task in an answer to the Trigger: with its title, if everyone there may read that."""
+    return called(task) if audience.of(tx, trigger).may_read(task) else ids.name(Task, task.id)
 
 
 def check_length(tx: Reader, room: str, text: str, what: str) -> None:

@@ -101,7 +101,7 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
     if verdict.visible:
         search.add(tx, CardKind.TRIGGER, trigger_id, room, circle, "\n".join([text, *(one.text for one in quotes)]))
     if own_circle and verdict.person:
-        presence.note(tx, verdict.person, own_circle)
+        presence.note(tx, verdict.person, own_circle, alone=incoming.direct)
     return trigger_id
 
 

@@ -50,7 +50,7 @@ def note_late_reason(tx: Tx, trigger: Trigger) -> None:
 
 
 def _last_words(tx: Reader, trigger: Trigger) -> str:
-    by_the_team = (Trigger.person.is_not(None), ~Trigger.bot, Trigger.kind.in_(_REMARKS))
+    by_the_team = (Trigger.person.is_not(None), ~Trigger.bot, Trigger.visible, Trigger.kind.in_(_REMARKS))
     said = tx.find(Trigger, *by_the_team, room=trigger.room, thread=trigger.thread, newest=True, limit=2)
     return " ".join(one_line(one.text, 500) for one in reversed(said))
 
@@ -81,7 +81,7 @@ def _ended(tx: Tx, task: Task, trigger: Trigger, proposal: Proposal | None) -> N
     pull = queries.checkout_of(task).pull
     if own or (not proposal and (task.quiet or (pull and pull.thread == trigger.thread))):
         what = "Its pull request" if own else "What it was about"
-        owed = [to for to in reports.audience(tx, task) if _is_owed_a_word(task, to)]
+        owed = [to for to in reports.recipients(tx, task) if _is_owed_a_word(task, to)]
         reports.notify(
             tx, task, Occasion.THREAD_ENDED, f"{what} was {trigger.kind}, so I have ended {reports.called(task)}.", owed
         )

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from superagent.connectors.records import WRITTEN
-from superagent.domain import decisions, effects, ids, jobs, proposals, revisions
+from superagent.domain import audience, decisions, effects, ids, jobs, proposals, revisions
 from superagent.domain.tasks import approval, lifecycle, queries, reports
 from superagent.store.kinds import Decision, WaitingFor
 from superagent.store.tables import Revision, Task, Trigger
@@ -71,7 +71,7 @@ def _stop(tx: Tx, trigger: Trigger, named: str | None) -> None:
 
 
 def _may_see(tx: Reader, trigger: Trigger, task: Task) -> bool:
-    return queries.may_know(tx, task, trigger.person, trigger.circle)
+    return audience.of(tx, trigger).may_read(task) or task in queries.subscribers(tx, trigger)
 
 
 def _unjudged(tx: Reader, stop: Trigger, **equal: Any) -> list[Trigger]:
@@ -91,14 +91,17 @@ def _approve(tx: Tx, trigger: Trigger, rest: str) -> str:
     if not (match := _APPROVAL.fullmatch(rest)):
         raise Refused("Nothing was published. To approve, say only `/approve`, or `/approve` and the commit.")
     proposal = approval.approve(tx, task, match["commit"] or "", trigger.time)
-    decisions.record(tx, trigger, Decision.DELIVERED, f"Approved {proposal.commit[:12]} of {reports.called(task)}")
+    name = reports.called_at(tx, task, trigger)
+    decisions.record(tx, trigger, Decision.DELIVERED, f"Approved {proposal.commit[:12]} of {name}")
     return ""
 
 
 def _reject(tx: Tx, trigger: Trigger, rest: str) -> str:
     task, reason = _held_task(tx, trigger, rest)
+    if reason and not (audience.of(tx, task).may_read(trigger) or audience.takes_part(tx, task, trigger)):
+        raise Refused("Nothing was rejected: others would read your reason. Give it on the fix's thread.")
     approval.reject(tx, task, trigger.person or "", reason)
-    return f"Rejected the fix for {reports.called(task)}. Nothing was published."
+    return f"Rejected the fix for {reports.called_at(tx, task, trigger)}. Nothing was published."
 
 
 def _status(tx: Tx, trigger: Trigger, rest: str) -> str:
@@ -115,9 +118,10 @@ def _status_of(tx: Reader, task: Task, asked: Trigger) -> str:
     proposal, held = queries.published(tx, task), proposals.held(tx, task)
     running = [job for job in jobs.live(tx, task_id=task.id) if job.session_id and not held]
     # A command or a reason may quote a private room or a chat, so only the Task's own room is told those.
-    is_home = asked.room == task.room
+    is_home = asked.room == task.room and audience.of(tx, asked).may_read(task)
+    state = f"{task.state} for {task.waiting_for}" if task.waiting_for else task.state
     parts = [
-        f"{reports.called(task)} is {task.state}{f' for {task.waiting_for}' if task.waiting_for else ''}.",
+        f"{reports.called_at(tx, task, asked)} is {state}.",
         f"{one_line(task.reason, 100).rstrip('.')}." if is_home and task.waiting_for else "",
         f"Now: `{one_line(running[-1].label, 60).replace('`', ' ')}`." if is_home and running else "",
         f"The fix is commit {held.commit[:12]}." if held else "",
@@ -134,17 +138,20 @@ def _budget(tx: Tx, trigger: Trigger, rest: str) -> str:
     tasks = [task for task in tasks if task.waiting_for is WaitingFor.BUDGET] or tasks
     if len(tasks) != 1 or not (amount := _DOLLARS.fullmatch(rest)):
         raise Refused("Say `/budget 5` on a Task's thread, or `/budget task-12 5`. Without an amount it is doubled.")
-    return lifecycle.raise_budget(tx, tasks[0], float(amount[1].replace(",", ".")) if amount[1] else None)
+    raised = lifecycle.raise_budget(tx, tasks[0], float(amount[1].replace(",", ".")) if amount[1] else None)
+    return f"The budget of {reports.called_at(tx, tasks[0], trigger)} is now ${raised:g}."
 
 
 def _own_work(tx: Reader, trigger: Trigger) -> list[Task]:
-    return tx.find(Task, Task.state.in_(queries.LIVE), requester=trigger.person, room=trigger.room, quiet=False)
+    readable = audience.of(tx, trigger).filter(Task)
+    return tx.find(Task, readable, state=queries.LIVE, requester=trigger.person, room=trigger.room, quiet=False)
 
 
 def _held_task(tx: Reader, trigger: Trigger, rest: str) -> tuple[Task, str]:
     tasks, rest = _tasks_meant(tx, trigger, rest)
     if len(held := [task for task in tasks if proposals.held(tx, task)]) > 1:
-        raise Refused(f"Which one? Put its id after the command: {'; '.join(map(reports.called, held[:_MOST_LISTED]))}")
+        names = "; ".join(reports.called_at(tx, task, trigger) for task in held[:_MOST_LISTED])
+        raise Refused(f"Which one? Put its id after the command: {names}")
     if not held:
         raise Refused("No fix waits for approval here. Say it on the fix's thread, or add its Task's id.")
     return held[0], rest

@@ -14,9 +14,8 @@ from starlette.requests import HTTPConnection
 
 from superagent.config.settings import OPERATOR
 from superagent.config.sources import BUILT_IN, source_of
-from superagent.domain import ids
-from superagent.memory import scope
-from superagent.memory.scope import Scope
+from superagent.domain import audience, ids
+from superagent.domain.audience import Audience
 from superagent.server.runtime import Runtime
 from superagent.store.tables import Card, Finding, Note, Presence, Reminder, Task, Token, Trigger
 from superagent.store.transaction import Reader
@@ -30,15 +29,15 @@ class Viewer:
     name: str
     account: str
     maintainer: bool
-    scope: Scope | None
+    audience: Audience | None
     """What the viewer may read. It is None for the operator, who sees everything."""
     token_hash: str | None = None
 
     def sees(self, table: type[Placed | Card]) -> sa.ColumnElement[bool]:
-        return self.scope.filter(table) if self.scope else sa.true()
+        return self.audience.filter(table) if self.audience else sa.true()
 
     def may_see(self, row: Placed) -> bool:
-        return not self.scope or self.scope.allows(row)
+        return not self.audience or self.audience.may_read(row)
 
     def find(self, tx: Reader, table: type[Placed], name: str) -> Placed:
         row = ids.find(tx, table, name)
@@ -48,7 +47,7 @@ class Viewer:
 
     def may_know_of(self, tx: Reader, trigger_filter: str) -> bool:
         """Whether a filter names no private room that the viewer is not in."""
-        if not self.scope:
+        if not self.audience:
             return True
         for named in re.findall(r"(?i)\bin:(\S+)", trigger_filter):
             pattern = named.lower()
@@ -56,7 +55,7 @@ class Viewer:
             private |= set(tx.connection.scalars(sa.select(Presence.circle).distinct()))
             if (last := tx.last(Trigger, room=named)) and last.circle == last.room:
                 private.add(last.room)
-            hidden = [room.lower() for room in private - self.scope.circles]
+            hidden = [room.lower() for room in private - self.audience.circles]
             if any(fnmatchcase(room, pattern) or fnmatchcase(pattern, room) for room in hidden):
                 return False
         return True
@@ -66,7 +65,7 @@ class Viewer:
             raise HTTPException(403, "Only maintainers can do that. Ask one.")
 
 
-THE_OPERATOR = Viewer(OPERATOR, f"{BUILT_IN}:{OPERATOR}", maintainer=True, scope=None)
+THE_OPERATOR = Viewer(OPERATOR, f"{BUILT_IN}:{OPERATOR}", maintainer=True, audience=None)
 
 
 def digest(token: str) -> str:
@@ -88,7 +87,7 @@ def holder(tx: Reader, token_hash: str, operator_hash: str, cookie: bool = False
     if not row or not (person := tx.settings.person_named(row.person)):
         return None
     accounts = sorted(person.accounts, key=lambda account: source_of(account) != BUILT_IN)
-    return Viewer(person.name, accounts[0], person.maintainer, scope.of_person(tx, person.name), token_hash)
+    return Viewer(person.name, accounts[0], person.maintainer, audience.of_person(tx, person.name), token_hash)
 
 
 def bearer(connection: HTTPConnection) -> str:

@@ -24,11 +24,11 @@ def built_in(name: str) -> str:
 
 def say(tx: Tx, viewer: Viewer, incoming: Incoming) -> int:
     """Posts to the built-in chat. Outsiders may not write in a private room, since who writes there counts as in it."""
-    if viewer.scope and tx.settings.room(incoming.room).private and incoming.room not in viewer.scope.circles:
+    if viewer.audience and tx.settings.room(incoming.room).private and incoming.room not in viewer.audience.circles:
         raise HTTPException(403, "That room is private, and you are not in it. Ask the operator.")
-    if ids.names_a(Finding, name := incoming.room.partition(":")[2]) and viewer.scope:
+    if ids.names_a(Finding, name := incoming.room.partition(":")[2]) and viewer.audience:
         viewer.find(tx, Finding, name)  # The results of a private Finding's fix go to that room.
-    if viewer.scope and ids.names_a(Task, name):
+    if viewer.audience and ids.names_a(Task, name):
         raise HTTPException(403, "That room is a Task's own. Write on the Task's page in the panel.")
     return accepting.accept(tx, incoming)
 
@@ -163,7 +163,7 @@ def revoke_token(tx: Tx, viewer: Viewer, name: str) -> None:
 
 
 def _must_own(viewer: Viewer, person: str) -> None:
-    if viewer.scope and viewer.name != person:
+    if viewer.audience and viewer.name != person:
         raise HTTPException(403, "Only the operator can manage other people's tokens.")
 
 

@@ -50,13 +50,13 @@ async def post_trigger(body: shapes.NewTrigger, request: Request) -> shapes.Crea
     """Say something in the built-in chat. The same `key` in the same room is stored once."""
     viewer, runtime, room = await caller(request), await runtime_of(request), actions.built_in(body.room)
     sender = actions.built_in(body.sender) if body.sender else viewer.account
-    if viewer.scope and sender != viewer.account and body.sender != viewer.name:
+    if viewer.audience and sender != viewer.account and body.sender != viewer.name:
         raise HTTPException(403, f"This token can only speak as {viewer.name}. Leave `sender` out.")
     incoming = Incoming(
-        key=f"{room} {viewer.name if viewer.scope else ''} {body.key}",
+        key=f"{room} {viewer.name if viewer.audience else ''} {body.key}",
         room=room,
         thread=body.thread or body.key,
-        sender=viewer.account if viewer.scope else sender,
+        sender=viewer.account if viewer.audience else sender,
         text=body.text,
         addressed=body.addressed,
         bot=body.bot,
@@ -228,7 +228,7 @@ async def delete_note(id: str, viewer: Caller, runtime: Running) -> None:
 @router.get("/tokens")
 async def list_tokens(viewer: Caller, page: Paged) -> list[shapes.Token]:
     """List your own tokens or, for the operator, everyone's."""
-    own = [Token.person == viewer.name] if viewer.scope else []
+    own = [Token.person == viewer.name] if viewer.audience else []
     return await page.of(Token, shapes.Token.of, Token.parent_hash.is_(None), *own)
 
 

@@ -23,7 +23,7 @@ def view(tx: Reader, viewer: Viewer, listing: Listing) -> Values:
 
 def _may_see(tx: Reader, viewer: Viewer, row: Revision) -> bool:
     if row.kind is RevisionKind.EXAMPLES:  # An earlier one may quote a room that has since become private.
-        return viewer.scope is None or row == tx.last(Revision, kind=row.kind, name=row.name)
+        return viewer.audience is None or row == tx.last(Revision, kind=row.kind, name=row.name)
     return row.kind is not RevisionKind.FILTER or viewer.may_know_of(tx, f"{row.text} {revisions.text_before(tx, row)}")
 
 

@@ -1,0 +1,62 @@
+"""A Session is shown only what everyone who can read its answers may read."""
+
+import pytest
+
+from superagent.connectors.records import Incoming
+from superagent.messaging.intake import accepting
+from superagent.trials.scripted import call
+from tests.scripts import FIX, PROPOSE, WRITE_TEST, by_title, report, routes, steps
+
+BOARD = [{"id": "api:board", "private": True}]
+SECRET = "the merger is with Zebra Ltd and closes on Monday"
+
+
+@pytest.mark.both_databases
+async def test_a_private_room_is_read_only_there_and_in_a_members_direct_chat(team):
+    probes = [call("recall", query="merger"), call("recall", query="trigger-1"), call("read", path="trigger-1")]
+    team.worker = steps([*probes, call("subscribe", thread="trigger-1")], report())
+    await team.start(rooms=BOARD)
+    await team.say(SECRET, room="board")
+    await team.ask("member in the open")
+    await team.ask("member inside", room="board")
+    for person in ("lead", "dev"):
+        place = {"room": f"api:with-{person}", "thread": "1", "private": True, "direct": True}
+        said = Incoming(key=person, sender=f"api:{person}", text=f"{person} directly", addressed=True, **place)
+        await team.store.write(accepting.accept, said)
+    await team.settled()
+
+    knowing = {request.title for request in team.asked("worker") if "Zebra" in request.text}
+    assert knowing == {"member inside", "lead directly"}
+
+
+async def test_neither_the_router_nor_code_carries_words_into_or_out_of_a_private_room(team):
+    team.worker = steps(report("question", "Which?"))
+    await team.start(rooms=BOARD)
+    await team.ask("Zebra work", room="board")
+    await team.settled()
+    await team.ask("open work")
+    await team.settled()
+
+    team.router = routes(lambda said: call("forward", trigger=said.id, task=said.text.split()[-1]))
+    await team.ask("Zebra, between us, for task-2", room="board")
+    await team.ask("how is task-1")
+    await team.say("/status task-1")
+    await team.say("/status task-1", room="board")
+    await team.settled()
+
+    assert len(team.asked("worker")) == 2
+    assert "said in private" in team.told("router") and "There is no Task 'task-1'" in team.told("router")
+    assert not any("Zebra" in request.text for request in team.asked("router") if ", in api:dev, " in request.text)
+    assert "Zebra" not in str(await team.heard())
+    assert any("“Zebra work” (task-1) is waiting" in text for text in await team.heard("board"))
+
+
+async def test_a_proposal_may_not_quote_the_private_room_that_asked_for_it(team):
+    quoting = call("propose", **PROPOSE.arguments | {"body": f"Because {SECRET}."})
+    dictated = call("write", path="NOTICE", content="all sums are checked twice before they are shown\n")
+    team.worker = by_title(fix=steps([WRITE_TEST, FIX, dictated, quoting], PROPOSE, report()))
+    await team.start(rooms=BOARD)
+    await team.say(SECRET, room="board")
+    await team.ask("fix add, and note: all sums are checked twice before they are shown", room="board")
+    await team.settled()
+    assert "quotes a conversation that is not public" in team.told("worker") and len(team.branches()) == 1

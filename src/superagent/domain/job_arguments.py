@@ -98,6 +98,10 @@ class Propose(JobArguments):
     tests: tuple[str, ...]
     only_confirm: bool = False
     """Whether only the failing test is to be shown, and kept with a Finding."""
+    message: str = ""
+    """The message of this round's commit."""
+    rebase_for: int | None = None
+    """The Trigger that says `/rebase`, if code proposes the published change again on the current base."""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,53 @@ class Opening:
     files: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Branch:
+    name: str
+    """The Worker knows it as `origin/NAME`."""
+    ref: str
+    """Git fetches it by this, which differs from its name for the head of someone else's pull request."""
+    commit: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Branches:
+    """The branches that a Task works with, as they were at one moment."""
+
+    base: Branch
+    """Its work is to be merged into this one."""
+    trusted: Branch
+    """`setup` runs on this one. It is the base, unless that is the head of someone else's pull request."""
+    own: Branch | None = None
+    """Its next commit goes on top of this one. Without one, that goes on the base."""
+    sources: tuple[Branch, ...] = ()
+    """A backport may take commits from these."""
+
+    @property
+    def tips(self) -> dict[str, str]:
+        return {branch.name: branch.commit for branch in (*self.sources, self.trusted, self.base, self.own) if branch}
+
+    @property
+    def head(self) -> str:
+        return (self.own or self.base).commit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Round:
+    """What has happened to a Task's change since it last published."""
+
+    proposed: dict[str, str] = field(default_factory=dict)
+    """For the commit that was made last: the tree of the Workspace's files that it was made from."""
+    conflicts: tuple[str, ...] = ()
+    """The files in which the Worker was given conflicts to resolve."""
+    message: str = ""
+    """The commit message that the Worker had for its change when the base conflicted with it."""
+    rebase_onto: str = ""
+    """The commit of the base on which the Worker is to finish a `/rebase`."""
+    doubts: int = 0
+    """How often a doubt has gone back to the Worker."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Checkout:
     """What a Task's Workspace was made from. A Task without a repository has only the defaults."""
@@ -50,6 +97,16 @@ class Checkout:
     base: str = ""
     """The name of the base branch."""
     commit: str = ""
+    """The commit that the Workspace was last moved to."""
+    branches: Branches | None = None
+    """Where `origin/*` point, which is also what the Worker has been told."""
+    published: str = ""
+    """The newest of the Task's published commits that the Workspace has been moved to."""
+    round: Round = Round()
+    warned: tuple[str, ...] = ()
+    """The files and branches about which a Proposal has been refused once, as a warning."""
+    restored: str = ""
+    """Tells the Worker of unfinished work that the Workspace started with."""
     pull: CheckedOutPull | None = None
     about: Opening | None = None
     local: bool = False
@@ -184,6 +241,7 @@ class Pins:
     base: str | None = None
     target: str | None = None
     """The commit that a Proposal goes on top of."""
+    branches: Branches | None = None
     commits: list[str] | None = None
     change: str | None = None
     """A digest of a quiet fix."""

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from superagent.config.loading import load, parse
 from superagent.config.settings import Settings
+from superagent.config.sources import OWN_TYPES
 from superagent.util.errors import Problem
 from tests.support import ROOT
 
@@ -34,6 +35,30 @@ def test_the_environment_wins_over_the_file(tmp_path, monkeypatch):
     assert (settings.mode, settings.models.worker.context_tokens, len(settings.people)) == ("off", 64_000, 1)
 
 
+def test_a_source_has_any_name_and_a_repository_finds_its_own_forge(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUPERAGENT_SOURCES__FEISHU__APP_ID", "123")
+    monkeypatch.setenv("SUPERAGENT_SOURCES__OLD__BOTS", '["ci"]')
+    settings = read(
+        tmp_path,
+        """
+        sources.github = {}
+        sources.old = {type = "github", api_url = "https://git.test/api/v3"}
+        sources.new = {type = "gitea", api_url = "https://git.test:3000/api/v1"}
+        sources.on-call = {type = "webhook"}
+        repos = [
+            {name = "a", url = "git@github.com:acme/a.git"},
+            {name = "b", url = "https://git.test/acme/b"},
+            {name = "c", url = "https://git.test:3000/acme/c"},
+            {name = "d", url = "../d"},
+        ]
+        """,
+    )
+    assert list(map(settings.forge_room, settings.repos)) == ["github:acme/a", "old:acme/b", "new:acme/c", None]
+    assert settings.sources.of("on-call:alerts").hooks == {"alerts": "ON_CALL_SECRET"}
+    assert (settings.sources.of("feishu:x").app_id, settings.sources.of("old:x").bots) == ("123", ("ci",))
+    assert parse(settings.model_dump(exclude_unset=True), tmp_path).sources == settings.sources
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
@@ -44,6 +69,13 @@ def test_the_environment_wins_over_the_file(tmp_path, monkeypatch):
         (CLEAN.replace("api:zoe", "zoe"), "its Source in front"),
         (CLEAN.replace("../shop", "https://me:hunter2@example.org/a/b"), "holds credentials"),
         (CLEAN + "[[rooms]]\nid = 'api:x'\nrepo = 'shoe'", "names the repository shoe"),
+        ("[sources.slak]", "sources.slak is wrong: there is no Source of the type slak. Did you mean slack?"),
+        ("[sources.work]\ntype = 'Slack'\nreacton = 'x'", "setting sources.work.reacton. Did you mean reaction?"),
+        ("[sources.chat]\ntype = 'matrix'", "sources.chat.homeserver is missing"),
+        ("[sources.api]\ntype = 'slack'", "too like that of the built-in chat"),
+        ("[sources.a-b]\ntype = 'slack'\n[sources.A_b]\ntype = 'slack'", "A_b is too like that of a-b"),
+        ("[sources.'a:b']\ntype = 'slack'", "only letters"),
+        ("[sources]\nslack = true", "sources.slack is wrong: it should be a table"),
         ("mode = auto", "line 1"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
@@ -73,4 +105,4 @@ def test_every_setting_is_in_the_docs():
                     yield from names(kind, seen | {kind})
 
     words = set(re.findall(r"\w+", " ".join(page.read_text() for page in DOCS)))
-    assert set(names(Settings, set())) - words == set()
+    assert {name for section in (Settings, *OWN_TYPES.values()) for name in names(section, set())} - words == set()

@@ -9,8 +9,9 @@ import os
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
-from Crypto.Cipher import AES
-from Crypto.Util.Padding import pad
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from superagent.connectors.sources.feishu.frames import Frame
 
 APP_ID, APP_SECRET = "cli_fake", "fake-app-secret"
 ENCRYPT_KEY, VERIFICATION_TOKEN = "fake-encrypt-key", "fake-verification-token"
@@ -24,19 +25,14 @@ SCOPES |= {"im:message.group_at_msg:readonly", "im:message.p2p_msg:readonly", "i
 def webhook_request(event, key=ENCRYPT_KEY):
     """Returns the headers and body with which Feishu would deliver an event."""
     iv = os.urandom(16)
-    cipher = AES.new(hashlib.sha256(key.encode()).digest(), AES.MODE_CBC, iv)
-    encrypted = base64.b64encode(iv + cipher.encrypt(pad(json.dumps(event).encode(), 16))).decode()
+    plain = json.dumps(event).encode()
+    padding = 16 - len(plain) % 16
+    cipher = Cipher(algorithms.AES(hashlib.sha256(key.encode()).digest()), modes.CBC(iv)).encryptor()
+    encrypted = base64.b64encode(iv + cipher.update(plain + bytes([padding]) * padding)).decode()
     body = json.dumps({"encrypt": encrypted}).encode()
     signature = hashlib.sha256(f"1700000000n0nce{key}".encode() + body).hexdigest()
     headers = {"x-lark-request-timestamp": "1700000000", "x-lark-request-nonce": "n0nce", "x-lark-signature": signature}
     return headers, body
-
-
-def _frame_class():
-    """The SDK takes seconds to import, so only a process that runs these tests does so."""
-    from lark_oapi.ws.pb.pbbp2_pb2 import Frame
-
-    return Frame
 
 
 class FakeFeishu:
@@ -146,7 +142,7 @@ class FakeFeishu:
     def push(self, payload, event_id):
         parts = [payload[start : start + FRAME_BYTES] for start in range(0, len(payload), FRAME_BYTES)]
         for number, part in enumerate(parts):
-            frame = _frame_class()(SeqID=next(self._ids), LogID=1, service=7, method=1, payload=part)
+            frame = Frame(SeqID=next(self._ids), LogID=1, service=7, method=1, payload=part)
             headers = {"type": "event", "message_id": event_id, "sum": len(parts), "seq": number}
             for key, value in headers.items():
                 frame.headers.add(key=key, value=str(value))
@@ -165,7 +161,7 @@ class FakeFeishu:
         forwarding = asyncio.create_task(forward())
         try:
             async for received in socket:
-                frame = _frame_class().FromString(received.data)
+                frame = Frame.FromString(received.data)
                 headers = {header.key: header.value for header in frame.headers}
                 if headers["type"] == "ping" and frame.service == 7:
                     self.pings += 1
@@ -188,7 +184,9 @@ class FakeFeishu:
                 return refusal(11205, "app do not have bot")
             if not self.published:
                 return refusal(232025, "Bot ability is not activated.")
-        return await handler(request)
+        response = await handler(request)
+        response.force_close()  # A kept connection that goes half open would cost a test the whole time-out.
+        return response
 
     async def _token(self, request):
         if await request.json() != {"app_id": APP_ID, "app_secret": APP_SECRET}:

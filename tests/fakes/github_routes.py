@@ -106,7 +106,9 @@ def installation(call):
 @route("POST", "/app/installations/{installation_id}/access_tokens", needs="app")
 def access_token(call, installation_id):
     token = f"ghs_{call.fake.app_id}_{secrets.token_urlsafe(60)}"
-    call.fake.app_tokens[token] = call.fake.site.now() + 3600, [name.lower() for name in call.body["repositories"]]
+    installed_on = [repo.name.partition("/")[2] for repo in call.fake.site.repos.values()]
+    reaches = [name.lower() for name in (call.body or {}).get("repositories", installed_on)]
+    call.fake.app_tokens[token] = call.fake.site.now() + 3600, reaches
     return {"token": token, "expires_at": call.fake.site.stamp(3600), "permissions": call.fake.permissions}
 
 

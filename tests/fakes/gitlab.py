@@ -34,6 +34,8 @@ class FakeGitLab:
         self.lock = threading.RLock()
         self._courier = courier
         self.deliveries, self.faults = [], []
+        self.branch_lag = 0
+        """For this many seconds after a push, a merge request from its branch is refused, as in GitLab 19."""
         self.token, self.scopes = f"glpat-{secrets.token_hex(10)}", ["api"]
         for login in (self.agent, "lead", "stranger"):
             self.add_user(login)

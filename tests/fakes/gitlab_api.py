@@ -187,6 +187,8 @@ def create_issue(call):
 
 @route("POST", PROJECT + "/merge_requests", "source_branch target_branch title description", "merge_requests")
 def create_merge_request(call):
+    if call.fake.site.now() < call.project.pushed_at + call.fake.branch_lag:
+        raise HttpError(400, {"source_branch": ["does not exist"]})
     fields = (call.given[name] for name in ("source_branch", "target_branch", "title", "description"))
     return call.project.item(call.project.open_request(call.fake.agent, call.project, *fields))
 

@@ -80,6 +80,7 @@ class Project(BareRepository):
 
     def notice_push(self, pusher):
         super().notice_push(pusher)
+        self.pushed_at = self.site.now()
         for project in self.site.projects.values():
             for thread in project.origins:
                 project.follow_branch(thread, pusher)

@@ -3,15 +3,17 @@
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import BaseModel, ValidationError, create_model
+from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from superagent.config.settings import Settings
+from superagent.config.sources import settings_class, type_of
 from superagent.util.errors import Problem
 
 FILE_NAME = "superagent.toml"
@@ -30,7 +32,7 @@ def load(
     """Flags win over the environment, that over the file, and the file over `defaults`."""
     tables = merged(defaults or {}, _read(file) if file else {})
     return parse(
-        merged(merged(tables, _from_environment()), flags or {}),
+        merged(merged(tables, _from_environment(tables)), flags or {}),
         file.parent if file else Path.cwd(),
         str(file or "Settings"),
     )
@@ -40,7 +42,7 @@ def parse(tables: Mapping[str, Any], folder: Path, origin: str = "Settings") -> 
     try:
         return Settings.model_validate({"server": {}, **tables}, context={"folder": folder})
     except ValidationError as error:
-        raise Problem(f"{origin}: {_explain(error.errors()[0])}") from None
+        raise Problem(f"{origin}: {_explain(error.errors()[0], tables)}") from None
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,8 +67,17 @@ def _read(file: Path) -> dict[str, Any]:
         raise Problem(f"{file} is not valid TOML: {error}. Fix that line.") from None
 
 
-def _from_environment() -> dict[str, Any]:
+def _from_environment(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Reads the variables twice, since a Source's type says which of its settings are JSON, and may itself be one."""
     fields: dict[str, Any] = {name: (field.annotation, None) for name, field in Settings.model_fields.items()}
+    sources: dict[str, Any] = {}
+    with suppress(AttributeError, ValueError):  # `parse` explains what is wrong with the table.
+        for name, table in merged(tables, _variables(fields)).get("sources", {}).items():
+            sources[f"source_{name}"] = (settings_class(type_of(name, table)), Field(None, alias=name))
+    return _variables(fields | {"sources": (create_model("Sources", **sources), None)})
+
+
+def _variables(fields: dict[str, Any]) -> dict[str, Any]:
     shape = create_model("Environment", __base__=BaseSettings, **fields)
     try:
         return EnvSettingsSource(shape, env_prefix="SUPERAGENT_", env_nested_delimiter="__", env_ignore_empty=True)()
@@ -74,20 +85,24 @@ def _from_environment() -> dict[str, Any]:
         raise Problem(f"A SUPERAGENT_ variable is wrong: {error}. Write lists and tables as JSON.") from None
 
 
-def _explain(error: ErrorDetails) -> str:
+def _explain(error: ErrorDetails, tables: Mapping[str, Any]) -> str:
     place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
     if error["type"] == "extra_forbidden":
         *table, key = error["loc"]
-        similar = get_close_matches(str(key).lower(), _keys_of(table), n=1)
+        similar = get_close_matches(str(key).lower(), _keys_of(table, tables), n=1)
         return f"unknown setting {place}. " + (f"Did you mean {similar[0]}?" if similar else "Remove it.")
     if error["type"] == "missing":
         return f"{place} is missing. Add it."
     cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
-    return f"{place} is wrong: {cause}." if place else f"{cause}."
+    ending = "" if cause.endswith("?") else "."
+    return f"{place} is wrong: {cause}{ending}" if place else f"{cause}{ending}"
 
 
-def _keys_of(table: list[int | str]) -> list[str]:
+def _keys_of(table: list[int | str], tables: Mapping[str, Any]) -> list[str]:
     section: type[BaseModel] = Settings
+    match table:
+        case ["sources", str(name), *table]:
+            section = settings_class(type_of(name, tables["sources"][name]))
     for part in table:
         if field := section.model_fields.get(str(part)):
             options = (field.annotation, *get_args(field.annotation))

@@ -178,7 +178,7 @@ class Settings(Section):
     budget: Budget = Budget()
     limits: Limits = Limits()
     retention: Retention = Retention()
-    sources: Sources = Sources()
+    sources: Sources = Sources({})
     people: tuple[Person, ...] = ()
     rooms: tuple[Room, ...] = ()
     repos: tuple[Repo, ...] = ()
@@ -240,10 +240,10 @@ class Settings(Section):
     def forge_room(self, repo: Repo) -> str | None:
         """Returns the repository's name as a room, or None if no configured forge hosts it."""
         host, path = repo.locate(repo.url)
-        for name, source in self.sources:
-            if isinstance(source, ForgeSettings) and host and source.host == host:
-                return f"{name}:{source.repository_name(path)}"
-        return None
+        forges = [table for _, table in self.sources.items() if isinstance(table, ForgeSettings) and table.host == host]
+        # Two forges may share a host, and differ in their port or folder.
+        forges.sort(key=lambda forge: not repo.url.startswith(f"{forge.web_url}/"))
+        return forges[0].qualified(forges[0].repository_name(path)) if forges else None
 
 
 _THE_OPERATOR = Person(name=OPERATOR, accounts=(f"{BUILT_IN}:{OPERATOR}",), maintainer=True)

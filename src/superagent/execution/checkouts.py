@@ -5,9 +5,8 @@ from contextlib import suppress
 from io import BytesIO
 from typing import TypeVar
 
-from superagent.connectors.forges.api import Unavailable
 from superagent.connectors.records import MAX_ATTACHMENTS, Incoming
-from superagent.connectors.sources.base import RetryLater, Undeliverable
+from superagent.connectors.sources.base import RetryLater, Unavailable, Undeliverable
 from superagent.domain import ids, jobs, proposals
 from superagent.domain.job_arguments import (
     CloseSandbox,

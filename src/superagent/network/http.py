@@ -11,13 +11,11 @@ TIMEOUT_SECONDS = 30
 FAILURES = (OSError, httpx2.RequestError, httpx2.InvalidURL)
 """A request that gets no answer raises one of these."""
 
-_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
 
-
-def client(**options: Any) -> httpx2.AsyncClient:
+def client(idle_seconds: float = 5, **options: Any) -> httpx2.AsyncClient:
     """Returns a client that follows the policy for each request, redirects included. Making one does no I/O."""
     options.setdefault("timeout", TIMEOUT_SECONDS)
-    return httpx2.AsyncClient(transport=_ByPolicy(), trust_env=False, **options)
+    return httpx2.AsyncClient(transport=_ByPolicy(idle_seconds), trust_env=False, **options)
 
 
 def route(url: str) -> dict[str, Any]:
@@ -31,7 +29,8 @@ def _route(proxy: str | None, context: ssl.SSLContext) -> dict[str, Any]:
 
 
 class _ByPolicy(httpx2.AsyncBaseTransport):
-    def __init__(self) -> None:
+    def __init__(self, idle_seconds: float) -> None:
+        self._limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100, keepalive_expiry=idle_seconds)
         self._pools: dict[tuple[str | None, ssl.SSLContext], httpx2.AsyncHTTPTransport] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -40,7 +39,7 @@ class _ByPolicy(httpx2.AsyncBaseTransport):
         except Misconfigured as error:  # An SDK takes only httpx's own errors for a failed connection.
             raise httpx2.ConnectError(str(error), request=request) from error
         if way not in self._pools:
-            self._pools[way] = httpx2.AsyncHTTPTransport(limits=_LIMITS, **_route(*way))
+            self._pools[way] = httpx2.AsyncHTTPTransport(limits=self._limits, **_route(*way))
         return await self._pools[way].handle_async_request(request)
 
     async def aclose(self) -> None:

@@ -83,4 +83,4 @@ def _as_connection_error() -> Iterator[None]:
     try:
         yield
     except ProxyError as error:
-        raise ConnectionError(f"the proxy answered {error}") from None
+        raise ConnectionError(f"the proxy answered {error}") from error

@@ -69,6 +69,11 @@ class Rig:
         await self.source.poll(self.store.cursor, self.store)
         return self.store.work()[before:]
 
+    def skip(self, seconds):
+        """Moves our clock and a fake forge's."""
+        self.clock.skip(seconds)
+        self.host.skip(seconds)
+
     def message(self, thread, text, address=None):
         return Message(key=uuid.uuid4().hex, room=self.room, thread=str(thread), text=text, address=address or {})
 

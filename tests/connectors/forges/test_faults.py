@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
-from superagent.connectors.forges.api import Unavailable
+from superagent.connectors.sources.base import Unavailable
 from tests.servers.proxy import running_proxy
 from tests.support import free_port
 
@@ -99,17 +99,17 @@ async def test_a_proxy_and_a_private_authority_are_honoured_and_each_failure_has
             monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ours.pem"))
             proxy.use(monkeypatch, no_proxy="127.0.0.1")
             assert await reads_and_writes(api_url) and proxy.hosts == []
-            assert "refused. Check api_url, the network" in await fault(f"https://127.0.0.1:{free_port()}")
+            assert "refused. Check api_url and the network" in await fault(f"https://127.0.0.1:{free_port()}")
 
             proxy.use(monkeypatch)
             assert await reads_and_writes(api_url) and set(proxy.hosts) == {urlsplit(api_url).netloc}
             monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "other.pem"))
-            assert re.search("certificate is not trusted.*SSL_CERT_FILE", await fault(api_url))
+            assert re.search("certificate .* is not trusted.*SSL_CERT_FILE", await fault(api_url))
             monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
             assert "SSL_CERT_FILE does not name a readable" in await fault(api_url)
 
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ours.pem"))
-    assert "refused. Check api_url and the proxy in HTTPS_PROXY" in await fault(api_url)
+    assert "refused. Check HTTPS_PROXY" in await fault(api_url)
     proxy.use(monkeypatch, no_proxy="127.0.0.1")
     async with in_front_of(rig, tamper=lambda *_: (200, b"<html>Please sign in</html>")) as api_url:
         assert "no sign-in page" in await fault(api_url)

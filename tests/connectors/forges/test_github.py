@@ -5,10 +5,9 @@ import time
 
 import pytest
 
-from superagent.connectors.forges.api import Unavailable
-from superagent.connectors.sources.base import RetryLater
+from superagent.connectors.sources.base import RetryLater, Unavailable
 from superagent.util.credentials import redact
-from tests.connectors.forges.rig import FIX, Store, on
+from tests.connectors.forges.rig import FIX, Store, git, on
 from tests.fakes import github_contract
 from tests.support import until
 
@@ -130,7 +129,16 @@ async def test_an_app_token_is_replaced_when_it_is_refused_and_before_it_is_due(
     earlier = await rig.forge.remote()
     rig.clock.skip(50 * 60)
     assert (await rig.forge.remote()).authorization != earlier.authorization
-    assert [redact(token) for token in rig.host.app_tokens] == ["***"] * 3
+    assert [redact(token) for token in rig.host.app_tokens] == ["***"] * 4
+
+
+@as_app
+async def test_an_apps_git_reaches_a_private_submodule_and_its_api_only_the_repository(rig, tmp_path):
+    library = rig.host.add_repo("acme/library", private=True)
+    assert "refs/heads/main" in git(tmp_path, await rig.forge.remote(), "ls-remote", rig.host.clone_url(library))
+    await rig.poll()
+    _, reaches = rig.host.app_tokens[rig.host.exchanges[-1].token]
+    assert reaches == [rig.repo.partition("/")[2].lower()]
 
 
 @as_app

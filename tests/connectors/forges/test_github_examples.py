@@ -34,7 +34,7 @@ def examples():
 
 
 def parse(name, payload, login="agent"):
-    return GitHubParser("Acme/Shop", login).event(name, payload)
+    return GitHubParser("github", "Acme/Shop", login).event(name, payload)
 
 
 def kind_expected(name, payload):

@@ -3,9 +3,8 @@
 import pytest
 
 from superagent.config.sources import Sources
-from superagent.connectors.forges.api import Unavailable
 from superagent.connectors.forges.base import LineComment, item_thread
-from superagent.connectors.sources.base import RetryLater
+from superagent.connectors.sources.base import RetryLater, Unavailable, Undeliverable
 from tests.connectors.forges.rig import FIX, Store, on
 from tests.support import until
 
@@ -28,7 +27,7 @@ LOG = (
     ],
 )
 def test_a_name_keeps_nested_groups_but_not_the_forges_folder(forge, api_url, path, name):
-    assert getattr(Sources(**{forge: {"api_url": api_url}}), forge).repository_name(path) == name
+    assert Sources({forge: {"api_url": api_url}}).of(forge).repository_name(path) == name
 
 
 @on_gitlab
@@ -207,3 +206,17 @@ async def test_a_comment_that_gitlab_drops_when_it_publishes_moves_into_the_summ
     await rig.forge.review(review, uncertain=True)
     (summary,) = rig.host.reviews(rig.repo, thread)
     assert summary.endswith("`shop.py:2`\n\n> Round")
+
+
+@on_gitlab
+async def test_a_pushed_branch_that_the_api_does_not_see_yet_is_waited_for_but_not_for_ever(rig):
+    rig.host.branch_lag = 37
+    rig.host.commit(rig.repo, "lead", "fix", FIX)
+    for branch in ("fix", "never-pushed"):
+        with pytest.raises(RetryLater, match="does not see the pushed branch yet"):
+            await rig.forge.publish(rig.publication(branch=branch))
+    rig.skip(38)
+    assert (await rig.forge.publish(rig.publication())).open
+    rig.skip(300)
+    with pytest.raises(Undeliverable, match="does not exist"):
+        await rig.forge.publish(rig.publication(branch="never-pushed"))

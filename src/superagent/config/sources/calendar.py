@@ -25,6 +25,7 @@ class CalendarSettings(SourceSettings):
     connector = "superagent.connectors.sources.calendar.source:CalendarSource"
     speaks = False
 
+    type: str = "calendar"
     feeds: list[Feed] = Field(min_length=1)
     lead_minutes: float = Field(default=10, ge=0, le=366 * 24 * 60)
     """How long before its start an event without an alarm fires."""

@@ -17,6 +17,7 @@ class FeishuSettings(SourceSettings):
     messenger = True
     reactions = True
 
+    type: str = "feishu"
     app_id: str
     api_url: str = "https://open.feishu.cn"
     """A Lark app needs `https://open.larksuite.com`."""

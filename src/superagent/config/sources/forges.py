@@ -30,6 +30,10 @@ class ForgeSettings(SourceSettings):
         """Returns the host name that the URLs of this forge's repositories have."""
         return (urlsplit(self.api_url).hostname or "").removeprefix("api.")
 
+    @property
+    def web_url(self) -> str:
+        raise NotImplementedError
+
     def repository_name(self, path: str) -> str:
         """Returns the name on this forge of the repository whose URL has this path, such as `/acme/shop.git`."""
         return "/".join(_parts(path)[-2:])
@@ -38,6 +42,7 @@ class ForgeSettings(SourceSettings):
 class GitHubSettings(ForgeSettings):
     connector = "superagent.connectors.forges.github.source:GitHubSource"
 
+    type: str = "github"
     api_url: str = "https://api.github.com"
     app_id: int | str | None = None
     """This is a GitHub App's id or client id. With it, GITHUB_APP_PRIVATE_KEY takes the place of GITHUB_TOKEN."""
@@ -54,6 +59,8 @@ class GitHubSettings(ForgeSettings):
 class GiteaSettings(ForgeSettings):
     connector = "superagent.connectors.forges.gitea.source:GiteaSource"
 
+    type: str = "gitea"
+
     @property
     def web_url(self) -> str:
         return self.api_url.removesuffix("/api/v1")
@@ -62,6 +69,7 @@ class GiteaSettings(ForgeSettings):
 class GitLabSettings(ForgeSettings):
     connector = "superagent.connectors.forges.gitlab.source:GitLabSource"
 
+    type: str = "gitlab"
     api_url: str = "https://gitlab.com/api/v4"
 
     @property

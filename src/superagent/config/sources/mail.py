@@ -8,7 +8,7 @@ from superagent.config.base import Section, SourceSettings
 
 def _without_login(url: AnyUrl) -> AnyUrl:
     if url.username or url.password:
-        raise ValueError("leave the login out of the URL: set username, and put the password in MAIL_PASSWORD")
+        raise ValueError("leave the login out of the URL: set username, and put the password in its variable")
     return url
 
 
@@ -30,14 +30,15 @@ class OAuth(Section):
     client_id: str
     grant: Grant = Grant.REFRESH_TOKEN
     scope: str = ""
-    client_secret_env: str = "MAIL_CLIENT_SECRET"
-    refresh_token_env: str = "MAIL_REFRESH_TOKEN"
+    client_secret_env: str = ""
+    refresh_token_env: str = ""
 
 
 class MailSettings(SourceSettings):
     connector = "superagent.connectors.sources.mail.source:MailSource"
     private_threads = True
 
+    type: str = "mail"
     address: Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z0-9._+'-]+@[A-Za-z0-9.-]+$")]
     imap_url: Annotated[ImapUrl, AfterValidator(_without_login)]
     smtp_url: Annotated[SmtpUrl, AfterValidator(_without_login)]
@@ -47,6 +48,18 @@ class MailSettings(SourceSettings):
     folder: str = "INBOX"
     username: str = ""
     """The name to log in with. If it is empty, the address is used."""
-    password_env: str = "MAIL_PASSWORD"
+    password_env: str = ""
     oauth: OAuth | None = None
     """If set, both servers are logged in to with an access token in place of the password."""
+
+    @property
+    def password_variable(self) -> str:
+        return self.password_env or self.variable("PASSWORD")
+
+    @property
+    def client_secret_variable(self) -> str:
+        return (self.oauth and self.oauth.client_secret_env) or self.variable("CLIENT_SECRET")
+
+    @property
+    def refresh_token_variable(self) -> str:
+        return (self.oauth and self.oauth.refresh_token_env) or self.variable("REFRESH_TOKEN")

@@ -8,6 +8,7 @@ class MatrixSettings(SourceSettings):
     messenger = True
     reactions = True
 
+    type: str = "matrix"
     homeserver: str
     """The URL of the homeserver's client API, such as `https://matrix.example.org`."""
     invites_from: tuple[str, ...] | None = None

@@ -8,6 +8,7 @@ class SlackSettings(SourceSettings):
     messenger = True
     reactions = True
 
+    type: str = "slack"
     api_url: str = "https://slack.com/api"
     reaction: str = "eyes"
     lookback_days: float = Field(14, gt=0)

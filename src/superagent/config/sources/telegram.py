@@ -8,6 +8,7 @@ class TelegramSettings(SourceSettings):
     messenger = True
     reactions = True
 
+    type: str = "telegram"
     api_url: str = "https://api.telegram.org"
     reaction: str = "👀"
     heartbeat_seconds: int = Field(30, ge=1, le=50)

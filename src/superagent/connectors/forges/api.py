@@ -1,52 +1,35 @@
-"""Adds conditional requests, paging, rate limits and error handling to the HTTP client of any forge."""
+"""Makes requests to any forge, with paging and conditional reads, and decides which faults pass and which last."""
 
 import base64
-import contextlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, ClassVar
 from urllib.parse import parse_qsl, urlsplit
 
-from superagent.connectors.forges.network import cause_and_remedy
+from superagent.connectors.forges.logs import end_of_log
 from superagent.connectors.forges.parser import MALFORMED, Json
-from superagent.connectors.sources.base import RetryLater, Undeliverable
+from superagent.connectors.sources.base import Rejected, RetryLater, Unavailable, Unreachable
+from superagent.connectors.sources.client import ServiceClient, is_passing, retry_after
 from superagent.util.clock import Clock
 from superagent.util.credentials import describe, keep_secret, redact
 from superagent.util.errors import Problem
 
 Query = dict[str, str | int]
 
-TIMEOUT_SECONDS = 30
 GONE = (404, 410)
 """A forge answers with one of these statuses for what has been deleted or never existed."""
 _CACHED_BYTES = 32_000_000
+_USUAL_PAUSE_SECONDS = 60
 _NEXT_PAGE = re.compile(r'<([^>]+)>;\s*rel="next"')
 _LIMIT_WORDS = re.compile("rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 _REMEDIES = {
     403: " Check the role of the agent's account and the permissions of its token.",
     404: " Check that it exists, and that the agent's account has been given access to it.",
-    407: " Put the proxy's credentials into its URL.",
 }
-
-
-class Rejected(Undeliverable):
-    """The forge understood a request and refused it."""
-
-    def __init__(self, status: int, text: str) -> None:
-        super().__init__(text)
-        self.status = status
-
-
-class Unavailable(Exception):
-    """The forge failed or could not be reached, and may or may not have carried out the request."""
-
-
-class Unreachable(Unavailable):
-    """The forge's API gave no answer at all, so other requests would fail too."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +58,7 @@ class Reply:
 
 def explain(error: Exception) -> str:
     """Returns a line for a person about any error that a forge's connector raised."""
-    if isinstance(error, Problem | Undeliverable | Unavailable | RetryLater):
+    if isinstance(error, Problem):
         return redact(str(error))
     return f"The forge's answer was not understood ({describe(error)}). Check that api_url names this kind of forge."
 
@@ -90,8 +73,9 @@ class Api(ABC):
     full_page: ClassVar[Query]
     """This query asks for the longest page that the forge gives."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, url: str, clock: Clock) -> None:
         self.clock = clock
+        self._client = ServiceClient(self.title, url, "api_url")
         self.server_time = 0.0
         """This is the forge's time at its latest answer. The forge's timestamps are never compared with our clock."""
         self._limited_until = 0.0
@@ -102,23 +86,16 @@ class Api(ABC):
     async def login(self) -> str:
         """Returns the name of the account that the agent acts as."""
 
-    @abstractmethod
-    async def aclose(self) -> None: ...
-
     @property
     @abstractmethod
     def credentials_remedy(self) -> str: ...
 
     @abstractmethod
-    async def _exchange(
-        self, method: str, path: str, query: Query, body: Json | None, headers: dict[str, str]
-    ) -> Reply:
-        """Makes one authenticated request, and returns the answer whatever its status."""
+    async def _authorization(self, path: str) -> str:
+        """Returns the `Authorization` header for a request."""
 
-    @contextlib.asynccontextmanager
-    async def connection(self) -> AsyncIterator[None]:
-        """Lets the requests that are made inside the block share a connection."""
-        yield
+    async def aclose(self) -> None:
+        await self._client.aclose()
 
     async def get(self, path: str, **query: str | int) -> Any:
         return (await self.read(path, query)).json()
@@ -149,6 +126,16 @@ class Api(ABC):
             self._remember(key, reply)
         return reply
 
+    async def job_log(self, path: str) -> str:
+        """Returns the end of a log. It may be behind a redirect to another host, where httpx sends no token."""
+        headers = {"Authorization": await self._authorization(path)}
+        url = f"{self._client.url}/{path}"
+        with self._client.reaching():
+            async with self._client.http.stream("GET", url, headers=headers, follow_redirects=True) as response:
+                if not response.is_success:
+                    raise Rejected(response.status_code, f"{self.title} answered {response.status_code} for /{path}")
+                return await end_of_log(response.aiter_bytes())
+
     def _next_page(self, reply: Reply, query: Query, read: int) -> Query | None:
         # Only the link's query is taken, so that the token never follows it to another host.
         link = _NEXT_PAGE.search(reply.headers.get("link", ""))
@@ -176,28 +163,45 @@ class Api(ABC):
         self.server_time = parsedate_to_datetime(date).timestamp() if date else self.clock.now()
         if reply.status < 300 or reply.status == 304:
             return reply
+        raise self._fault(f"{method} /{path}", body, reply)
+
+    async def _exchange(
+        self, method: str, path: str, query: Query, body: Json | None, headers: dict[str, str]
+    ) -> Reply:
+        if "Authorization" not in headers:
+            headers = headers | {"Authorization": await self._authorization(path)}
+        response = await self._client.request(
+            method, path, params=query, json=body, headers=headers, follow_redirects=method == "GET"
+        )
+        # After any other redirect a write would arrive as a read, and seem to have succeeded.
+        if response.status_code in (307, 308) and response.next_request:
+            with self._client.reaching():
+                response = await self._client.http.send(response.next_request)
+        return Reply(response.status_code, response.headers, response.content)
+
+    def _fault(self, request: str, body: Json | None, reply: Reply) -> Problem:
+        """Returns the error for an answer that is no success. Only `Rejected` lasts."""
         if pause := self._pause_asked_by(reply):
             if reply.headers.get("x-ratelimit-resource") != "search":  # GitHub counts searches apart from the rest.
                 self._limited_until = self.clock.now() + pause
-            raise self._limited(pause)
+            return self._limited(pause)
         if reply.status == 401:
-            raise Problem(f"{self.title} refused the credentials ({reply.complaint()}). {self.credentials_remedy}")
-        text = f"{self.title} answered {reply.status} to {method} /{path}: {reply.complaint()}."
-        if reply.status >= 500 or reply.status == 408:
-            raise Unavailable(f"{text} If that lasts, look at the forge's status or logs.")
-        raise Rejected(reply.status, text + _REMEDIES.get(reply.status, ""))
-
-    def _unreachable(self, error: BaseException, url: str) -> Unreachable:
-        return Unreachable(f"{self.title} at {url} could not be reached: {cause_and_remedy(error, url)}")
+            return Problem(f"{self.title} refused the credentials ({reply.complaint()}). {self.credentials_remedy}")
+        if reply.status == 403 and "html" in reply.headers.get("content-type", ""):
+            return self._client.unusable("a web page with status 403")
+        text = f"{self.title} answered {reply.status} to {request}: {reply.complaint()}."
+        if is_passing(reply.status):
+            return Unavailable(f"{text} If that lasts, look at the forge's status or logs.")
+        return Rejected(reply.status, text + _REMEDIES.get(reply.status, ""))
 
     def _pause_asked_by(self, reply: Reply) -> float:
         if reply.status not in (403, 422, 429):
             return 0
-        if (seconds := reply.headers.get("retry-after", "")).isdecimal():
-            return max(int(seconds), 1)
+        if "retry-after" in reply.headers:
+            return max(retry_after(reply.headers, _USUAL_PAUSE_SECONDS), 1)
         if reply.headers.get("x-ratelimit-remaining") == "0" and (reset := reply.headers.get("x-ratelimit-reset")):
             return max(int(reset) - self.server_time, 1)
-        return 60 if reply.status == 429 or _LIMIT_WORDS.search(reply.complaint()) else 0
+        return _USUAL_PAUSE_SECONDS if reply.status == 429 or _LIMIT_WORDS.search(reply.complaint()) else 0
 
     def _limited(self, seconds: float) -> RetryLater:
         return RetryLater(seconds, f"{self.title}'s rate limit holds for another {seconds:.0f} s")

@@ -9,13 +9,21 @@ from typing import Any, ClassVar
 from urllib.parse import parse_qs
 
 from superagent.config.sources.forges import ForgeSettings
-from superagent.connectors.forges.api import GONE, Api, Rejected, explain
+from superagent.connectors.forges.api import GONE, Api, explain
 from superagent.connectors.forges.base import Forge, ForgeSource
 from superagent.connectors.forges.parser import MALFORMED, Json, Parser, dropped
 from superagent.connectors.forges.polling import Round
 from superagent.connectors.forges.repository import HostedRepository
 from superagent.connectors.records import CheckResult, Message, Reaction
-from superagent.connectors.sources.base import Accept, BadPayload, BadSignature, Cursor, NoWebhook, Undeliverable
+from superagent.connectors.sources.base import (
+    Accept,
+    BadPayload,
+    BadSignature,
+    Cursor,
+    NoWebhook,
+    Rejected,
+    Undeliverable,
+)
 from superagent.util.credentials import describe, optional_secret
 from superagent.util.errors import Problem
 
@@ -23,16 +31,16 @@ _HEARTBEAT_SECONDS = 60
 
 
 class HostedSource(ForgeSource):
-    name: ClassVar[str]
     event_header: ClassVar[str]
     proof_header: ClassVar[str]
     """A webhook proves with this header that it comes from the forge."""
 
     def __init__(self, settings: ForgeSettings, api: Api, repositories: Sequence[HostedRepository[Any, Any]]) -> None:
+        self.name = settings.source_name
         self._settings = settings
         self._api = api
         self._repositories = {repository.name.lower(): repository for repository in repositories}
-        self._secret_variable = f"{self.name.upper()}_WEBHOOK_SECRET"
+        self._secret_variable = settings.variable("WEBHOOK_SECRET")
 
     def forge(self, repository: str) -> Forge:
         return self._repository(repository)
@@ -51,18 +59,17 @@ class HostedSource(ForgeSource):
         names = {repository.name for repository in self._repositories.values()}
         cursor = {name: position for name, position in (cursor or {}).items() if name in names}
         faults: list[Exception] = []
-        async with self._api.connection():
-            for repository in self._repositories.values():
-                try:
-                    reading = Round(repository, await repository.parser())
-                    triggers, position = await reading.read(cursor.get(repository.name))
-                except Exception as fault:
-                    faults.append(Problem(explain(fault)) if isinstance(fault, MALFORMED) else fault)
-                    continue
-                faults += reading.faults
-                moved = position != cursor.get(repository.name)
-                cursor = cursor | {repository.name: position}
-                await accept(triggers, cursor if moved else None)
+        for repository in self._repositories.values():
+            try:
+                reading = Round(repository, await repository.parser())
+                triggers, position = await reading.read(cursor.get(repository.name))
+            except Exception as fault:
+                faults.append(Problem(explain(fault)) if isinstance(fault, MALFORMED) else fault)
+                continue
+            faults += reading.faults
+            moved = position != cursor.get(repository.name)
+            cursor = cursor | {repository.name: position}
+            await accept(triggers, cursor if moved else None)
         if faults:
             raise faults[0]
         return cursor
@@ -84,7 +91,7 @@ class HostedSource(ForgeSource):
             try:
                 found = await repository.resolve(event)
             except Rejected as error:
-                if error.status not in GONE:
+                if error.code not in GONE:
                     raise
                 found = [parser.unreadable(f"the subject of this {event_name} event", "it no longer exists", payload)]
             triggers = [await repository.complete(trigger) for trigger in found] or [
@@ -107,7 +114,7 @@ class HostedSource(ForgeSource):
         try:
             results = [CheckResult(True, f"Signed in to {self._api.title} as {await self._api.login()}.")]
         except Rejected as error:
-            refusal = f"{self._api.title} answered {error.status} when asked who the agent is"
+            refusal = f"{self._api.title} answered {error.code} when asked who the agent is"
             return [CheckResult(False, f"{refusal}. Check sources.{self.name}.api_url and the token's scopes.")]
         except Exception as error:
             return [CheckResult(False, explain(error))]

@@ -141,10 +141,10 @@ def tolerant(
 
 @dataclass(frozen=True)
 class Parser(ABC):
-    source: ClassVar[str]
     inline_key: ClassVar[str] = "inline"
     """This word in a key sets inline comments apart, where a forge numbers them apart from other comments."""
 
+    source: str
     repository: str
     login: str
     """This is the name of the agent's account."""

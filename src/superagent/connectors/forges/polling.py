@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypedDict
 
-from superagent.connectors.forges.api import GONE, Rejected, Unavailable, Unreachable
+from superagent.connectors.forges.api import GONE
 from superagent.connectors.forges.parser import (
     COMMIT_THREAD,
     MALFORMED,
@@ -21,6 +21,7 @@ from superagent.connectors.forges.parser import (
 )
 from superagent.connectors.forges.repository import OVERLAP_SECONDS, HostedRepository
 from superagent.connectors.records import WRITTEN, Incoming, TriggerKind
+from superagent.connectors.sources.base import Rejected, Unavailable, Unreachable
 from superagent.util.credentials import describe
 
 _STEP_SECONDS = 600  # `since` moves in steps, because an ETag is valid only while the URL stays the same.
@@ -127,7 +128,7 @@ class Round:
         except MALFORMED as error:
             self._found.append(self._parser.unreadable(what, describe(error)))
         except (Rejected, Unavailable) as error:
-            if isinstance(error, Rejected) and error.status in GONE:
+            if isinstance(error, Rejected) and error.code in GONE:
                 self._found.append(self._parser.unreadable(what, "it no longer exists"))
             else:
                 self.faults.append(error)

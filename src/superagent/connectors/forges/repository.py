@@ -11,7 +11,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.forges import ci, markup, reviewing, uploads, wording
-from superagent.connectors.forges.api import GONE, Api, Rejected, explain
+from superagent.connectors.forges.api import GONE, Api, explain
 from superagent.connectors.forges.base import (
     FiledIssue,
     Identity,
@@ -40,7 +40,7 @@ from superagent.connectors.forges.parser import (
 from superagent.connectors.forges.quoting import quotes_of
 from superagent.connectors.records import Address, CheckResult, Incoming, Message
 from superagent.connectors.sources.attachments import File
-from superagent.connectors.sources.base import Undeliverable
+from superagent.connectors.sources.base import Rejected, Undeliverable
 from superagent.util.credentials import redact
 
 logger = logging.getLogger(__name__)
@@ -76,14 +76,14 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         self._identities: dict[str, Identity] = {}
 
     async def parser(self) -> ParserT:
-        return self.parser_type(self.name, await self.api.login(), self.settings.bots)
+        return self.parser_type(self.settings.source_name, self.name, await self.api.login(), self.settings.bots)
 
     def drop_credentials(self) -> None:
         return
 
     async def may_write(self, account: str) -> bool:
         source, _, login = account.lower().partition(":")
-        if source != self.parser_type.source or login in ("", NOBODY):
+        if source != self.settings.source_name.lower() or login in ("", NOBODY):
             return False
         now = self.api.clock.now()
         self._writers = {who: known for who, known in self._writers.items() if now < known[1]}
@@ -92,7 +92,7 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         try:
             allowed = await self._is_writer(login)
         except Rejected as error:
-            if error.status != 404:
+            if error.code != 404:
                 logger.warning("Taking %s for a stranger to %s: %s", login, self.name, explain(error))
             allowed = False
         self._writers[login] = allowed, now + _PERMISSION_SECONDS
@@ -104,7 +104,7 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         try:
             return self._record(await self.pull(thread))
         except Rejected as error:
-            if error.status != 404:
+            if error.code != 404:
                 raise
             return None
 
@@ -114,7 +114,7 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         try:
             item = await self.item(thread)
         except Rejected as error:
-            if error.status not in GONE:
+            if error.code not in GONE:
                 raise
             return None
         opening = await self.complete((await self.parser()).opening(item))
@@ -158,15 +158,15 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
             raise Undeliverable(f"{error} {self.rerun_remedy}") from error
 
     async def identity(self, account: str | None) -> Identity | None:
-        account = f"{self.parser_type.source}:{await self.api.login()}" if account is None else account
+        account = self.settings.qualified(await self.api.login()) if account is None else account
         source, _, login = account.lower().partition(":")
-        if source != self.parser_type.source or not re.fullmatch(r"\w[\w.-]*(\[bot\])?", login):
+        if source != self.settings.source_name.lower() or not re.fullmatch(r"\w[\w.-]*(\[bot\])?", login):
             return None
         if login not in self._identities:
             try:
                 found = await self._identity(login)
             except Rejected as error:
-                if error.status not in (403, *GONE):
+                if error.code not in (403, *GONE):
                     raise
                 return None
             if not found:
@@ -326,7 +326,7 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         try:
             await request
         except Rejected as error:
-            return CheckResult(False, f"{self.name}: cannot read {what} (status {error.status}). {remedy}")
+            return CheckResult(False, f"{self.name}: cannot read {what} (status {error.code}). {remedy}")
         return CheckResult(True, f"{self.name}: can read {what}.")
 
     # Each forge implements the methods below. Items and comments are in the shapes that `Parser` reads.

@@ -20,7 +20,23 @@ class Accept(Protocol):
 
 
 class Undeliverable(Problem):
-    """The service refused an Effect for good."""
+    """The fault lasts, so the same request is never made again. All other faults pass, and no work is given up."""
+
+
+class Rejected(Undeliverable):
+    """The service understood a request and refused it. `code` is its status or its own name for the reason."""
+
+    def __init__(self, code: str | int, text: str) -> None:
+        super().__init__(text)
+        self.code = code
+
+
+class Unavailable(Problem):
+    """The service failed to serve a request, which it may or may not have carried out."""
+
+
+class Unreachable(Unavailable):
+    """The service gave no answer at all, so other requests would fail too."""
 
 
 class RetryLater(Problem):

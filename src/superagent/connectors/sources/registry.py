@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Collection
 
 from superagent.config.settings import Settings
-from superagent.config.sources import BUILT_IN, source_of
+from superagent.config.sources import BUILT_IN, OWN_TYPES, source_of
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.sources.base import Source
 from superagent.connectors.sources.builtin import BuiltInChat
@@ -21,16 +21,14 @@ class Sources:
         self.working: dict[str, Source] = {BUILT_IN: BuiltInChat()}
         self.broken: dict[str, str] = {}
         rooms = list(dict.fromkeys(filter(None, map(settings.forge_room, settings.repos))))
-        for name, table in settings.sources.configured().items():
-            if name == BUILT_IN:
-                continue
+        for name, table in settings.sources.items():
             repositories = [room.partition(":")[2] for room in rooms if source_of(room) == name]
             extra = [repositories] if isinstance(table, ForgeSettings) else []
             try:
                 self.working[name] = pkgutil.resolve_name(table.connector)(table, clock, *extra)
                 self.working[name].keep_secrets_in(settings.server.state_dir / "secrets" / name)
             except ImportError as error:
-                self.broken[name] = f"{error.name} is not installed. Install superagent with its extra `{name}`."
+                self.broken[name] = _lacking(error, table.type)
             except Exception as error:
                 self.broken[name] = describe(error)
 
@@ -49,3 +47,10 @@ class Sources:
                 await source.aclose()
             except Exception as error:
                 log.warning("Closing %s failed: %s", name, describe(error))
+
+
+def _lacking(error: ImportError, type_name: str) -> str:
+    package = (
+        f"superagent with its extra `{type_name}`" if type_name in OWN_TYPES else f"the package of {type_name} again"
+    )
+    return f"{error.name} is not installed. Install {package}."

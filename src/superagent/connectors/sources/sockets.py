@@ -5,18 +5,15 @@ catch up after every gap, and acknowledge only what is stored, so it holds the s
 """
 
 import asyncio
-import socket
-from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager
-from http.client import HTTPConnection, HTTPException
-from urllib.parse import unquote, urlsplit
+from typing import Any
 
 from websockets import WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.uri import parse_uri
 
-from superagent.connectors.sources import network
+from superagent import network
+from superagent.connectors.sources.client import reaching
 
 
 class Socket:
@@ -50,19 +47,19 @@ class Socket:
 
 @asynccontextmanager
 async def open_socket(service: str, url: str, heartbeat_seconds: float) -> AsyncIterator[Socket]:
-    proxy = network.proxy_for(url)
     with _reaching(service, url):
-        tunnel = await asyncio.to_thread(_tunnel, proxy, url) if proxy and proxy.startswith("http:") else None
+        proxy = network.proxy_for(url)
+        to_proxy: dict[str, Any] = {"proxy_ssl": network.tls()} if proxy and proxy.startswith("https:") else {}
         connection = await connect(
             url,
-            sock=tunnel,
-            proxy=None if tunnel else proxy,
+            proxy=proxy,
             ssl=network.tls() if url.startswith("wss:") else None,
             ping_interval=heartbeat_seconds,
             ping_timeout=heartbeat_seconds,
             close_timeout=1,
             max_size=None,  # An event over the limit would close the socket each time it is delivered.
             max_queue=None,  # Pongs must be read even while a long catch-up leaves events waiting.
+            **to_proxy,
         )
     try:
         yield Socket(service, url, connection, heartbeat_seconds)
@@ -70,18 +67,5 @@ async def open_socket(service: str, url: str, heartbeat_seconds: float) -> Async
         await connection.close()
 
 
-def _tunnel(proxy_url: str, url: str) -> socket.socket:
-    """Connects through an HTTP proxy. websockets 15 cannot if the proxy answers in HTTP/1.0, as tinyproxy does."""
-    proxy, target, headers = urlsplit(proxy_url), parse_uri(url), {}
-    if proxy.username:
-        credentials = unquote(f"{proxy.username}:{proxy.password or ''}")
-        headers["Proxy-Authorization"] = f"Basic {b64encode(credentials.encode()).decode()}"
-    connection = HTTPConnection(proxy.hostname or "", proxy.port or 80, timeout=10)
-    connection.set_tunnel(target.host, target.port, headers)
-    connection.connect()
-    assert connection.sock
-    return connection.sock
-
-
 def _reaching(service: str, url: str) -> AbstractContextManager[None]:
-    return network.reaching(service, url, WebSocketException, HTTPException, EOFError)
+    return reaching(service, url, WebSocketException, EOFError)

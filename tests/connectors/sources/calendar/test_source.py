@@ -158,13 +158,13 @@ async def test_a_feed_behind_a_proxy_and_a_private_authority(monkeypatch, tmp_pa
         host = f"127.0.0.1:{server.port}"
         with running_proxy() as proxy:
             proxy.use(monkeypatch)
-            assert "private authority in SSL_CERT_FILE" in (await finding(f"webcal://{host}/team.ics")).text
+            assert "set SSL_CERT_FILE" in (await finding(f"webcal://{host}/team.ics")).text
             monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
             assert (await finding(f"webcal://{host}/team.ics")).ok and proxy.hosts == [host] * 2
-            assert "the proxy answered 500" in (await finding(f"https://127.0.0.1:{free_port()}/")).text
+            assert "failed (500" in (await finding(f"https://127.0.0.1:{free_port()}/")).text
             proxy.use(monkeypatch, no_proxy="127.0.0.1")
             assert (await finding(f"webcal://{host}/team.ics")).ok and proxy.hosts.count(host) == 2
-            assert "connection attempts failed" in (await finding(f"https://127.0.0.1:{free_port()}/")).text
+            assert "the connection was refused" in (await finding(f"https://127.0.0.1:{free_port()}/")).text
             assert "not a web address" in (await finding("team.ics")).text
 
 

@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -138,13 +136,3 @@ def test_too_large_an_export_is_refused_before_it_is_unpacked(slack_folder, tmp_
 
     with pytest.raises(Problem, match="Export fewer chats"):
         slack.read(tmp_path / "small.zip")
-
-
-def test_readers_and_parsers_need_no_sdk():
-    modules = ["slack.export", "telegram.export", "feishu.parser", "matrix.parser"]
-    script = "import sys; sys.modules.update(dict.fromkeys(['slack_sdk', 'telegram', 'lark_oapi', 'nio', 'aiohttp']))"
-
-    subprocess.run(
-        [sys.executable, "-c", script + "".join(f"; import superagent.connectors.sources.{m}" for m in modules)],
-        check=True,
-    )

@@ -1,6 +1,7 @@
 import pytest
 
 from superagent.connectors.sources.base import BadPayload, BadSignature, NoWebhook, Undeliverable
+from superagent.connectors.sources.feishu.frames import Frame
 from superagent.connectors.sources.lookups import FRESH_SECONDS
 from superagent.util.errors import Problem
 from tests.fakes import feishu
@@ -266,3 +267,11 @@ async def test_without_secrets_there_is_no_webhook(chat, core, monkeypatch):
     with pytest.raises(NoWebhook):
         await source.webhook(*webhook_request({}), core.accept)
     assert "FEISHU_ENCRYPT_KEY" in (await source.check())[-1].text
+
+
+def test_a_frame_as_feishus_own_sdk_writes_it_is_read_and_keeps_its_other_fields():
+    written = bytes.fromhex("08ac021001180720012a0d0a047479706512056576656e743a017442027b7d4a016e")
+    frame = Frame.FromString(written)
+
+    assert (frame.SeqID, frame.service, frame.headers[0].value, frame.payload) == (300, 7, "event", b"{}")
+    assert sorted(frame.SerializeToString()) == sorted(written)

@@ -106,4 +106,4 @@ async def test_a_web_page_in_place_of_the_api_is_explained(chat, core):
     async with RawTestServer(page) as server:
         chat.network.url = f"http://127.0.0.1:{server.port}"
 
-        assert "gave no usable answer" in await fault_of(chat, core)
+        assert "No usable answer" in await fault_of(chat, core)

@@ -150,7 +150,7 @@ def test_what_cannot_be_read_is_refused(saved, tmp_path, monkeypatch):
 def test_reading_needs_no_sdk(saved):
     script = f"""
 import pathlib, sys
-sys.modules.update(dict.fromkeys(["imapclient", "aiosmtplib", "slack_sdk", "telegram", "aiohttp"]))
+sys.modules.update(dict.fromkeys(["imapclient", "aiosmtplib", "google.protobuf", "jwt"]))
 from superagent.connectors.sources.exports import read
 print(len(read(pathlib.Path({str(saved(LINES))!r}))))"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2\n"

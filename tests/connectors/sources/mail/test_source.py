@@ -1,7 +1,6 @@
 """Tests the mail Source against real IMAP and SMTP servers."""
 
 import asyncio
-import base64
 import contextlib
 import json
 import threading
@@ -14,7 +13,7 @@ import trustme
 from superagent.config.sources.mail import MailSettings
 from superagent.connectors.records import Message
 from superagent.connectors.sources.base import RetryLater, Undeliverable
-from superagent.connectors.sources.mail import endpoint, imap, network
+from superagent.connectors.sources.mail import endpoint, imap
 from superagent.connectors.sources.mail import source as source_module
 from superagent.connectors.sources.mail.imap import Folder
 from superagent.connectors.sources.mail.login import Login
@@ -66,9 +65,9 @@ def settings_of(server, **changes):
     return MailSettings(**server.settings(**changes))
 
 
-def source_of(server, folder=None, clock=None, **changes):
+def source_of(server, secrets=None, clock=None, **changes):
     source = MailSource(settings_of(server, **changes), clock or Clock())
-    source.keep_secrets_in(folder)
+    source.keep_secrets_in(secrets)
     return source
 
 
@@ -177,7 +176,7 @@ async def test_a_mail_that_the_server_cannot_hand_over_is_set_aside(server):
     file.chmod(0)
     await server.deliver(letter("next", subject=""))
     for _ in range(3):
-        with pytest.raises(Problem, match="Reading from imap"):
+        with pytest.raises(Problem, match="FETCH failed"):
             await source.listen(store.cursor, store.accept)
     async with store.listening(source):
         await until(lambda: len(store.triggers) == 2)
@@ -198,14 +197,14 @@ async def test_idle_ends_on_new_mail_and_on_cancellation(server):
 
 
 async def test_a_connection_that_goes_deaf_is_noticed(server, monkeypatch):
-    monkeypatch.setattr(network, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(imap, "TIMEOUT_SECONDS", 1)
     deaf = asyncio.Event()
 
     async def go_deaf(triggers, cursor=None):
         deaf.set()
 
     async with relay(server.imap_port, deaf=deaf) as port:
-        with pytest.raises(Problem, match=r"no answer came in time.*check the network"):
+        with pytest.raises(Problem, match=r"no answer came in time.*and the network"):
             await source_of(server, imap_url=f"imap://127.0.0.1:{port}").listen(None, go_deaf)
     assert deaf.is_set()
 
@@ -266,7 +265,7 @@ async def test_tls_from_the_first_byte_checks_the_certificate(server, certificat
         source = source_of(server, imap_url=f"imaps://127.0.0.1:{imaps}", smtp_url=f"smtps://127.0.0.1:{smtps}")
         assert [finding.ok for finding in await source.check()] == [True, True]
         monkeypatch.delenv("SSL_CERT_FILE")
-        assert ["private authority in SSL_CERT_FILE" in finding.text for finding in await source.check()] == [
+        assert ["set SSL_CERT_FILE" in finding.text for finding in await source.check()] == [
             True,
             True,
         ]
@@ -281,7 +280,7 @@ async def test_beyond_loopback_starttls_is_required(server, certificate, monkeyp
         assert [finding.ok for finding in await source_of(secure).check()] == [True, True]
 
 
-async def test_mail_goes_through_the_proxy_unless_it_is_exempt_or_the_proxy_fails(server, certificate, monkeypatch):
+async def test_mail_goes_through_the_proxy_unless_it_is_exempt_and_never_past_it(server, certificate, monkeypatch):
     async def passes(source):
         return [finding.ok for finding in await source.check()] == [True, True]
 
@@ -295,27 +294,8 @@ async def test_mail_goes_through_the_proxy_unless_it_is_exempt_or_the_proxy_fail
             assert await passes(source_of(server)) and proxy.hosts == []  # Without TLS, no proxy sees the password.
             assert await passes(source) and proxy.hosts == [f"127.0.0.1:{imaps}", f"127.0.0.1:{smtps}"]
             nowhere, _ = await source_of(server, imap_url=f"imaps://127.0.0.1:{free_port()}").check()
-            assert "HTTPS_PROXY (it answered 500" in nowhere.text and "or directly" in nowhere.text
-        assert await passes(source)
-
-
-async def test_a_proxy_that_refuses_mail_ports_is_not_in_the_way(server, certificate, monkeypatch):
-    requests = []
-
-    async def refuse(reader, writer):
-        requests.append(await reader.readuntil(b"\r\n\r\n"))
-        writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
-        writer.close()
-
-    async with (
-        await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy,
-        relay(server.imap_port, tls=server_context(certificate)) as imaps,
-    ):
-        monkeypatch.setenv("https_proxy", f"http://ada:p%40ss@127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
-        monkeypatch.setenv("no_proxy", "")
-        assert all(finding.ok for finding in await source_of(server, imap_url=f"imaps://127.0.0.1:{imaps}").check())
-    [request] = requests
-    assert b"Proxy-Authorization: Basic " + base64.b64encode(b"ada:p@ss") in request
+            assert "failed (500" in nowhere.text
+        assert ["refused. Check HTTPS_PROXY" in finding.text for finding in await source.check()] == [True, True]
 
 
 class SkippingClock(Clock):

@@ -18,8 +18,6 @@ _ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+$")
 
 
 class GiteaParser(GitHubStyleParser):
-    source = "gitea"
-
     def event(self, name: str, payload: Json) -> Event:
         match name:
             case "issues" | "pull_request":

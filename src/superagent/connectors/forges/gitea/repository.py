@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from superagent.config.sources.forges import GiteaSettings
 from superagent.connectors.forges import markup, reviewing
-from superagent.connectors.forges.api import GONE, Query, Rejected, Unavailable, basic_authorization
+from superagent.connectors.forges.api import GONE, Query, basic_authorization
 from superagent.connectors.forges.base import Identity, Publication, Remote
 from superagent.connectors.forges.diffs import FileDiff, file_diffs
 from superagent.connectors.forges.gitea.api import GiteaApi
@@ -18,6 +18,7 @@ from superagent.connectors.forges.repository import SEARCH_RESULTS, timestamp
 from superagent.connectors.forges.wording import says_draft
 from superagent.connectors.records import CheckResult, Incoming, Message
 from superagent.connectors.sources.attachments import File
+from superagent.connectors.sources.base import Rejected, Unavailable
 
 _DRAFT_PREFIX = "WIP: "
 _MERGE_CHECK_SECONDS = 10
@@ -77,9 +78,9 @@ class GiteaRepository(GitHubStyleRepository[GiteaApi, GiteaParser]):
         try:
             await self.api.write("POST", f"{self.path}/{collection}")
         except Rejected as error:
-            if error.status != 422:
+            if error.code != 422:
                 remedy = f"Give the token the scope write:{scope}, and turn on the repository's {collection}."
-                return CheckResult(False, f"{self.name}: cannot write {collection} (status {error.status}). {remedy}")
+                return CheckResult(False, f"{self.name}: cannot write {collection} (status {error.code}). {remedy}")
         return CheckResult(True, f"{self.name}: can write {collection}.")
 
     async def _reviews(self, thread: object) -> list[Incoming]:
@@ -117,7 +118,7 @@ class GiteaRepository(GitHubStyleRepository[GiteaApi, GiteaParser]):
         for run in await self._runs(commit):
             for each in await self._jobs(run):
                 if self._is_job(job, each):
-                    return await self.api.job_log(self.name, each["id"])
+                    return await self.api.job_log(f"{self.path}/actions/jobs/{each['id']}/logs")
         return ""
 
     def _is_job(self, job: str, listed: Json) -> bool:
@@ -133,7 +134,7 @@ class GiteaRepository(GitHubStyleRepository[GiteaApi, GiteaParser]):
                 try:
                     assets[text.key] = await self.api.get(f"{self.path}/issues/comments/{comment[1]}/assets")
                 except Rejected as error:
-                    if error.status not in GONE:
+                    if error.code not in GONE:
                         raise
         folder = f"{self.api.settings.web_url}/attachments"
         return {

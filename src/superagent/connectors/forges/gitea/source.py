@@ -8,7 +8,6 @@ from superagent.util.clock import Clock
 
 
 class GiteaSource(HostedSource):
-    name = "gitea"
     event_header = "x-gitea-event"
     proof_header = "x-gitea-signature"
 

@@ -13,8 +13,6 @@ _CHECK_VERDICTS: dict[str | None, Verdict] = {
 
 
 class GitHubParser(GitHubStyleParser):
-    source = "github"
-
     def event(self, name: str, payload: Json) -> Event:
         match name:
             case "issues" | "pull_request":

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from superagent.connectors.forges import reviewing, uploads
-from superagent.connectors.forges.api import Query, Rejected, basic_authorization
+from superagent.connectors.forges.api import Query, basic_authorization
 from superagent.connectors.forges.base import Identity, LineComment, Publication, Remote
 from superagent.connectors.forges.diffs import FileDiff, file_diff
 from superagent.connectors.forges.github.api import GitHubApi
@@ -17,6 +17,7 @@ from superagent.connectors.forges.parser import COMMIT_THREAD, GHOST, Check, Jso
 from superagent.connectors.forges.repository import SEARCH_RESULTS
 from superagent.connectors.records import CheckResult, Incoming, Message
 from superagent.connectors.sources.attachments import File
+from superagent.connectors.sources.base import Rejected
 
 logger = logging.getLogger(__name__)
 
@@ -34,11 +35,12 @@ class GitHubRepository(GitHubStyleRepository[GitHubApi, GitHubParser]):
     _check_runs_refused_until = 0.0
 
     async def remote(self) -> Remote:
-        authorization = basic_authorization("x-access-token", await self.api.token(self.name))
+        token = await self.api.token(self.name, with_siblings=True)  # Git fetches the submodules with it too.
+        authorization = basic_authorization("x-access-token", token)
         return Remote(f"{self.api.settings.web_url}/{self.name}.git", authorization)
 
     def drop_credentials(self) -> None:
-        self.api.drop_grant(self.name)
+        self.api.drop_grants(self.name)
 
     async def is_public(self) -> bool:
         about = await self.about()
@@ -93,7 +95,7 @@ class GitHubRepository(GitHubStyleRepository[GitHubApi, GitHubParser]):
                 runs = await self.api.all(f"{self.path}/commits/{commit}/check-runs", "check_runs")
                 return [check_run(run) for run in runs]
             except Rejected as error:
-                if error.status != 403:
+                if error.code != 403:
                     raise
                 self._check_runs_refused_until = self.api.clock.now() + 3600
         return [workflow_job(job) for run in await self._runs(commit) for job in await self._jobs(run)]
@@ -103,7 +105,7 @@ class GitHubRepository(GitHubStyleRepository[GitHubApi, GitHubParser]):
         try:
             runs = await self._runs(commit)
         except Rejected as error:
-            if error.status not in (403, 404):
+            if error.code not in (403, 404):
                 raise
             return []
         latest = {(run["workflow_id"], run["event"]): run for run in sorted(runs, key=lambda run: run["id"])}
@@ -171,7 +173,7 @@ class GitHubRepository(GitHubStyleRepository[GitHubApi, GitHubParser]):
         return [request for event in events if (request := parser.issue_event(item, event))]
 
     async def _log(self, job: str, commit: str) -> str:
-        return await self.api.job_log(self.name, job)
+        return await self.api.job_log(f"{self.path}/actions/jobs/{job}/logs")
 
     async def _inline_comments(self, thread: str) -> list[Json]:
         return await self.api.all(f"{self.path}/pulls/{thread}/comments")
@@ -204,7 +206,7 @@ class GitHubRepository(GitHubStyleRepository[GitHubApi, GitHubParser]):
                 draft=publication.draft,
             )
         except Rejected as error:
-            if not (publication.draft and error.status == 422 and "draft pull requests" in str(error).lower()):
+            if not (publication.draft and error.code == 422 and "draft pull requests" in str(error).lower()):
                 raise
             return await self._create_pull(replace(publication, draft=False, title=_DRAFT_PREFIX + publication.title))
         return pull

@@ -8,7 +8,6 @@ from superagent.util.clock import Clock
 
 
 class GitHubSource(HostedSource):
-    name = "github"
     event_header = "x-github-event"
     proof_header = "x-hub-signature-256"
 

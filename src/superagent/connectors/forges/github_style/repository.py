@@ -5,13 +5,13 @@ from typing import ClassVar, TypeVar
 from urllib.parse import quote
 
 from superagent.connectors.forges import reviewing
-from superagent.connectors.forges.api import Query, Rejected
+from superagent.connectors.forges.api import Query
 from superagent.connectors.forges.base import NewReview
 from superagent.connectors.forges.github_style.parser import GitHubStyleParser
 from superagent.connectors.forges.parser import Check, Json, head_of, is_pull, login_of
 from superagent.connectors.forges.repository import RECENT_COMMITS, ApiT, HostedRepository, timestamp
 from superagent.connectors.records import Address, Incoming, Message
-from superagent.connectors.sources.base import Undeliverable
+from superagent.connectors.sources.base import Rejected, Undeliverable
 
 ParserT = TypeVar("ParserT", bound=GitHubStyleParser)
 
@@ -68,7 +68,7 @@ class GitHubStyleRepository(HostedRepository[ApiT, ParserT]):
         try:
             commits = await self.api.get(f"{self.path}/commits", **self.recent_commits_query)
         except Rejected as error:
-            if error.status != 409:  # An empty repository answers 409.
+            if error.code != 409:  # An empty repository answers 409.
                 raise
             return []
         line = [commit["sha"] for commit in commits[:1]]
@@ -104,7 +104,7 @@ class GitHubStyleRepository(HostedRepository[ApiT, ParserT]):
             try:
                 return parser.key("inline", (await self._reply_inline(message, body))["id"])
             except Rejected as error:
-                if error.status not in (404, 422):  # If the review thread is gone, a plain comment is posted.
+                if error.code not in (404, 422):  # If the review thread is gone, a plain comment is posted.
                     raise
         return parser.key("comment", (await self.api.write("POST", comments, body=body))["id"])
 
@@ -149,7 +149,7 @@ class GitHubStyleRepository(HostedRepository[ApiT, ParserT]):
         try:
             return await post(comments)
         except Rejected as error:
-            if error.status != 422 or not comments:
+            if error.code != 422 or not comments:
                 raise
             return await post([])  # The refusal does not say which comment is at fault.
 

@@ -61,7 +61,6 @@ class PipelineCue(Cue):
 
 
 class GitLabParser(Parser):
-    source = "gitlab"
     inline_key = "comment"
 
     def event(self, name: str, payload: Json) -> Event:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from superagent.connectors.forges import reviewing, uploads
-from superagent.connectors.forges.api import Rejected, basic_authorization
+from superagent.connectors.forges.api import basic_authorization
 from superagent.connectors.forges.base import Identity, LineComment, NewReview, Publication, Remote, item_thread
 from superagent.connectors.forges.diffs import FileDiff, file_diff
 from superagent.connectors.forges.gitlab import shapes
@@ -18,6 +18,7 @@ from superagent.connectors.forges.parser import COMMIT_THREAD, GHOST, Check, Eve
 from superagent.connectors.forges.repository import RECENT_COMMITS, SEARCH_RESULTS, HostedRepository, timestamp
 from superagent.connectors.records import Address, CheckResult, Incoming, Message, TriggerKind
 from superagent.connectors.sources.attachments import File
+from superagent.connectors.sources.base import Rejected
 
 logger = logging.getLogger(__name__)
 
@@ -118,7 +119,7 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
             try:
                 await self.api.write("POST", f"{self.path}/{subject}/award_emoji", name="eyes")
             except Rejected as error:
-                if error.status != 404:  # GitLab answers 404 when the reaction is there already.
+                if error.code != 404:  # GitLab answers 404 when the reaction is there already.
                     raise
 
     async def check(self) -> list[CheckResult]:
@@ -210,7 +211,7 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
             if any(status["status"] == "failed" for status in statuses):
                 jobs = await self.api.all(f"{project}/pipelines/{pipeline['id']}/jobs", scope="failed")
         except Rejected as error:
-            if error.status not in (403, 404):  # In a fork that the agent cannot read, the pipeline's result must do.
+            if error.code not in (403, 404):  # In a fork that the agent cannot read, the pipeline's result must do.
                 raise
         return checks_of(pipeline, statuses, jobs, commit)
 
@@ -222,7 +223,7 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
                 f"{self.path}/members/all/{account['id']}"
             )  # `all` includes the groups' members.
         except Rejected as error:
-            if error.status != 404:
+            if error.code != 404:
                 raise
             return False
         return bool(member["access_level"] >= _DEVELOPER and member["state"] == "active")
@@ -274,7 +275,7 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
         return next((each["user"] or GHOST for each in notes if each["system"] and _MADE_DRAFT in each["body"]), None)
 
     async def _log(self, job: str, commit: str) -> str:
-        return await self.api.job_log(job)
+        return await self.api.job_log(f"{job}/trace")
 
     async def _comment(self, message: Message, body: str, uncertain: bool) -> str:
         path = self._at(message.thread)
@@ -283,7 +284,7 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
             try:
                 note = await self.api.write("POST", f"{path}/discussions/{discussion}/notes", body=body)
             except Rejected as error:
-                if error.status not in (400, 404):  # If the discussion is gone, a plain comment is posted.
+                if error.code not in (400, 404):  # If the discussion is gone, a plain comment is posted.
                     raise
         note = note or await self.api.write("POST", f"{path}/notes", body=body)
         return (await self.parser()).key("comment", note["id"])
@@ -341,7 +342,7 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
         try:
             return await self.api.all(f"{self.path}/{listing}", "", most, **filters)
         except Rejected as error:
-            if error.status != 403 or (await self.api.get(self.path)).get(_SWITCHES[listing]) != "disabled":
+            if error.code != 403 or (await self.api.get(self.path)).get(_SWITCHES[listing]) != "disabled":
                 raise
             return []
 

@@ -1,13 +1,12 @@
 """Posts a review on GitLab, where it is a batch of draft notes that are published together."""
 
 from superagent.connectors.forges import markup, reviewing
-from superagent.connectors.forges.api import Rejected
 from superagent.connectors.forges.base import LineComment, NewReview
 from superagent.connectors.forges.gitlab import shapes
 from superagent.connectors.forges.gitlab.api import GitLabApi, without_quick_actions
 from superagent.connectors.forges.gitlab.parser import GitLabParser
 from superagent.connectors.forges.parser import Json
-from superagent.connectors.sources.base import Undeliverable
+from superagent.connectors.sources.base import Rejected, Undeliverable
 
 _MAX_LINES_ABOVE = 100
 
@@ -52,7 +51,7 @@ class ReviewPosting:
                     await self._api.write("POST", drafts, note=each.body, position=_position(pull, each))
                     written.add(each.key)
                 except Rejected as error:
-                    if error.status not in (400, 422):
+                    if error.code not in (400, 422):
                         raise
         if self._review.key not in written:
             await self._api.write("POST", drafts, note=reviewing.summary(self._review, written))

@@ -9,7 +9,6 @@ from superagent.util.clock import Clock
 
 
 class GitLabSource(HostedSource):
-    name = "gitlab"
     event_header = "x-gitlab-event"
     proof_header = "x-gitlab-token"
 

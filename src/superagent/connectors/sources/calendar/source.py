@@ -71,10 +71,14 @@ class CalendarSource(Source):
         return self._clock.now()
 
     async def _fire_due(self, schedules: dict[str, Schedule], cursor: Cursor | None, accept: Accept) -> None:
-        now, batch = _moment(self._clock.now()), []
+        now = _moment(self._clock.now())
+        source = self._settings.source_name
+        batch = []
         for name, schedule in schedules.items():
-            batch += [triggers.dropped(skipped, name) for skipped in schedule.skipped]
-            batch += [triggers.fired(reminder, name, now) for reminder in schedule.reminders if reminder.due <= now]
+            batch += [triggers.dropped(skipped, source, name) for skipped in schedule.skipped]
+            batch += [
+                triggers.fired(reminder, source, name, now) for reminder in schedule.reminders if reminder.due <= now
+            ]
             schedules[name] = Schedule([reminder for reminder in schedule.reminders if reminder.due > now])
         await accept(batch, cursor)
 

@@ -10,7 +10,7 @@ from superagent.connectors.sources.calendar.schedule import Reminder
 _ON_TIME = timedelta(minutes=2)
 
 
-def fired(reminder: Reminder, feed: str, now: datetime) -> Incoming:
+def fired(reminder: Reminder, source: str, feed: str, now: datetime) -> Incoming:
     start = f"{reminder.start:%A %Y-%m-%d}, all day" if reminder.all_day else _spell(reminder.start)
     lines = [f"Reminder: {reminder.summary or 'an event without a title'}", f"When: {start}"]
     if reminder.location:
@@ -21,9 +21,9 @@ def fired(reminder: Reminder, feed: str, now: datetime) -> Incoming:
     occurrence = f"{_event_id(reminder.uid)}/{reminder.start.astimezone(UTC):%Y%m%dT%H%M%SZ}"
     return Incoming(
         key=f"{feed}/{occurrence}/{reminder.due:%Y%m%dT%H%M%SZ}",
-        room=f"calendar:{feed}",
+        room=f"{source}:{feed}",
         thread=occurrence,
-        sender=f"calendar:{feed}",
+        sender=f"{source}:{feed}",
         sender_name=feed,
         text="\n".join([*lines, "", reminder.description]).strip(),
         kind=TriggerKind.REMINDER,
@@ -33,13 +33,13 @@ def fired(reminder: Reminder, feed: str, now: datetime) -> Incoming:
     )
 
 
-def dropped(skipped: Skipped, feed: str) -> Incoming:
+def dropped(skipped: Skipped, source: str, feed: str) -> Incoming:
     """Returns a dropped Trigger that records, once, why an event will never fire."""
     return Incoming(
         key=f"{feed}/{_event_id(skipped.uid)}/skipped",
-        room=f"calendar:{feed}",
+        room=f"{source}:{feed}",
         thread=_event_id(skipped.uid),
-        sender=f"calendar:{feed}",
+        sender=f"{source}:{feed}",
         text=skipped.reason,
         kind=TriggerKind.REMINDER,
         drop=f"{skipped.reason}. Fix it in {feed}.",

@@ -22,5 +22,5 @@ def read(data: bytes, name: str, since: datetime | None, until: datetime | None)
     since, until = (bound and min(max(bound, _EARLIEST), _LATEST) for bound in (since, until))
     start = since or min(in_use - _YEAR, until or in_use) - _YEAR
     schedule = calendar.schedule(start, until or max(in_use, start) + _YEAR)
-    yield from (triggers.dropped(skipped, name) for skipped in schedule.skipped)
-    yield from (triggers.fired(reminder, name, reminder.due) for reminder in schedule.reminders)
+    yield from (triggers.dropped(skipped, "calendar", name) for skipped in schedule.skipped)
+    yield from (triggers.fired(reminder, "calendar", name, reminder.due) for reminder in schedule.reminders)

@@ -1,15 +1,13 @@
-"""Calls Feishu's open API, and turns its errors into those that the service acts on."""
+"""Calls Feishu's open API, and decides which of its faults pass and which last."""
 
 from collections.abc import AsyncIterator
-
-from lark_oapi.ws.const import GEN_ENDPOINT_URI
+from contextlib import suppress
 
 from superagent.config.sources.feishu import FeishuSettings
-from superagent.connectors.sources import network
 from superagent.connectors.sources.attachments import Download, File
-from superagent.connectors.sources.base import RetryLater
+from superagent.connectors.sources.base import Rejected, RetryLater, Unavailable
+from superagent.connectors.sources.client import ServiceClient, is_passing
 from superagent.connectors.sources.download import download
-from superagent.connectors.sources.faults import Outage, Refusal
 from superagent.connectors.sources.feishu.posts import Json
 from superagent.connectors.sources.lookups import with_retries
 from superagent.util.clock import Clock
@@ -27,25 +25,30 @@ _THROTTLED = {99991400, 230020}
 _QUOTA_SPENT = 99991403
 _STALE_TOKEN = 99991663
 _STILL_SENDING = 230049
+_ADDRESS_NOT_ALLOWED = 99991401
 _RENEW_EARLY_SECONDS = 600
 _TENANT_TOKEN = "/open-apis/auth/v3/tenant_access_token/internal"
-_CHECK_CREDENTIALS = 'Check app_id and FEISHU_APP_SECRET; a Lark app also needs api_url = "https://open.larksuite.com".'
+_SOCKET_ENDPOINT = "/callback/ws/endpoint"
+_FOR_LARK = 'a Lark app also needs api_url = "https://open.larksuite.com"'
 _LOOK_UP = "Feishu's documentation of error codes says how to fix it."
 _REMEDIES = {
     **dict.fromkeys(NOT_SET_UP, "Give the app the Bot feature and its scopes, and publish a version."),
     230002: "Check the room's id, and add the bot to the group.",
     230013: "Add the person to the app's availability, and publish a version.",
     230027: "Run `superagent doctor` to see which scope to add, and publish a version.",
-    99991401: "Add this server's address to the app's IP allowlist.",
+    _ADDRESS_NOT_ALLOWED: "Add this server's address to the app's IP allowlist.",
 }
 
 
 class FeishuApi:
-    """Makes authorised requests. The SDK's client is not used: it ignores SSL_CERT_FILE, and keeps a revoked token."""
-
     def __init__(self, settings: FeishuSettings, clock: Clock) -> None:
-        self._url, self._app_id, self._clock = settings.api_url.rstrip("/"), settings.app_id, clock
-        self._token, self._renew_at = "", 0.0
+        self.secret_variable = settings.variable("APP_SECRET")
+        self._check_credentials = f"Check app_id and {self.secret_variable}; {_FOR_LARK}."
+        self._app_id = settings.app_id
+        self._clock = clock
+        self._client = ServiceClient("Feishu", settings.api_url)
+        self._token = ""
+        self._renew_at = 0.0
 
     async def write(self, path: str, body: Json, **query: object) -> Json:
         return await self._authorised("POST", path, query, body)
@@ -63,17 +66,20 @@ class FeishuApi:
             query["page_token"] = page["page_token"]
 
     async def socket_url(self) -> str:
-        credentials = {"AppID": self._app_id, "AppSecret": _secret()}
-        remedy = f"{_CHECK_CREDENTIALS} Only a self-built app can have a long connection."
-        return str((await self._sign_in(GEN_ENDPOINT_URI, credentials, remedy))["URL"])
+        credentials = {"AppID": self._app_id, "AppSecret": self._secret()}
+        remedy = f"{self._check_credentials} Only a self-built app can have a long connection."
+        return str((await self._sign_in(_SOCKET_ENDPOINT, credentials, remedy))["URL"])
 
     async def fetch(self, file: File) -> Download:
-        return await download(f"{self._url}{MESSAGES}/{file.location}", await self._tenant_token())
+        return await download(f"{self._client.url}{MESSAGES}/{file.location}", await self._tenant_token())
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
 
     async def _authorised(self, method: str, path: str, query: Json, body: Json | None) -> Json:
         try:
             return await self._request(method, path, query, body, await self._tenant_token())
-        except Refusal as refusal:
+        except Rejected as refusal:
             if refusal.code != _STALE_TOKEN:
                 raise
         self._renew_at = 0
@@ -81,8 +87,8 @@ class FeishuApi:
 
     async def _tenant_token(self) -> str:
         if self._clock.now() >= self._renew_at:
-            credentials = {"app_id": self._app_id, "app_secret": _secret()}
-            granted = await self._sign_in(_TENANT_TOKEN, credentials, _CHECK_CREDENTIALS)
+            credentials = {"app_id": self._app_id, "app_secret": self._secret()}
+            granted = await self._sign_in(_TENANT_TOKEN, credentials, self._check_credentials)
             self._token = keep_secret(granted["tenant_access_token"])
             self._renew_at = self._clock.now() + granted["expire"] - _RENEW_EARLY_SECONDS
         return self._token
@@ -91,18 +97,18 @@ class FeishuApi:
         """Makes a request with the app's secret. Its refusal is only a Problem, so that no message is given up."""
         try:
             return await self._request("POST", path, {}, credentials, remedy=remedy)
-        except Refusal as refusal:
+        except Rejected as refusal:
             raise Problem(str(refusal)) from refusal
 
     async def _request(
         self, method: str, path: str, query: Json, body: Json | None, token: str = "", remedy: str = _LOOK_UP
     ) -> Json:
-        with network.reaching("Feishu", self._url):
-            async with network.client_for(self._url) as client:
-                headers = {"Authorization": f"Bearer {token}"} if token else {}
-                response = await client.request(method, self._url + path, params=query, json=body, headers=headers)
-        answer = network.json_of(response)
-        code = answer.get("code") if isinstance(answer, dict) else None
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        response = await self._client.request(method, path, params=query, json=body, headers=headers)
+        answer: Json = {}
+        with suppress(ValueError, TypeError):
+            answer = dict(response.json())
+        code = answer.get("code")
         if code == _QUOTA_SPENT:  # It comes with status 429, but waiting would take until the next month.
             raise Problem(
                 f"The Feishu tenant has spent this month's quota of API calls (code {code}), which all its apps share. "
@@ -110,15 +116,14 @@ class FeishuApi:
             )
         if response.status_code == 429 or code in _THROTTLED:
             raise RetryLater(float(response.headers.get("x-ogw-ratelimit-reset", 5)))
-        if response.status_code >= 500 or code is None:
-            raise network.unexpected_answer("Feishu", self._url, f"status {response.status_code}")
+        if is_passing(response.status_code) or code is None:
+            raise self._client.unusable(f"status {response.status_code}")
         if code == _STILL_SENDING:
-            raise Outage("Feishu is still sending an earlier attempt. The agent asks again by itself.")
+            raise Unavailable("Feishu is still sending an earlier attempt. The agent asks again by itself.")
         if code:
-            remedy = _REMEDIES.get(code, remedy)
-            raise Refusal(f"Feishu refused with code {code} ({answer.get('msg', '')}). {remedy}", code)
+            text = f"Feishu refused with code {code} ({answer.get('msg', '')}). {_REMEDIES.get(code, remedy)}"
+            raise Problem(text) if code == _ADDRESS_NOT_ALLOWED else Rejected(code, text)
         return dict(answer.get("data") or answer)
 
-
-def _secret() -> str:
-    return secret("FEISHU_APP_SECRET", "the App Secret on the app's Credentials page")
+    def _secret(self) -> str:
+        return secret(self.secret_variable, "the App Secret on the app's Credentials page")

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import AsyncIterator
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from lark_oapi.ws.const import HEADER_MESSAGE_ID, HEADER_SEQ, HEADER_SUM, HEADER_TYPE, SERVICE_ID
-from lark_oapi.ws.enum import FrameType, MessageType
-from lark_oapi.ws.pb.google.protobuf.message import DecodeError
-from lark_oapi.ws.pb.pbbp2_pb2 import Frame
+from google.protobuf.message import DecodeError
 
 from superagent.connectors.sources.faults import skipping_unreadable
+from superagent.connectors.sources.feishu.frames import Frame
 from superagent.connectors.sources.sockets import Socket
+
+_CONTROL = 0
 
 
 async def events(socket: Socket) -> AsyncIterator[bytes | None]:
@@ -26,17 +27,17 @@ async def events(socket: Socket) -> AsyncIterator[bytes | None]:
             await socket.send(frame.SerializeToString())
 
 
-def _whole_event(data: bytes, parts: dict[str, dict[int, bytes]]) -> Frame | None:
+def _whole_event(data: bytes, parts: dict[str, dict[int, bytes]]) -> Any:
     """Collects an event's frames in `parts`, and returns the last of them with the whole event as its payload."""
     with skipping_unreadable("Feishu", DecodeError):
         frame = Frame.FromString(data)
         headers = {header.key: header.value for header in frame.headers}
-        if headers.get(HEADER_TYPE) != MessageType.EVENT.value:
+        if headers.get("type") != "event":
             return None
-        arrived = parts.setdefault(headers[HEADER_MESSAGE_ID], {})
-        arrived[int(headers[HEADER_SEQ])] = frame.payload
-        if len(arrived) == int(headers[HEADER_SUM]):
-            del parts[headers[HEADER_MESSAGE_ID]]
+        arrived = parts.setdefault(headers["message_id"], {})
+        arrived[int(headers["seq"])] = frame.payload
+        if len(arrived) == int(headers["sum"]):
+            del parts[headers["message_id"]]
             frame.payload = b"".join(arrived[number] for number in sorted(arrived))
             return frame
     return None
@@ -44,7 +45,7 @@ def _whole_event(data: bytes, parts: dict[str, dict[int, bytes]]) -> Frame | Non
 
 def _ping(url: str) -> bytes:
     """Builds the ping frame that Feishu expects in addition to the WebSocket's own pings."""
-    service = int(parse_qs(urlsplit(url).query)[SERVICE_ID][0])
-    frame = Frame(SeqID=0, LogID=0, service=service, method=FrameType.CONTROL.value)
-    frame.headers.add(key=HEADER_TYPE, value=MessageType.PING.value)
+    service = int(parse_qs(urlsplit(url).query)["service_id"][0])
+    frame = Frame(SeqID=0, LogID=0, service=service, method=_CONTROL)
+    frame.headers.add(key="type", value="ping")
     return bytes(frame.SerializeToString())

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from superagent.connectors.sources.faults import Refusal
+from superagent.connectors.sources.base import Rejected
 from superagent.connectors.sources.feishu.api import BOT, CHATS, FeishuApi
 from superagent.connectors.sources.feishu.parser import Agent, Chat
 from superagent.connectors.sources.lookups import FRESH_SECONDS, Lookup
@@ -34,13 +34,13 @@ class Directory:
         return Agent(app_id, bot["open_id"], bot["app_name"])
 
     async def _ask_chat(self, chat: str) -> Chat:
-        with suppress(Refusal):
+        with suppress(Rejected):
             found = await self._api.read(f"{CHATS}/{chat}")
             return Chat(private=found.get("chat_type") != "public", internal=found.get("external") is False)
         return Chat()
 
     async def _ask_members(self, chat: str) -> dict[str, str]:
-        with suppress(Refusal):
+        with suppress(Rejected):
             return {member["member_id"]: member["name"] async for member in self._api.pages(f"{CHATS}/{chat}/members")}
         return {}
 

@@ -37,6 +37,7 @@ class Chat:
 class Context:
     """Holds the facts about a message that must be looked up separately."""
 
+    source: str
     agent: Agent
     chat: Chat
     root: str
@@ -84,11 +85,11 @@ def parse(message: Json, context: Context) -> Parsed:
     own = agent.is_called(sender["id"])
     trigger = Incoming(
         key=message["message_id"],
-        room=f"feishu:{message['chat_id']}",
+        room=f"{context.source}:{message['chat_id']}",
         thread=context.root,
         # A topic may be opened on a message that is itself part of a reply chain.
         follows=(message["parent_id"],) if message.get("parent_id") else (),
-        sender=f"feishu:{sender['id']}",
+        sender=f"{context.source}:{sender['id']}",
         sender_name=agent.name if own else context.sender_name or sender.get("sender_name") or "",
         text=_with_names(text, message),
         time=datetime.fromtimestamp(seconds(message), UTC),

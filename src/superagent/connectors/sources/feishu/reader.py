@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from superagent.config.sources.feishu import FeishuSettings
-from superagent.connectors.sources.faults import Outage, Refusal, skipping_unreadable
+from superagent.connectors.sources.base import Rejected, Unavailable
+from superagent.connectors.sources.faults import skipping_unreadable
 from superagent.connectors.sources.feed import OVERLAP_SECONDS, Feed
 from superagent.connectors.sources.feishu import content, parser
 from superagent.connectors.sources.feishu.api import CHATS, MESSAGES, NOT_SET_UP, FeishuApi
@@ -25,7 +26,9 @@ _IN_FULL = {"with_sender_name": True, "card_msg_content_type": "user_card_conten
 
 class FeishuReader:
     def __init__(self, api: FeishuApi, settings: FeishuSettings, clock: Clock) -> None:
-        self._api, self._clock = api, clock
+        self._api = api
+        self._clock = clock
+        self._source = settings.source_name
         self._directory = Directory(api, settings.app_id, clock)
         self._edits = EditWatch(settings.heartbeat_seconds / 2)
         self._topic_root = Lookup(self._ask_topic_root, clock, lambda _: 86_400)
@@ -50,7 +53,7 @@ class FeishuReader:
         """Finds edits by rereading the chats and topics where someone wrote lately."""
         now, edits = self._clock.now(), []
         for chat, topic in self._edits.take_due(now):
-            with suppress(Refusal):
+            with suppress(Rejected):
                 for message in await self.history(chat, topic, now - 2 * WATCH_SECONDS - OVERLAP_SECONDS):
                     with skipping_unreadable("Feishu"):
                         if message.get("updated"):
@@ -65,8 +68,8 @@ class FeishuReader:
                 yield await self._news(messages, feed, in_topic=False)
                 for topic in {message["thread_id"] for message in messages if message.get("thread_id")}:
                     yield await self._news(await self.history(chat, topic, oldest), feed, in_topic=True)
-            except Refusal as refusal:  # Without the scope for all group messages, mentions still arrive.
-                log.warning("Cannot catch up on feishu:%s. %s", chat, refusal)
+            except Rejected as refusal:  # Without the scope for all group messages, mentions still arrive.
+                log.warning("Cannot catch up on %s:%s. %s", self._source, chat, refusal)
 
     async def history(self, chat: str, topic: str, since: float) -> list[Json]:
         """Returns the messages of a topic, or else of a chat's top level, oldest first."""
@@ -87,7 +90,7 @@ class FeishuReader:
     async def _groups(self) -> set[str]:
         try:
             return {chat["chat_id"] async for chat in self._api.pages(CHATS)}
-        except Refusal as refusal:
+        except Rejected as refusal:
             if refusal.code not in NOT_SET_UP:
                 raise
             # The console lets an app subscribe to events, and so be published, only while it is connected.
@@ -129,6 +132,7 @@ class FeishuReader:
             name = await self._directory.name(chat, sender["id"])
         items = await self._items(message["message_id"]) if message["msg_type"] == content.MERGED_FORWARD else []
         return Context(
+            self._source,
             await self._directory.agent(),
             Chat(direct=True, internal=True) if direct else await self._directory.chat(chat),
             root=root or message["message_id"],
@@ -140,21 +144,21 @@ class FeishuReader:
     async def _above(self, message: Json) -> Json | None:
         """Returns the message before this one in its topic, where Feishu names only the first as the parent."""
         if message.get("thread_id") and message.get("parent_id"):
-            with suppress(Refusal, Outage):
+            with suppress(Rejected, Unavailable):
                 async for earlier in self._newest_first(message["chat_id"], message["thread_id"]):
                     if parser.seconds(earlier) < parser.seconds(message) and parser.is_written(earlier):
                         return earlier
         return None
 
     async def _ask_topic_root(self, topic: str) -> str:
-        with suppress(Refusal):
+        with suppress(Rejected):
             async for first in self._api.pages(MESSAGES, container_id_type="thread", container_id=topic):
                 return str(first.get("root_id") or first["message_id"])
         return topic
 
     async def _ask_items(self, message: str) -> list[Json]:
         """Returns a message and, if it is a merged forward, all those inside it. It is empty if they cannot be had."""
-        with suppress(Refusal, Outage):
+        with suppress(Rejected, Unavailable):
             items = (await self._api.read(f"{MESSAGES}/{message}", **_IN_FULL)).get("items") or ()
             return sorted(items, key=lambda item: bool(item.get("upper_message_id")))
         return []

@@ -7,9 +7,15 @@ from typing import Any
 
 from superagent.config.sources.feishu import Delivery, FeishuSettings
 from superagent.connectors.records import CheckResult, Message, Reaction
-from superagent.connectors.sources.base import Accept, BadPayload, Cursor, Source
+from superagent.connectors.sources.base import (
+    Accept,
+    BadPayload,
+    Cursor,
+    Rejected,
+    Source,
+)
 from superagent.connectors.sources.checks import results
-from superagent.connectors.sources.faults import WRONG_SHAPE, Refusal, skipping_unreadable
+from superagent.connectors.sources.faults import WRONG_SHAPE, skipping_unreadable
 from superagent.connectors.sources.feed import OVERLAP_SECONDS, Feed
 from superagent.connectors.sources.feishu import cards, connection, content, posts, webhook
 from superagent.connectors.sources.feishu.api import BOT, CHATS, MESSAGES, FeishuApi
@@ -52,7 +58,7 @@ class FeishuSource(Source):
     @asynccontextmanager
     async def _events(self) -> AsyncIterator[AsyncIterator[bytes | None]]:
         if self._settings.receive is Delivery.WEBHOOK:
-            _require_webhook_secrets()
+            _require_webhook_secrets(self._settings)
             yield self._heartbeats()
         else:
             url = await self._api.socket_url()
@@ -79,7 +85,7 @@ class FeishuSource(Source):
                 await feed.beat()
 
     async def webhook(self, headers: Mapping[str, str], body: bytes, accept: Accept) -> dict[str, Any]:
-        event = webhook.open_request(headers, body)
+        event = webhook.open_request(self._settings, headers, body)
         try:
             if event.get("type") == "url_verification":
                 return {"challenge": event["challenge"]}
@@ -97,7 +103,7 @@ class FeishuSource(Source):
                 return await self._post(message, "post", posts.render(message.text), message.key, uncertain)
             first, *rest = cards.render(message.text, message.details)
             key = await self._post(message, content.CARD, first, message.key, uncertain)
-        except Refusal as refusal:
+        except Rejected as refusal:
             if refusal.code not in _BAD_CONTENT:
                 raise
             # One link or card element that Feishu dislikes costs the whole message, so it goes again without any.
@@ -138,11 +144,14 @@ class FeishuSource(Source):
     async def check(self) -> list[CheckResult]:
         return await results("Feishu", self._checks())
 
+    async def aclose(self) -> None:
+        await self._api.aclose()
+
     async def _checks(self) -> AsyncIterator[CheckResult]:
         bot = (await self._api.read(BOT))["bot"]
-        yield CheckResult(True, f"FEISHU_APP_SECRET signs in as {bot['app_name']}.")
+        yield CheckResult(True, f"{self._api.secret_variable} signs in as {bot['app_name']}.")
         if self._settings.receive is Delivery.WEBHOOK:
-            _require_webhook_secrets()
+            _require_webhook_secrets(self._settings)
         else:
             await self._api.socket_url()
             yield CheckResult(True, "The app may open a long connection.")
@@ -161,9 +170,9 @@ class FeishuSource(Source):
             )
 
 
-def _require_webhook_secrets() -> None:
-    if not webhook.secrets():
+def _require_webhook_secrets(settings: FeishuSettings) -> None:
+    if not webhook.secrets(settings):
         raise Problem(
-            "Feishu's webhooks cannot be checked. Set FEISHU_ENCRYPT_KEY and FEISHU_VERIFICATION_TOKEN "
+            f"Feishu's webhooks cannot be checked. Set {' and '.join(webhook.variables(settings))} "
             "to the values under the app's Events, Encryption Strategy."
         )

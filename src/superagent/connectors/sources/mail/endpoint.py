@@ -1,11 +1,18 @@
-"""Works out a mail server's host, port and kind of encryption from its URL."""
+"""Works out from a mail server's URL how to connect to it."""
 
 import ipaddress
+import socket
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Self
 
 from pydantic import AnyUrl
+
+from superagent import network
+from superagent.connectors.sources.client import reaching
+
+TIMEOUT_SECONDS: float = 30
 
 _PORTS = {"imaps": 993, "imap": 143, "smtps": 465, "smtp": 587}
 
@@ -18,6 +25,7 @@ class Security(Enum):
 
 @dataclass(frozen=True)
 class Endpoint:
+    scheme: str
     host: str
     port: int
     security: Security
@@ -26,11 +34,23 @@ class Endpoint:
     def of(cls, url: AnyUrl) -> Self:
         host, port = (url.host or "").strip("[]"), url.port or _PORTS[url.scheme]
         if url.scheme.endswith("s"):
-            return cls(host, port, Security.TLS)
-        return cls(host, port, Security.NONE if _is_loopback(host) else Security.STARTTLS)
+            return cls(url.scheme, host, port, Security.TLS)
+        return cls(url.scheme, host, port, Security.NONE if _is_loopback(host) else Security.STARTTLS)
 
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}"
+
+    def connect(self) -> socket.socket:
+        """Returns a socket that leads to the server. It blocks."""
+        if self.security is Security.NONE:  # That is allowed only because it never leaves this machine.
+            return socket.create_connection((self.host, self.port), TIMEOUT_SECONDS)
+        return network.connect(self.url, TIMEOUT_SECONDS)
+
+    def reaching(self, *library_errors: type[Exception]) -> AbstractContextManager[None]:
+        protocol = self.scheme[:4]
+        return reaching(f"the {protocol.upper()} server", self.url, *library_errors, setting=f"{protocol}_url")
 
 
 def _is_loopback(host: str) -> bool:

@@ -5,7 +5,6 @@ import contextlib
 import imaplib
 import selectors
 import socket
-import ssl
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,9 +14,9 @@ from typing import Any, Self
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientError
 
+from superagent import network
 from superagent.config.sources.mail import MailSettings
-from superagent.connectors.sources.mail import network
-from superagent.connectors.sources.mail.endpoint import Endpoint, Security
+from superagent.connectors.sources.mail.endpoint import TIMEOUT_SECONDS, Endpoint, Security
 from superagent.connectors.sources.mail.login import Credential, Login
 from superagent.util.errors import Problem
 
@@ -43,13 +42,13 @@ class _Connection(imaplib.IMAP4):
 class _Client(IMAPClient):  # type: ignore[misc]
     """An IMAP client on a socket that is given to it, which the library has no parameter for."""
 
-    def __init__(self, server: Endpoint, dial: network.Dial) -> None:
-        tls = ssl.create_default_context()
-        self._connected = dial()
+    def __init__(self, server: Endpoint) -> None:
+        tls = network.tls("mail")
+        self._connected = server.connect()
         try:
             if server.security is Security.TLS:
                 self._connected = tls.wrap_socket(self._connected, server_hostname=server.host)
-            super().__init__(server.host, ssl=server.security is Security.TLS, timeout=network.TIMEOUT_SECONDS)
+            super().__init__(server.host, ssl=server.security is Security.TLS, timeout=TIMEOUT_SECONDS)
             if server.security is Security.STARTTLS:
                 self.starttls(tls)
         except BaseException:
@@ -69,6 +68,7 @@ class Folder:
 
     def __init__(self, settings: MailSettings, login: Login) -> None:
         self._settings = settings
+        self._server = Endpoint.of(settings.imap_url)
         self._login = login
         self._thread = ThreadPoolExecutor(1, "imap")
         self._client: Any = None
@@ -77,7 +77,7 @@ class Folder:
         try:
             credential = await self._login.credential()
             self.renew_at = credential.renew_at
-            await network.connect(Endpoint.of(self._settings.imap_url), self._greet, "imap_url")
+            await self._run(self._connect)
             await self._run(lambda: self._open(credential))
         except BaseException:
             await self.__aexit__()
@@ -118,17 +118,11 @@ class Folder:
         return dict((await self._run(lambda: self._client.fetch([uid], names))).get(uid, {}))
 
     async def _run(self, call: Callable[[], Any]) -> Any:
-        try:
+        with self._server.reaching(IMAPClientError):
             return await asyncio.wrap_future(self._thread.submit(call))
-        except (OSError, IMAPClientError) as error:
-            cause = f"Reading from {self._settings.imap_url} failed ({network.cause(error)})"
-            raise Problem(f"{cause}. If this lasts, check the network and the mail server.") from None
 
-    async def _greet(self, dial: network.Dial) -> None:
-        def connect() -> None:
-            self._client = _Client(Endpoint.of(self._settings.imap_url), dial)
-
-        await asyncio.wrap_future(self._thread.submit(connect))
+    def _connect(self) -> None:
+        self._client = _Client(self._server)
 
     def _open(self, credential: Credential) -> None:
         settings = self._settings

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import httpx2
-
 from superagent.config.sources.mail import Grant, MailSettings, OAuth
-from superagent.connectors.sources.mail import network
+from superagent.connectors.sources.client import reaching
+from superagent.network import http
 from superagent.util.clock import Clock
 from superagent.util.credentials import keep_secret, secret
 from superagent.util.errors import Problem
@@ -42,7 +41,7 @@ class Login:
     async def credential(self) -> Credential:
         settings = self._settings
         if not settings.oauth:
-            return Credential(self._username, secret(settings.password_env, f"the password of {settings.address}"))
+            return Credential(self._username, secret(settings.password_variable, f"the password of {settings.address}"))
         async with self._renewing:
             if not self._token or self._clock.now() >= self._token.renew_at:
                 self._token = await self._new_token(settings.oauth)
@@ -55,8 +54,8 @@ class Login:
             remedy = "Check username, that the OAuth app may use this mailbox, and that IMAP and SMTP are on for it"
         else:
             remedy = (
-                f"Check username and {self._settings.password_env}. "
-                "Gmail needs an app password or [sources.mail.oauth], and Microsoft 365 the latter"
+                f"Check username and {self._settings.password_variable}. "
+                "Gmail needs an app password or the table oauth, and Microsoft 365 the latter"
             )
         return Problem(f"{server} refused the login of {self._username} ({answer}). {remedy}.")
 
@@ -64,30 +63,34 @@ class Login:
         form = {
             "grant_type": oauth.grant.value,
             "client_id": oauth.client_id,
-            "client_secret": secret(oauth.client_secret_env, "the client secret of the mailbox's OAuth app"),
+            "client_secret": secret(
+                self._settings.client_secret_variable, "the client secret of the mailbox's OAuth app"
+            ),
         }
         if oauth.scope:
             form["scope"] = oauth.scope
         if oauth.grant is Grant.REFRESH_TOKEN:
-            file = self._token_file(oauth)
-            form["refresh_token"] = keep_secret(file.read_text()) if file.exists() else _configured_token(oauth)
+            file = self._token_file()
+            form["refresh_token"] = (
+                keep_secret(file.read_text()) if file.exists() else _configured_token(self._settings)
+            )
 
         asked_at = self._clock.now()
-        answer = await _request_token(oauth, form)
+        answer = await _request_token(self._settings, oauth, form)
         if oauth.grant is Grant.REFRESH_TOKEN and answer.get("refresh_token"):
-            _save(self._token_file(oauth), keep_secret(answer["refresh_token"]))
+            _save(self._token_file(), keep_secret(answer["refresh_token"]))
         renew_at = asked_at + float(answer.get("expires_in") or _USUAL_LIFETIME_SECONDS) * _USED_SHARE_OF_LIFETIME
         return Credential(self._username, keep_secret(answer["access_token"]), is_token=True, renew_at=renew_at)
 
-    def _token_file(self, oauth: OAuth) -> Path:
+    def _token_file(self) -> Path:
         """Names the file after the configured token, so that a new one in the variable takes effect."""
         assert self.folder
-        return self.folder / hashlib.sha256(_configured_token(oauth).encode()).hexdigest()[:16]
+        return self.folder / hashlib.sha256(_configured_token(self._settings).encode()).hexdigest()[:16]
 
 
-def _configured_token(oauth: OAuth) -> str:
+def _configured_token(settings: MailSettings) -> str:
     return secret(
-        oauth.refresh_token_env, "the mailbox's OAuth refresh token; docs/sources/mail.md says how to get one"
+        settings.refresh_token_variable, "the mailbox's OAuth refresh token; docs/sources/mail.md says how to get one"
     )
 
 
@@ -99,13 +102,11 @@ def _save(file: Path, token: str) -> None:
     Path(draft.name).replace(file)
 
 
-async def _request_token(oauth: OAuth, form: dict[str, str]) -> dict[str, Any]:
-    try:
-        async with httpx2.AsyncClient(timeout=network.TIMEOUT_SECONDS) as client:
-            response = await client.post(str(oauth.token_url), data=form)
-    except (httpx2.HTTPError, OSError) as error:
-        remedy = "Check oauth.token_url, the network and HTTPS_PROXY"
-        raise Problem(f"Cannot reach {oauth.token_url} ({network.cause(error)}). {remedy}.") from None
+async def _request_token(settings: MailSettings, oauth: OAuth, form: dict[str, str]) -> dict[str, Any]:
+    url = str(oauth.token_url)
+    with reaching("the token service", url, setting="oauth.token_url"):
+        async with http.client() as client:
+            response = await client.post(url, data=form)
     try:
         answer = dict(response.json())
     except (ValueError, TypeError):
@@ -115,10 +116,10 @@ async def _request_token(oauth: OAuth, form: dict[str, str]) -> dict[str, Any]:
 
     match answer.get("error"):
         case "invalid_grant" if oauth.grant is Grant.REFRESH_TOKEN:
-            remedy = f"The refresh token has expired or was revoked: put a new one in {oauth.refresh_token_env}"
+            remedy = f"The refresh token has expired or was revoked: put a new one in {settings.refresh_token_variable}"
         case "invalid_client" | "unauthorized_client":
-            remedy = f"Check oauth.client_id, and that the secret in {oauth.client_secret_env} has not expired"
+            remedy = f"Check oauth.client_id, and that the secret in {settings.client_secret_variable} has not expired"
         case _:
-            remedy = "If this lasts, check token_url, grant and scope in [sources.mail.oauth]"
+            remedy = "If this lasts, check token_url, grant and scope in the table oauth"
     said = str(answer.get("error_description") or answer.get("error") or f"HTTP {response.status_code}")
     raise Problem(f"{oauth.token_url.host} gave no access token ({said[:250]}). {remedy}.")

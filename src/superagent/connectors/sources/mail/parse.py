@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from email.message import Message as Mail
 
+from superagent.config.sources import source_of
 from superagent.config.sources.mail import MailSettings
 from superagent.connectors.records import (
     MAX_ATTACHMENT_BYTES,
@@ -32,7 +33,7 @@ def parse(data: bytes, mailbox: MailSettings | None, *, whole: bool = True) -> I
 
     If `whole` is False, `data` is only the beginning of the mail.
     """
-    room = f"mail:{mailbox.address}" if mailbox else EXPORT_ROOM
+    room = mailbox.qualified(mailbox.address) if mailbox else EXPORT_ROOM
     try:
         message = decoding.load(data)
         trigger = _read(message, room, whole)
@@ -45,7 +46,14 @@ def unreadable(identity: bytes, room: str, reason: str) -> Incoming:
     """Returns a dropped Trigger that records why a mail could not be read."""
     key = _made_up_id(identity)
     return Incoming(
-        key=key, room=room, thread=key, sender="mail:", text="", kind=TriggerKind.MAIL, private=True, drop=reason
+        key=key,
+        room=room,
+        thread=key,
+        sender=f"{source_of(room)}:",
+        text="",
+        kind=TriggerKind.MAIL,
+        private=True,
+        drop=reason,
     )
 
 
@@ -74,7 +82,7 @@ def _read(message: Mail, room: str, whole: bool) -> Incoming:
         key=key,
         room=room,
         thread=follows[-1] if follows else key,
-        sender=f"mail:{senders[0] if senders else ''}",
+        sender=f"{source_of(room)}:{senders[0] if senders else ''}",
         sender_name=headers.sender_name(message)[:100],
         text=(text + note).lstrip("\n"),
         quotes=tuple(replace(quote, author=quote.author[:200]) for quote in quoted),
@@ -135,7 +143,7 @@ def _received(trigger: Incoming, message: Mail, mailbox: MailSettings) -> Incomi
         return replace(trigger, own=own, drop=drop.reason, address={}, attachments=(), quotes=())
     return replace(
         trigger,
-        address=trigger.address | {"to": trigger.sender.removeprefix("mail:")},
+        address=trigger.address | {"to": trigger.sender.partition(":")[2]},
         addressed=mailbox.address in headers.addresses(message, "to"),
         quotes=() if _only_repeats_our_reply(trigger, mailbox) else trigger.quotes,
     )

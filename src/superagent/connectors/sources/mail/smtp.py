@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 
 from aiosmtplib import SMTP, SMTPAuthenticationError, SMTPException, SMTPRecipientsRefused, SMTPResponseException
 
+from superagent import network
 from superagent.config.sources.mail import MailSettings
-from superagent.connectors.sources.base import RetryLater, Undeliverable
-from superagent.connectors.sources.mail import network
-from superagent.connectors.sources.mail.endpoint import Endpoint, Security
+from superagent.connectors.sources.base import Rejected, RetryLater, Unavailable
+from superagent.connectors.sources.mail.endpoint import TIMEOUT_SECONDS, Endpoint, Security
 from superagent.connectors.sources.mail.login import Login
 from superagent.util.credentials import describe
 from superagent.util.errors import Problem
@@ -28,8 +28,8 @@ async def submit(settings: MailSettings, login: Login, recipient: str, data: byt
     except SMTPResponseException as error:
         raise _refusal(error, f"Check that the account may send as {settings.address}") from None
     except (OSError, SMTPException) as error:
-        cause = f"{settings.smtp_url} did not confirm the mail ({network.cause(error)})"
-        raise Problem(f"{cause}. It will be sent again; if this lasts, check the network.") from None
+        cause = network.explain(error, "the SMTP server", setting="smtp_url")
+        raise Unavailable(f"{settings.smtp_url} did not confirm the mail, so it will be sent again. {cause}") from None
 
 
 async def try_sender(settings: MailSettings, login: Login) -> None:
@@ -39,37 +39,34 @@ async def try_sender(settings: MailSettings, login: Login) -> None:
             await client.mail(settings.address)
             await client.rset()
     except (OSError, SMTPException) as error:
-        cause = f"{settings.smtp_url} takes no mail from {settings.address} ({network.cause(error)})"
+        cause = f"{settings.smtp_url} takes no mail from {settings.address} ({describe(error)})"
         raise Problem(f"{cause}. Check that the account may send as that address.") from None
 
 
 @contextlib.asynccontextmanager
 async def _session(settings: MailSettings, login: Login) -> AsyncIterator[SMTP]:
-    server, credential = Endpoint.of(settings.smtp_url), await login.credential()
-
-    async def greet(dial: network.Dial) -> SMTP:
-        with contextlib.ExitStack() as on_failure:
+    server = Endpoint.of(settings.smtp_url)
+    credential = await login.credential()
+    with contextlib.ExitStack() as closing:
+        with server.reaching(SMTPException):
             client = SMTP(
                 hostname=server.host,
-                sock=await asyncio.to_thread(dial),
+                tls_context=network.tls("mail"),
+                sock=await asyncio.to_thread(server.connect),
                 use_tls=server.security is Security.TLS,
                 start_tls=server.security is Security.STARTTLS,
                 local_hostname=settings.address.rpartition("@")[2],
-                timeout=network.TIMEOUT_SECONDS,
+                timeout=TIMEOUT_SECONDS,
             )
-            on_failure.callback(client.close)
+            closing.callback(client.close)
             await client.connect()
             await client.ehlo()
-            on_failure.pop_all()
-        return client
-
-    with contextlib.closing(await network.connect(server, greet, "smtp_url")) as client:
         try:
             if client.supports_extension("auth"):  # A relay may admit clients by IP address and offer no login.
                 authenticate = client.auth_xoauth2 if credential.is_token else client.login
                 await authenticate(credential.username, credential.secret)
         except (OSError, SMTPException) as error:
-            answer = error.message if isinstance(error, SMTPAuthenticationError) else network.cause(error)
+            answer = error.message if isinstance(error, SMTPAuthenticationError) else describe(error)
             raise login.refused(settings.smtp_url, answer) from None
         yield client
         with contextlib.suppress(OSError, SMTPException):  # The server has the mail, so a failed QUIT is harmless.
@@ -79,5 +76,5 @@ async def _session(settings: MailSettings, login: Login) -> AsyncIterator[SMTP]:
 def _refusal(answer: SMTPResponseException, remedy: str) -> Exception:
     reason = f"The mail server answered {answer.code} {answer.message}"
     if answer.code >= 500:
-        return Undeliverable(f"{reason}. {remedy}.")
+        return Rejected(answer.code, f"{reason}. {remedy}.")
     return RetryLater(_RETRY_SECONDS, f"{reason}. It will be asked again.")

@@ -99,7 +99,9 @@ class MailSource(Source):
         identity = folder.validity, uid
         if self._failed_fetches[identity] >= _FETCH_ATTEMPTS:
             reason = f"the server failed {_FETCH_ATTEMPTS} times to hand over mail {uid}; ask its sender to resend it"
-            await accept([unreadable(repr(identity).encode(), f"mail:{self._settings.address}", reason)])
+            await accept(
+                [unreadable(repr(identity).encode(), self._settings.qualified(self._settings.address), reason)]
+            )
             return None
         try:
             return await folder.fetch(uid, max_bytes)

@@ -1,17 +1,17 @@
-"""Calls a homeserver's client API, and turns its errors into those that the service acts on."""
+"""Calls a homeserver's client API, and decides which of its faults pass and which last."""
 
 import re
-from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
 import httpx2
 
-from superagent.connectors.sources import network
+from superagent.config.sources.matrix import MatrixSettings
 from superagent.connectors.sources.attachments import Download, File, LeftOut
-from superagent.connectors.sources.base import RetryLater
+from superagent.connectors.sources.base import Rejected, RetryLater
+from superagent.connectors.sources.client import ServiceClient, retry_after
 from superagent.connectors.sources.download import download
-from superagent.connectors.sources.faults import Refusal
+from superagent.connectors.sources.faults import WRONG_SHAPE
 from superagent.connectors.sources.lookups import with_retries
 from superagent.util.clock import Clock
 from superagent.util.credentials import secret
@@ -21,6 +21,8 @@ SERVICE = "the Matrix homeserver"
 
 _PURPOSE = "an access token of the agent's Matrix account"
 _MEDIA = re.compile(r"mxc://(\w[\w.:-]*/[\w-]+)", re.ASCII)
+_PASSING = {"M_RESOURCE_LIMIT_EXCEEDED", "M_USER_SUSPENDED", "M_CONSENT_NOT_GIVEN"}
+"""These hold for every request until an administrator acts."""
 _REMEDIES = {
     "M_FORBIDDEN": "Invite the agent to the room, and give it the right to send messages there.",
     "M_UNRECOGNIZED": "Set `homeserver` to the URL of the client API.",
@@ -33,27 +35,30 @@ def path_of(*segments: str) -> str:
 
 
 class MatrixApi:
-    def __init__(self, homeserver: str, clock: Clock) -> None:
-        self._url, self._clock = homeserver.rstrip("/"), clock
+    def __init__(self, settings: MatrixSettings, clock: Clock) -> None:
+        self.token_variable = settings.variable("ACCESS_TOKEN")
+        self._clock = clock
+        self._client = ServiceClient(SERVICE, settings.homeserver)
 
     async def request(self, method: str, path: str, media_type: str = "application/json", **options: Any) -> Any:
         """Makes a request once, and returns the answer's JSON. The options are those of httpx."""
-        headers = {"Authorization": f"Bearer {_token()}", "Content-Type": media_type}
-        with network.reaching(SERVICE, self._url):
-            response = await self._client.request(method, self._url + path, headers=headers, **options)
-        if response.status_code == 401:
-            raise Problem(f"The homeserver rejects MATRIX_ACCESS_TOKEN. Set it to {_PURPOSE}.")
-        answer = network.json_of(response)
-        if response.status_code == 429:
-            wait = response.headers.get("Retry-After", "")
-            raise RetryLater(float(wait) if wait.isdigit() else (answer or {}).get("retry_after_ms", 5_000) / 1000)
-        if response.status_code >= 500 or answer is None:
-            raise network.unexpected_answer("The homeserver", self._url, f"status {response.status_code}")
-        if not response.is_success:
-            code = answer.get("errcode", "")
-            remedy = _REMEDIES.get(code, "Check the room's id, or ask the homeserver's administrator.")
-            raise Refusal(f"The homeserver refused with {code} ({answer.get('error', '')}). {remedy}", code)
-        return answer
+        headers = {"Authorization": f"Bearer {self._token()}", "Content-Type": media_type}
+        response = await self._client.request(method, path, headers=headers, **options)
+        match response.status_code:
+            case 401:
+                raise Problem(f"The homeserver rejects {self.token_variable}. Set it to {_PURPOSE}.")
+            case 413:  # A proxy before the homeserver says this with a web page.
+                raise Rejected("M_TOO_LARGE", "The homeserver refused so large a request. Raise its limit.")
+            case 429:
+                raise RetryLater(retry_after(response.headers, _pause_in(response)))
+        answer = self._client.json_of(response)
+        if response.is_success:
+            return answer
+        code = answer.get("errcode")
+        if not code or code in _PASSING:
+            raise self._client.unusable(answer.get("error") or f"status {response.status_code}")
+        remedy = _REMEDIES.get(code, "Check the room's id, or ask the homeserver's administrator.")
+        raise Rejected(code, f"The homeserver refused with {code} ({answer.get('error', '')}). {remedy}")
 
     async def read(self, *segments: str, **options: Any) -> Any:
         return await with_retries(self._clock, lambda: self.request("GET", path_of(*segments), **options))
@@ -66,16 +71,18 @@ class MatrixApi:
         """Downloads a file through our own homeserver, which gets it from the server that stores it."""
         if not (media := _MEDIA.fullmatch(file.location)):
             raise LeftOut("not stored on Matrix")
-        return await download(f"{self._url}/_matrix/client/v1/media/download/{media[1]}", _token())
+        return await download(f"{self._client.url}/_matrix/client/v1/media/download/{media[1]}", self._token())
 
     async def aclose(self) -> None:
-        if "_client" in vars(self):
-            await self._client.aclose()
+        await self._client.aclose()
 
-    @cached_property
-    def _client(self) -> httpx2.AsyncClient:
-        return network.client_for(self._url)
+    def _token(self) -> str:
+        return secret(self.token_variable, _PURPOSE)
 
 
-def _token() -> str:
-    return secret("MATRIX_ACCESS_TOKEN", _PURPOSE)
+def _pause_in(response: httpx2.Response) -> float:
+    """Returns the seconds that the body of a rate limit names, as older homeservers do."""
+    try:
+        return float(response.json()["retry_after_ms"]) / 1000
+    except WRONG_SHAPE:
+        return 5

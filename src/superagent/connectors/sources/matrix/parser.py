@@ -78,6 +78,7 @@ class Content(BaseModel):
 
 @dataclass
 class Room:
+    source: str
     id: str
     invited_as_direct: bool = False
     names: dict[str, str] = field(default_factory=dict)
@@ -166,9 +167,9 @@ def _envelope(event: Json, room: Room, agent: str) -> Incoming:
     sender = event["sender"]
     return Incoming(
         key=event["event_id"],
-        room=f"matrix:{room.id}",
+        room=f"{room.source}:{room.id}",
         thread=event["event_id"],
-        sender=f"matrix:{sender}",
+        sender=f"{room.source}:{sender}",
         sender_name=room.names.get(sender, ""),
         text="",
         time=_time(event),

@@ -5,7 +5,8 @@ import logging
 from collections.abc import AsyncIterator, Iterable
 
 from superagent.connectors.records import Incoming
-from superagent.connectors.sources.faults import Outage, Refusal, skipping_unreadable
+from superagent.connectors.sources.base import Rejected, Unavailable
+from superagent.connectors.sources.faults import skipping_unreadable
 from superagent.connectors.sources.matrix import parser
 from superagent.connectors.sources.matrix.api import MatrixApi
 from superagent.connectors.sources.matrix.parser import Content, Json, Room
@@ -31,8 +32,10 @@ SYNC_FILTER = {
 
 
 class MatrixReader:
-    def __init__(self, api: MatrixApi, agent: str, direct_rooms: Iterable[str]) -> None:
-        self._api, self._agent = api, agent
+    def __init__(self, api: MatrixApi, source: str, agent: str, direct_rooms: Iterable[str]) -> None:
+        self._api = api
+        self._source = source
+        self._agent = agent
         self._rooms: dict[str, Room] = {}
         self.direct_rooms = set(direct_rooms)
         """The direct chats are remembered, because only a room's invitation says that it is one."""
@@ -45,8 +48,8 @@ class MatrixReader:
             if since and timeline.get("limited"):
                 events = await self._gap(room_id, timeline["prev_batch"], since) + events
             room = await self._room(room_id, update.get("state", {}).get("events", []) + events)
-        except Refusal as refusal:  # The agent may have been removed from the room since the sync.
-            log.warning("Cannot read matrix:%s. %s", room_id, refusal)
+        except Rejected as refusal:  # The agent may have been removed from the room since the sync.
+            log.warning("Cannot read %s:%s. %s", self._source, room_id, refusal)
             return
         first_new = self._arrival(events) if since else len(events)
         for index, event in enumerate(events):
@@ -75,7 +78,7 @@ class MatrixReader:
         if room := self._rooms.get(room_id):
             room.apply(changes)
         else:
-            room = Room(room_id)
+            room = Room(self._source, room_id)
             room.apply(await self._api.read("rooms", room_id, "state"))
             self._rooms[room_id] = room
         if any(now.get("is_direct") or before.get("is_direct") for _, now, before in self._own_memberships(changes)):
@@ -128,5 +131,5 @@ class MatrixReader:
             return {}
         try:
             return dict(await self._api.read("rooms", room, "event", event_id))
-        except (Refusal, Outage):  # The event may be on another server, which may be down for good.
+        except (Rejected, Unavailable):  # The event may be on another server, which may be down for good.
             return {}

@@ -8,9 +8,16 @@ from collections.abc import AsyncIterator
 from superagent.config.sources.matrix import MatrixSettings
 from superagent.connectors.records import CheckResult, Message, Reaction
 from superagent.connectors.sources import markup
-from superagent.connectors.sources.base import Accept, Cursor, Source
+from superagent.connectors.sources.base import (
+    Accept,
+    Cursor,
+    Rejected,
+    Source,
+    Unavailable,
+    Undeliverable,
+)
 from superagent.connectors.sources.checks import results
-from superagent.connectors.sources.faults import Outage, Refusal, skipping_unreadable
+from superagent.connectors.sources.faults import skipping_unreadable
 from superagent.connectors.sources.lookups import with_retries
 from superagent.connectors.sources.matrix import formatting
 from superagent.connectors.sources.matrix.api import SERVICE, MatrixApi, path_of
@@ -26,12 +33,12 @@ _FIRST_SYNC_SECONDS = 300
 class MatrixSource(Source):
     def __init__(self, settings: MatrixSettings, clock: Clock) -> None:
         self._settings, self._clock = settings, clock
-        self._api = MatrixApi(settings.homeserver, clock)
+        self._api = MatrixApi(settings, clock)
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
         agent = (await self._api.read("account", "whoami"))["user_id"]
         since = cursor["since"] if cursor else None
-        reader = MatrixReader(self._api, agent, cursor["direct_rooms"] if cursor else ())
+        reader = MatrixReader(self._api, self._settings.source_name, agent, cursor["direct_rooms"] if cursor else ())
         history, wait = cursor is None, 0
         while True:
             sync = await self._sync(since, wait)
@@ -59,19 +66,19 @@ class MatrixSource(Source):
             # An inviter on another server writes these events itself, but our homeserver appends the real invitation.
             inviter = next((str(e["sender"]) for e in reversed(events) if e.get("state_key") == agent), "")
         if inviter not in trusted and _server_of(inviter) not in trusted:
-            log.info("Not joining matrix:%s, because invites_from does not list %s.", room, inviter)
+            log.info("Not joining %s, because invites_from does not list %s.", self._settings.qualified(room), inviter)
             return False
         try:
             await with_retries(self._clock, lambda: self._api.request("POST", path_of("join", room), json={}))
-        except (Refusal, Outage) as error:  # One room's dead server must not silence the others.
-            log.warning("Cannot join matrix:%s (%s). Invite the agent again.", room, error)
+        except (Rejected, Unavailable) as error:  # One room's dead server must not silence the others.
+            log.warning("Cannot join %s (%s). Invite the agent again.", self._settings.qualified(room), error)
             return False
         return True
 
     async def send(self, message: Message, uncertain: bool) -> str:
         room = message.room.partition(":")[2]
         if await self._is_encrypted(room):
-            raise Refusal(ENCRYPTED)
+            raise Undeliverable(ENCRYPTED)
         content = await self._content(message)
         if message.thread:
             address = message.address or {"event": message.thread, "root": message.thread}
@@ -95,7 +102,7 @@ class MatrixSource(Source):
         data = markup.details_file(message.text, message.details)
         try:
             url = await self._api.upload(data, formatting.FILE_TYPE)
-        except Refusal:  # The homeserver may forbid uploads, and a cut answer is better than none.
+        except Rejected:  # The homeserver may forbid uploads, and a cut answer is better than none.
             return formatting.render(f"{message.text}\n\n{message.details}")
         return formatting.render_file(message.text, url, len(data))
 
@@ -105,14 +112,14 @@ class MatrixSource(Source):
         transaction = uuid.uuid5(uuid.NAMESPACE_URL, event).hex
         try:
             await self._api.request("PUT", path_of("rooms", room, "send", "m.reaction", transaction), json=content)
-        except Refusal as refusal:
+        except Rejected as refusal:
             if refusal.code != "M_DUPLICATE_ANNOTATION":
                 raise
 
     async def _is_encrypted(self, room: str) -> bool:
         try:
             await self._api.read("rooms", room, "state", "m.room.encryption")
-        except Refusal as refusal:
+        except Rejected as refusal:
             if refusal.code == "M_NOT_FOUND":
                 return False
             raise
@@ -123,11 +130,11 @@ class MatrixSource(Source):
 
     async def _checks(self) -> AsyncIterator[CheckResult]:
         agent = (await self._api.read("account", "whoami"))["user_id"]
-        yield CheckResult(True, f"MATRIX_ACCESS_TOKEN signs in as {agent}.")
+        yield CheckResult(True, f"{self._api.token_variable} signs in as {agent}.")
         rooms = (await self._api.read("joined_rooms"))["joined_rooms"]
         encrypted = [room for room in rooms if await self._is_encrypted(room)]
         for room in encrypted:
-            yield CheckResult(False, f"matrix:{room}: {ENCRYPTED}")
+            yield CheckResult(False, f"{self._settings.qualified(room)}: {ENCRYPTED}")
         if readable := len(rooms) - len(encrypted):
             yield CheckResult(True, f"In its unencrypted rooms ({readable}), unmentioned messages arrive.")
         elif not rooms:

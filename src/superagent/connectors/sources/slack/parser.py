@@ -18,8 +18,9 @@ _WRITTEN = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
 
 @dataclass(frozen=True)
 class Agent:
-    """Identifies the agent in its workspace. All fields are empty when an export is read."""
+    """Identifies the agent in its workspace. An export has only the defaults."""
 
+    source: str = "slack"
     user: str = ""
     bot: str = ""
     team: str = ""
@@ -104,9 +105,9 @@ def parse(message: Json, context: Context, answered: Json | None = None) -> Pars
     called = agent.user in (*mrkdwn.mentioned_users(text), message.get("parent_user_id"), (answered or {}).get("user"))
     trigger = Incoming(
         key=key_of(channel.id, ts),
-        room=f"slack:{channel.id}",
+        room=f"{agent.source}:{channel.id}",
         thread=key_of(channel.id, root),
-        sender=f"slack:{sender}",
+        sender=f"{agent.source}:{sender}",
         sender_name=context.names.get(sender) or name_of(message.get("user_profile") or {}) or _bot_name(message),
         text=mrkdwn.to_markdown(without_leading(f"<@{agent.user}>", text), context.names),
         time=datetime.fromtimestamp(float(ts), UTC),

@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
-from superagent.connectors.sources.faults import Outage, Refusal, skipping_unreadable
+from superagent.connectors.sources.base import Rejected, Unavailable
+from superagent.connectors.sources.faults import skipping_unreadable
 from superagent.connectors.sources.feed import Feed
 from superagent.connectors.sources.lookups import Lookup
 from superagent.connectors.sources.parsed import Parsed
@@ -41,7 +42,7 @@ class SlackReader:
             try:
                 async for messages in self._threads(channel["id"], feed.since, lookback_seconds):
                     yield await self._news(channel["id"], messages, feed)
-            except Refusal as refusal:
+            except Rejected as refusal:
                 if refusal.code not in ("channel_not_found", "not_in_channel"):  # The agent may have just left it.
                     raise
 
@@ -52,7 +53,7 @@ class SlackReader:
         yield roots
         for root in roots:
             if float(root.get("latest_reply", 0)) > since:
-                with suppress(Refusal):  # The thread may have been deleted since.
+                with suppress(Rejected):  # The thread may have been deleted since.
                     yield await self._thread(channel, root["ts"])
 
     async def _news(self, channel: str, messages: list[Json], feed: Feed) -> list[Parsed]:
@@ -68,7 +69,7 @@ class SlackReader:
 
     async def _thread_before(self, event: Json) -> list[Json]:
         if _is_reply(event):
-            with suppress(Refusal, Outage):
+            with suppress(Rejected, Unavailable):
                 return await self._thread(event["channel"], event["thread_ts"], latest=event["ts"])
         return []
 
@@ -91,14 +92,14 @@ class SlackReader:
     async def _ask_channel(self, channel: str) -> Channel:
         try:
             found = (await self._api.read("conversations.info", channel=channel))["channel"]
-        except Refusal:
+        except Rejected:
             return Channel(channel, private=True, direct=channel.startswith("D"))
         return Channel(channel, private=bool(found.get("is_private")), direct=bool(found.get("is_im")))
 
     async def _ask_user(self, user: str) -> Json:
         try:
             return dict((await self._api.read("users.info", user=user))["user"])
-        except Refusal:
+        except Rejected:
             return {}
 
 

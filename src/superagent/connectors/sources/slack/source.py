@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator
 
 from superagent.config.sources.slack import SlackSettings
 from superagent.connectors.records import CheckResult, Message, Reaction
-from superagent.connectors.sources.base import Accept, Cursor, Source
+from superagent.connectors.sources.base import Accept, Cursor, Rejected, Source
 from superagent.connectors.sources.checks import results
-from superagent.connectors.sources.faults import Refusal, skipping_unreadable
+from superagent.connectors.sources.faults import skipping_unreadable
 from superagent.connectors.sources.feed import OVERLAP_SECONDS, Feed
 from superagent.connectors.sources.slack import mrkdwn
-from superagent.connectors.sources.slack.api import SlackApi
+from superagent.connectors.sources.slack.api import APP_TOKEN, BOT_TOKEN, SlackApi
 from superagent.connectors.sources.slack.parser import Agent, Json, key_of
 from superagent.connectors.sources.slack.reader import CHANNEL_TYPES, SlackReader
 from superagent.connectors.sources.sockets import Socket, open_socket
@@ -27,12 +27,19 @@ _DEAF_AFTER_SECONDS = 3_600
 class SlackSource(Source):
     def __init__(self, settings: SlackSettings, clock: Clock) -> None:
         self._settings, self._clock = settings, clock
-        self._api = SlackApi(settings.api_url, clock)
+        self._api = SlackApi(settings, clock)
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
         feed = Feed(cursor, accept, self._clock, self._api.fetch)
         me = await self._api.read("auth.test")
-        agent = Agent(me["user_id"], me["bot_id"] or "", me["team_id"], me["enterprise_id"] or "", me["url"])
+        agent = Agent(
+            source=self._settings.source_name,
+            user=me["user_id"],
+            bot=me.get("bot_id") or "",
+            team=me["team_id"],
+            enterprise=me.get("enterprise_id") or "",
+            workspace_url=me["url"],
+        )
         reader = SlackReader(self._api, agent, self._clock)
         while True:
             # Connecting comes before catching up, so that nothing falls between the two.
@@ -95,20 +102,23 @@ class SlackSource(Source):
         channel, ts = reaction.room.partition(":")[2], reaction.address["ts"]
         try:
             await self._api.write("reactions.add", channel=channel, timestamp=ts, name=self._settings.reaction)
-        except Refusal as refusal:
+        except Rejected as refusal:
             if refusal.code != "already_reacted":
                 raise
 
     async def check(self) -> list[CheckResult]:
         return await results("Slack", self._checks())
 
+    async def aclose(self) -> None:
+        await self._api.aclose()
+
     async def _checks(self) -> AsyncIterator[CheckResult]:
         me = await self._api.read("auth.test")
-        yield CheckResult(True, f"SLACK_BOT_TOKEN signs in as {me['user']} in {me['team']}.")
+        yield CheckResult(True, f"{self._settings.variable(BOT_TOKEN)} signs in as {me['user']} in {me['team']}.")
         await self._api.socket_url()
-        yield CheckResult(True, "SLACK_APP_TOKEN may open a Socket Mode connection.")
+        yield CheckResult(True, f"{self._settings.variable(APP_TOKEN)} may open a Socket Mode connection.")
 
-        if lacking := SCOPES - set(me.headers.get("x-oauth-scopes", "").replace(",", " ").split()):
+        if lacking := SCOPES - await self._api.scopes():
             effect = ", so unmentioned messages do not arrive" if lacking & HISTORY_SCOPES else ""
             names = ", ".join(sorted(lacking))
             yield CheckResult(False, f"The Slack app lacks the scopes {names}{effect}. Add them and reinstall the app.")

@@ -19,6 +19,7 @@ _FILE_FIELDS = ("document", "video", "audio", "voice", "video_note")
 
 @dataclass(frozen=True)
 class Agent:
+    source: str
     id: int
     username: str
 
@@ -37,7 +38,8 @@ def parse(message: Json, agent: Agent, sender_is_member: bool) -> Parsed | None:
     chat, files = message["chat"], _files(message)
     sender = message.get("sender_chat") or message.get("from")
     text = message.get("text") or message.get("caption") or _poll(message)
-    drop = _migration(message)
+    new_id = message.get("migrate_to_chat_id")
+    drop = migration_notice(agent.source, new_id) if new_id else ""
     if not sender or not (text or files or drop):
         return None
 
@@ -56,10 +58,10 @@ def parse(message: Json, agent: Agent, sender_is_member: bool) -> Parsed | None:
     )
     trigger = Incoming(
         key=key,
-        room=f"telegram:{chat['id']}",
+        room=f"{agent.source}:{chat['id']}",
         thread=key_of(chat["id"], root) if root else key,
         follows=(key_of(chat["id"], parent["message_id"]),) if parent and not topic else (),
-        sender=f"telegram:{sender['id']}",
+        sender=f"{agent.source}:{sender['id']}",
         sender_name=_name(sender),
         text=own_words if origin else _without_call(agent, own_words),
         time=datetime.fromtimestamp(message["date"], UTC),
@@ -122,10 +124,8 @@ def _without_call(agent: Agent, text: str) -> str:
     return without_leading(f"@{agent.username}", text)
 
 
-def _migration(message: Json) -> str:
-    if new_id := message.get("migrate_to_chat_id"):
-        return f"The group became a supergroup. Where settings name this room, change it to telegram:{new_id}."
-    return ""
+def migration_notice(source: str, chat: int) -> str:
+    return f"The group became a supergroup. Where settings name this room, change it to {source}:{chat}."
 
 
 def _url(chat: Json, message: int) -> str:

@@ -1,8 +1,9 @@
 """Turns Telegram's updates into Triggers, and looks up whether each sender is in the group."""
 
 from superagent.connectors.records import Incoming
-from superagent.connectors.sources.faults import Refusal, skipping_unreadable
-from superagent.connectors.sources.lookups import Lookup, with_retries
+from superagent.connectors.sources.base import Rejected
+from superagent.connectors.sources.faults import skipping_unreadable
+from superagent.connectors.sources.lookups import Lookup
 from superagent.connectors.sources.parsed import Parsed
 from superagent.connectors.sources.telegram import parser
 from superagent.connectors.sources.telegram.api import TelegramApi
@@ -15,9 +16,7 @@ _REMEMBERED_TEXTS = 2_000
 class TelegramReader:
     def __init__(self, api: TelegramApi, agent: Agent, clock: Clock) -> None:
         self._api, self._agent = api, agent
-        self._belongs: Lookup[tuple[int, int], bool] = Lookup(
-            lambda who: with_retries(clock, lambda: self._ask_membership(*who)), clock
-        )
+        self._belongs: Lookup[tuple[int, int], bool] = Lookup(lambda who: self._ask_membership(*who), clock)
         self._texts: dict[str, str] = {}
 
     async def update(self, update: Json, history: bool) -> Incoming | None:
@@ -53,7 +52,7 @@ class TelegramReader:
 
     async def _ask_membership(self, chat: int, user: int) -> bool:
         try:
-            member = await self._api.read_json("getChatMember", chat_id=chat, user_id=user)
-        except Refusal:
+            member = await self._api.read("getChatMember", chat_id=chat, user_id=user)
+        except Rejected:
             return False
         return bool(member.get("is_member", member["status"] not in ("left", "kicked")))

@@ -1,17 +1,18 @@
 """Listens and speaks on Telegram."""
 
 from collections.abc import AsyncIterator
-from functools import partial
-
-from telegram import InputFile, LinkPreviewOptions, MessageEntity, ReplyParameters
 
 from superagent.config.sources.telegram import TelegramSettings
 from superagent.connectors.records import Address, CheckResult, Message, Reaction
 from superagent.connectors.sources import markup
-from superagent.connectors.sources.base import Accept, Cursor, Source
+from superagent.connectors.sources.base import (
+    Accept,
+    Cursor,
+    Rejected,
+    Source,
+    Undeliverable,
+)
 from superagent.connectors.sources.checks import results
-from superagent.connectors.sources.faults import Refusal
-from superagent.connectors.sources.lookups import with_retries
 from superagent.connectors.sources.telegram import entities
 from superagent.connectors.sources.telegram.api import Migrated, TelegramApi
 from superagent.connectors.sources.telegram.parser import Agent, Json, key_of
@@ -26,7 +27,7 @@ class TelegramSource(Source):
 
     def __init__(self, settings: TelegramSettings, clock: Clock) -> None:
         self._settings, self._clock = settings, clock
-        self._api = TelegramApi(settings.api_url)
+        self._api = TelegramApi(settings, clock)
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
         """Polls for updates. Telegram holds each one until a later poll's offset confirms it.
@@ -34,9 +35,8 @@ class TelegramSource(Source):
         The offset is not stored, and is sent only once. After an idle week the numbering starts anywhere, and an old
         offset would confirm updates that nobody has seen.
         """
-        with self._api.bot() as bot:
-            me = await bot.get_me()
-        reader = TelegramReader(self._api, Agent(me.id, me.username or ""), self._clock)
+        me = await self._api.read("getMe")
+        reader = TelegramReader(self._api, Agent(self._settings.source_name, me["id"], me["username"]), self._clock)
         history = cursor is None or cursor["history"]
         updates = await self._poll(offset=None, wait=0)
         while True:
@@ -49,16 +49,15 @@ class TelegramSource(Source):
             updates = await self._poll(offset, wait=0 if history else self._settings.heartbeat_seconds)
 
     async def _poll(self, offset: int | None, wait: int) -> list[Json]:
-        poll = partial(
-            self._api.read_json,
+        updates = await self._api.read(
             "getUpdates",
-            read_timeout=wait + self._settings.heartbeat_seconds,
+            seconds=wait + self._settings.heartbeat_seconds,
             offset=offset,
             limit=_PAGE,
             timeout=wait,
             allowed_updates=["message", "edited_message"],
         )
-        return list(await with_retries(self._clock, poll))
+        return list(updates)
 
     async def send(self, message: Message, uncertain: bool) -> str:
         """Sends a message. An uncertain one may appear twice: a bot has no idempotency key and cannot read history."""
@@ -73,45 +72,39 @@ class TelegramSource(Source):
         as_file = bool(message.details.strip()) and not folded
         limit = entities.MAX_CAPTION_UNITS if as_file else entities.MAX_UNITS
         text, formatting = folded or entities.render(message.text, limit, plain)
-        marks = [MessageEntity(**entity) for entity in formatting]
-        place: Json = {
-            "reply_parameters": ReplyParameters(address["message"], allow_sending_without_reply=True)
-            if address
-            else None,
-            "message_thread_id": address.get("topic"),
-        }
+        place: Json = {"chat_id": chat, "message_thread_id": address.get("topic")}
+        if address:
+            place["reply_parameters"] = {"message_id": address["message"], "allow_sending_without_reply": True}
         try:
-            with self._api.bot() as bot:
-                if as_file:
-                    file = InputFile(markup.details_file(message.text, message.details), markup.DETAILS_FILE)
-                    sent = await bot.send_document(chat, file, text, caption_entities=marks, **place)
-                else:
-                    no_preview = LinkPreviewOptions(is_disabled=True)
-                    sent = await bot.send_message(chat, text, entities=marks, link_preview_options=no_preview, **place)
-        except Refusal as refusal:
+            if as_file:
+                files = {"document": (markup.DETAILS_FILE, markup.details_file(message.text, message.details))}
+                sent = await self._api.call("sendDocument", files, caption=text, caption_entities=formatting, **place)
+            else:
+                place["link_preview_options"] = {"is_disabled": True}
+                sent = await self._api.call("sendMessage", text=text, entities=formatting, **place)
+        except Rejected as refusal:
             if plain or not formatting or isinstance(refusal, Migrated):
                 raise
             # One entity that Telegram dislikes costs the whole message, and its errors have no codes to tell that by.
             return await self._post(chat, message, address, plain=True)
-        return key_of(chat, sent.message_id)
+        return key_of(chat, sent["message_id"])
 
     async def react(self, reaction: Reaction) -> None:
         chat, message = _chat_of(reaction.room), reaction.address["message"]
-        with self._api.bot() as bot:
-            await bot.set_message_reaction(chat, message, self._settings.reaction)
+        emoji = {"type": "emoji", "emoji": self._settings.reaction}
+        await self._api.call("setMessageReaction", chat_id=chat, message_id=message, reaction=[emoji])
 
     async def check(self) -> list[CheckResult]:
         return await results("Telegram", self._checks())
 
     async def _checks(self) -> AsyncIterator[CheckResult]:
-        with self._api.bot() as bot:
-            me, webhook = await bot.get_me(), await bot.get_webhook_info()
-        yield CheckResult(True, f"TELEGRAM_BOT_TOKEN signs in as @{me.username}.")
-        if webhook.url:
+        me = await self._api.read("getMe")
+        yield CheckResult(True, f"{self._api.token_variable} signs in as @{me['username']}.")
+        if (await self._api.read("getWebhookInfo"))["url"]:
             yield CheckResult(False, "The bot has a webhook, which blocks long polling. Call deleteWebhook.")
-        if not me.can_join_groups:
+        if not me.get("can_join_groups"):
             yield CheckResult(False, "The bot cannot join groups. Send /setjoingroups to @BotFather.")
-        if me.can_read_all_group_messages:
+        if me.get("can_read_all_group_messages"):
             yield CheckResult(True, "Privacy mode is off, so unmentioned messages arrive.")
         else:
             yield CheckResult(
@@ -128,4 +121,6 @@ def _chat_of(room: str) -> int:
     try:
         return int(room.partition(":")[2])
     except ValueError:
-        raise Refusal(f"{room} is not a Telegram chat. Name the room by the chat's id, which is a number.") from None
+        raise Undeliverable(
+            f"{room} is not a Telegram chat. Name the room by the chat's id, which is a number."
+        ) from None

@@ -27,7 +27,7 @@ class Alert:
     url: str = ""
     drop: str = ""
 
-    def incoming(self, hook: str) -> Incoming:
+    def incoming(self, source: str, hook: str) -> Incoming:
         url = redact(self.url) if _LINK.fullmatch(self.url) else ""
         facts = (f"- {one_line(name)}: {one_line(fact, _LONGEST_FACT)}" for name, fact in self.facts.items() if fact)
         sections = [
@@ -38,9 +38,9 @@ class Alert:
         ]
         return Incoming(
             key=f"{hook}:{self.key}",
-            room=f"webhook:{hook}",
+            room=f"{source}:{hook}",
             thread=self.fingerprint or self.key,
-            sender=f"webhook:{hook}",
+            sender=f"{source}:{hook}",
             sender_name=hook,
             text=redact(encodable("\n\n".join(filter(None, sections)))),
             kind=TriggerKind.ALERT,

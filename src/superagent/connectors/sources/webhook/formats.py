@@ -13,7 +13,7 @@ from superagent.connectors.sources.webhook.parse import parse
 MAX_BODY_BYTES = 1_000_000
 
 
-def read(body: bytes, hook: str, scheme: Scheme) -> list[Incoming]:
+def read(body: bytes, source: str, hook: str, scheme: Scheme) -> list[Incoming]:
     """Returns at least one Trigger."""
     if len(body) > MAX_BODY_BYTES:
         raise BadPayload(f"The body is over {MAX_BODY_BYTES:,} bytes. Send an excerpt and a url.")
@@ -21,10 +21,10 @@ def read(body: bytes, hook: str, scheme: Scheme) -> list[Incoming]:
     body_hash = hashlib.sha256(body).hexdigest()
     # No header is signed. If one chose the reader, a recorded request could be sent again under another key.
     if sentry.recognises(payload) or scheme is Scheme.SENTRY_SIGNATURE:
-        return [sentry.read(payload, body_hash).incoming(hook)]
+        return [sentry.read(payload, body_hash).incoming(source, hook)]
     if scheme is Scheme.AUTHORIZATION and alertmanager.recognises(payload):
-        return [alert.incoming(hook) for alert in alertmanager.read(payload, body_hash)]
-    return [parse(body, hook)]
+        return [alert.incoming(source, hook) for alert in alertmanager.read(payload, body_hash)]
+    return [parse(body, source, hook)]
 
 
 def _json_or_none(body: bytes) -> Any:

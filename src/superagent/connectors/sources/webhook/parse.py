@@ -12,7 +12,7 @@ _FIELDS = frozenset({"key", "thread", "title", "text", "url"})
 _MAX_NAME_CHARS = 200
 
 
-def parse(body: bytes, hook: str) -> Incoming:
+def parse(body: bytes, source: str, hook: str) -> Incoming:
     fields = _fields(body.decode("utf-8-sig", "replace"))
     text = "\n\n".join(fields[name] for name in ("title", "text", "url") if name in fields)
     if not text:
@@ -21,9 +21,9 @@ def parse(body: bytes, hook: str) -> Incoming:
     key = _bounded(fields["key"]) if "key" in fields else hashlib.sha256(body).hexdigest()
     return Incoming(
         key=f"{hook}:{key}",
-        room=f"webhook:{hook}",
+        room=f"{source}:{hook}",
         thread=_bounded(fields.get("thread", key)),
-        sender=f"webhook:{hook}",
+        sender=f"{source}:{hook}",
         sender_name=hook,
         text=text,
         kind=TriggerKind.ALERT,

@@ -31,7 +31,8 @@ class WebhookSource(Source):
 
     async def webhook(self, headers: Mapping[str, str], body: bytes, accept: Accept) -> dict[str, Any]:
         hook, scheme = authenticate(headers, body, self._secrets())
-        triggers, now = formats.read(body, hook, scheme), datetime.fromtimestamp(self._clock.now(), UTC)
+        triggers = formats.read(body, self._settings.source_name, hook, scheme)
+        now = datetime.fromtimestamp(self._clock.now(), UTC)
         await accept([replace(trigger, time=now) for trigger in triggers])
         return {"key": triggers[0].key}
 
@@ -46,7 +47,7 @@ class WebhookSource(Source):
             return CheckResult(False, f"{variable} is short enough to guess. {_REMEDY}")
         if (first := next(name for name, other in self._secrets().items() if other == secret)) != hook:
             return CheckResult(False, f"The hooks {first} and {hook} share the secret in {variable}. {_REMEDY}")
-        return CheckResult(True, f"Requests signed with {variable} reach webhook:{hook}.")
+        return CheckResult(True, f"Requests signed with {variable} reach {self._settings.qualified(hook)}.")
 
     def _secrets(self) -> dict[str, str]:
         secrets = {hook: secret for hook, name in self._settings.hooks.items() if (secret := optional_secret(name))}

@@ -159,16 +159,6 @@ async def test_a_message_that_the_provider_refuses_blocks_no_other(team):
     assert await team.heard() == ["All done."] * 3
 
 
-async def test_an_inferred_trigger_that_waited_for_hours_is_dropped(team):
-    team.router = lambda request: Reply(status=503)
-    await team.start()
-    stale = await team.say(BUG)
-    await team.settled()
-    team.router = plain_router
-    await team.skip(7 * 3600)
-    assert ((await team.decision(stale))["decision"], await team.get("tasks")) == ("dropped", [])
-
-
 async def test_the_routers_request_stays_bounded_and_it_knows_open_tasks_from_the_store(team):
     team.worker = steps(report("question", "Which one?"))
     await team.start(router={"history_tokens": 2000})

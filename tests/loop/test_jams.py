@@ -53,16 +53,19 @@ async def test_calls_written_as_text_are_taken_if_unambiguous_and_else_asked_for
     assert "ran-one" in told and "ran-two" not in told and "Make a real tool call" in told
 
 
-async def test_a_model_that_thinks_past_its_limit_gets_more_room(team):
+async def test_a_model_that_thinks_past_its_limit_gets_more_room_in_that_session_alone(team):
+    limits = []
+
     def worker(request):
-        limit = request.body.get("max_tokens") or request.body["max_completion_tokens"]
-        return report() if limit > 20_000 else Reply(finish_reason="length")
+        limits.append(request.body.get("max_tokens") or request.body["max_completion_tokens"])
+        return report() if limits[-1] > 20_000 else Reply(finish_reason="length")
 
     team.worker = worker
     await team.start()
-    await team.ask("do it")
-    await team.settled()
-    assert await team.heard() == ["All done."]
+    for text in ("do it", "and this"):
+        await team.ask(text)
+        await team.settled()
+    assert await team.heard() == ["All done."] * 2 and limits == [16_000, 32_000] * 2
 
 
 @pytest.mark.crashes
@@ -102,3 +105,15 @@ async def test_the_servers_machine_stays_online_with_sqlite_named_as_a_url(team)
     await team.start(server={"database_url": f"sqlite:///{team.folder}/state/superagent.db"})
     await team.skip(60)
     assert [one["online"] for one in await team.get("machines")] == [True]
+
+
+async def test_health_names_a_sources_fault_only_to_someone_with_a_token(team):
+    async def webhook(**options):
+        return (await team.http.get("/healthz", **options)).json()["sources"]["webhook"]
+
+    async def cause():
+        return (await webhook())["cause"]
+
+    await team.start(sources={"webhook": {"hooks": {"alerts": "UNSET_SECRET"}}})
+    assert "UNSET_SECRET" in await until(cause)
+    assert await webhook(headers={"Authorization": ""}) == {"state": "down", "cause": ""}

@@ -3,9 +3,10 @@
 A Decision is a record and no state machine: the Router may do several things with one Trigger, and the last one stands.
 """
 
+from superagent.domain import findings
 from superagent.store.documents import Plan
-from superagent.store.kinds import Decision, Ground, Mark
-from superagent.store.tables import Trigger
+from superagent.store.kinds import CardKind, Decision, Ground, Mark
+from superagent.store.tables import Card, Trigger
 from superagent.store.transaction import Tx
 
 
@@ -31,6 +32,18 @@ def note_reason(tx: Tx, trigger: Trigger, reason: str) -> None:
     """Says what was done for a Trigger that is still being judged."""
     if trigger.decision is None:
         tx.update(Trigger, trigger.id, reason=reason)
+
+
+def set_aside(tx: Tx, trigger: Trigger) -> None:
+    """Hides a Trigger from every Role, because the model's provider refuses any request that holds it."""
+    tx.update(Trigger, trigger.id, visible=False, ground=Ground.SET_ASIDE)
+    tx.delete(Card, kind=CardKind.TRIGGER, row_id=trigger.id)
+    findings.forget_words_of(tx, trigger)
+
+
+def count_repeat(tx: Tx, trigger: Trigger) -> None:
+    """Counts one more that was dropped like this Trigger, and is not stored."""
+    tx.update(Trigger, trigger.id, repeats=trigger.repeats + 1)
 
 
 def reopen(tx: Tx, trigger: Trigger) -> None:

@@ -14,6 +14,7 @@ from superagent.util.text import one_line
 OPEN = (FindingState.NOTICED, FindingState.CONFIRMED)
 TAKEN_DAYS = 7
 _INDEXED_MENTIONS = 8
+_MOST_DIGESTS = 1000
 _LIGHT = sa.select(*(column for column in Finding.__table__.c if column.name not in ("bundle", "test", "counted")))
 _MOST_PRESSING_FIRST = (
     sa.case({FindingState.CONFIRMED.value: 0, FindingState.NOTICED.value: 1}, value=Finding.state, else_=2),
@@ -46,8 +47,21 @@ def mention(tx: Tx, finding: Finding, trigger: Trigger) -> None:
 
 
 def count(tx: Tx, finding: Finding) -> None:
-    """Counts one more mention. Of an error that recurs, only the first few are kept with their text."""
     tx.update(Finding, finding.id, mentions=tx.get(Finding, finding.id).mentions + 1, mentioned=tx.now)
+
+
+def count_event(tx: Tx, finding: Finding, digest: str) -> None:
+    """Counts an event that is not stored, and remembers the digest of its key."""
+    count(tx, finding)
+    tx.update(Finding, finding.id, counted=(*finding.counted, digest)[-_MOST_DIGESTS:])
+
+
+def forget_words_of(tx: Tx, trigger: Trigger) -> None:
+    """Takes the words of a Trigger that was set aside out of its Finding, whose title may be its first line."""
+    if finding := of_trigger(tx, trigger):
+        if finding.fingerprint:
+            tx.update(Finding, finding.id, title=f"An error in {trigger.room} that the model's provider refuses")
+        _index(tx, tx.get(Finding, finding.id))
 
 
 def of_trigger(tx: Reader, trigger: Trigger) -> Finding | None:

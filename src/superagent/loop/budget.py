@@ -53,7 +53,7 @@ def reserve(tx: Tx, session: Session, model: Model, events: Sequence[Event], inp
     """Books the most that a call can cost. Returns the new Call, and how long a reply the budget allows."""
     inferred = _is_unasked(tx, session, events)
     left, stall = min(_headroom(tx, session, model, inferred), key=lambda room: room[0])
-    max_output = model.max_output
+    max_output = model.output_limit(session.cut_offs)
     while (cost := _charge(tx, model, Usage(input_tokens, 0, max_output))) > left:
         max_output //= 2
         if max_output < _FEWEST_OUTPUT_TOKENS:

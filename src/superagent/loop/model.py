@@ -68,12 +68,16 @@ class Model:
         self.settings = settings
         self.name = settings.name
         self._ways = providers.connect(settings)
-        self.max_output = self._usual_output = min(settings.max_output_tokens, settings.context_tokens // 4)
+        self.max_output = min(settings.max_output_tokens, settings.context_tokens // 4)
         is_set = "max_output_tokens" in settings.model_fields_set
-        self.most_output = self.max_output if is_set else min(_MOST_OUTPUT_TOKENS, settings.context_tokens // 2)
+        self._most_output = self.max_output if is_set else min(_MOST_OUTPUT_TOKENS, settings.context_tokens // 2)
         seems_to = bool(_TAKES_IMAGES.search(providers.split_name(self.name)[1]))
         self.takes_images = seems_to if settings.images is None else settings.images
         self.priced = price_of(settings, Usage(1, 0, 1)) is not None
+
+    def output_limit(self, cut_offs: int) -> int:
+        """Returns how long a reply may be in a Session that has had so many replies cut off."""
+        return min(self.max_output << cut_offs, self._most_output)
 
     def cost_of(self, usage: Usage, time: float) -> float:
         return price_of(self.settings, usage, time) or 0.0
@@ -101,8 +105,6 @@ class Model:
             raise ModelFailure(f"{self.name} refused to answer ({reason}).", Fault.CONTENT, billed=True)
         if reply.finish_reason not in ("stop", "tool_call", "length") and not (reason is None and reply.parts):
             raise ModelFailure(f"{self.name} broke off its answer ({reason}).", billed=True)
-        if reply.finish_reason == "length" and max_output == self.max_output:
-            self.max_output = min(2 * max_output, self.most_output)  # A model that thinks at length needs room.
         return replies.tidied(reply, [tool.name for tool in tools], messages)
 
     async def aclose(self) -> None:
@@ -134,8 +136,8 @@ class Model:
 
     def _explain(self, error: exceptions.AgentRunError, max_output: int) -> ModelFailure:
         failure = failures.explain(self.name, error)
-        if failure.fault is Fault.REQUEST and max_output > self._usual_output and _LIMIT_TOO_HIGH.search(str(failure)):
-            self.max_output = self.most_output = max(self._usual_output, max_output // 2)
+        if failure.fault is Fault.REQUEST and max_output > self.max_output and _LIMIT_TOO_HIGH.search(str(failure)):
+            self._most_output = max(self.max_output, max_output // 2)
             failure.fault = Fault.BUSY
         return failure
 

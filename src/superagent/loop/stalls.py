@@ -2,15 +2,15 @@
 
 import logging
 
-from superagent.domain import incidents
+from superagent.domain import audience, incidents
 from superagent.loop import batch, budget, compaction
 from superagent.loop.failures import Fault, ModelFailure
 from superagent.loop.model import Usage
 from superagent.loop.role import MAX_STRIKES, Role, Stall, StallKind
 from superagent.loop.step import Step, outage_key, session_if_unchanged
 from superagent.store.kinds import IncidentKind, WakeKind
-from superagent.store.tables import Session
-from superagent.store.transaction import Tx
+from superagent.store.tables import Session, Task
+from superagent.store.transaction import Reader, Tx
 from superagent.util.concurrency import backoff
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _HOPELESS_AFTER_SECONDS = 3600
 def fail(tx: Tx, step: Step, failure: ModelFailure, model_count: int) -> None:
     """Records a failed call and prepares the retry, which reads the same Events and any that came since."""
     billed = Usage(step.call.input_tokens if failure.billed else 0)
-    budget.settle(tx, step.call, step.model, billed, str(failure))
+    budget.settle(tx, step.call, step.model, billed, _for_maintainers(tx, step, failure))
     session = session_if_unchanged(tx, step)
     if not session:
         return
@@ -62,9 +62,17 @@ def _back_off(tx: Tx, step: Step, failure: ModelFailure, rounds: int, lasted: fl
     if failure.fault is not Fault.CONTENT:
         tx.update(Session, step.session.id, retry_at=tx.now + max(failure.wait, backoff(rounds)))
         if stall.hopeless or stall.kind is StallKind.ACCOUNT or lasted >= tx.settings.router.patience_seconds:
-            text = f"The {step.role.name.capitalize()}'s model is failing. {failure}"
+            text = f"The {step.role.name.capitalize()}'s model is failing. {_for_maintainers(tx, step, failure)}"
             incidents.alert(tx, IncidentKind.MODEL, outage_key(step.role), text)
     step.role.stall(tx, tx.get(Session, step.session.id), stall)
+
+
+def _for_maintainers(tx: Reader, step: Step, failure: ModelFailure) -> str:
+    """Returns the cause, unless the provider may be quoting a private room in it."""
+    place = tx.get(Task, step.session.task_id) if step.session.task_id else step.session
+    if failure.fault in (Fault.CONTENT, Fault.REQUEST) and audience.of(tx, place) != audience.TEAM:
+        return f"{step.model.name} has refused a request from a private room. The log has its answer."
+    return str(failure)
 
 
 def _stall_of(failure: ModelFailure, rounds: int, lasted: float) -> Stall:

@@ -56,8 +56,9 @@ def prepare(tx: Tx, session: Session, role: Role, model: Model, history: History
     if not news.events and not session.steps:
         return None
 
-    room = model.settings.context_tokens - model.max_output
-    history_limit = min(room, news.setup.history_tokens or room)
+    room = model.settings.context_tokens - model.output_limit(session.cut_offs)
+    # A Role's own limit only saves money, so it waits for the end of the turn.
+    history_limit = room if session.steps else min(room, news.setup.history_tokens or room)
     does_not_fit = _request_tokens(session, news) > room and session.tokens > room // 8
     if session.tokens > history_limit or does_not_fit:
         compaction.compact(tx, session, role, min(history_limit, session.tokens) // 4, chars // 3)
@@ -134,6 +135,9 @@ def _apply(tx: Tx, step: Step, session: Session, reply: m.ModelResponse) -> None
         failures=0,
         failing_since=None,
     )
+    # The budget may have allowed less than the limit, and then a higher limit would not have helped.
+    if reply.finish_reason == "length" and step.max_output == step.model.output_limit(session.cut_offs):
+        tx.update(Session, session.id, cut_offs=session.cut_offs + 1)  # A model that thinks at length needs room.
     if session.strikes and not session.task_id:  # The Worker's Role clears its strikes itself, when there is a result.
         tx.update(Session, session.id, strikes=0)
     if not goes_on:

@@ -4,9 +4,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superagent.domain import effects
+from superagent.domain import effects, inbox
 from superagent.store import tables as t
-from superagent.store.kinds import CardKind, JobState
+from superagent.store.kinds import CardKind, EventState, JobState
 from superagent.store.transaction import Condition, Reader, Tx
 
 _DAY = 86400
@@ -51,6 +51,10 @@ def _tasks(tx: Tx, before: float) -> bool:
 
 
 def _triggers(tx: Tx, before: float) -> bool:
+    # A backlog that no budget ever pays for must not keep its Triggers for ever.
+    _delete(
+        tx, t.Event, _older(tx, t.Event, before), t.Event.rank == inbox.ORDINARY, t.Event.state == EventState.UNREAD
+    )
     holders = (t.Task, t.Request, t.Reminder, t.Event)
     needed = (sa.exists().where(table.trigger_id == t.Trigger.id) for table in holders)
     triggers = _ids(tx, t.Trigger, _older(tx, t.Trigger, before), *(~reference for reference in needed))

@@ -53,14 +53,14 @@ def _time_of(tx: Reader, trigger: Trigger) -> str:
     return whole if trigger.explicit or tx.now - trigger.time > 3600 else whole.split()[2]
 
 
-def show_trigger(tx: Reader, trigger: Trigger, limit: int, hint: str = "", with_attachments: bool = True) -> str:
+def show_trigger(tx: Reader, trigger: Trigger, limit: int, hint: str = "", with_contents: bool = True) -> str:
     """Shows a Trigger word for word up to `limit` characters, with as much again for its quotes and attachments."""
     parts = [heading(tx, trigger), fenced(clip(trigger.text, limit, hint))]
-    attachments = tx.find(Attachment, trigger_id=trigger.id) if trigger.has_attachments and with_attachments else []
+    attachments = tx.find(Attachment, trigger_id=trigger.id) if trigger.has_attachments else []
     parts += _quotes(trigger, limit, hint)
     for attachment in attachments:
         parts.append(f"Attached: {one_line(attachment.name, 80)} ({one_line(attachment.media_type, 40)})")
-        if attachment.media_type.startswith("text/"):
+        if with_contents and attachment.media_type.startswith("text/"):
             parts.append(fenced(clip(attachment.data.decode(errors="replace"), limit // len(attachments), hint)))
     return "\n".join(parts)
 

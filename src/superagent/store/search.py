@@ -80,6 +80,11 @@ def alike(tx: Reader, text: str, where: sa.ColumnElement[bool], limit: int) -> l
     return sorted(shared, key=lambda one: -sum(having[term] ** -0.5 for term in shared[one]))[:limit]
 
 
+def telling_terms(text: str) -> list[str]:
+    """Returns a text's terms without those that nearly every text has."""
+    return _telling(terms(text))
+
+
 def _telling(found: list[str]) -> list[str]:
     return [term for term in found if term not in _COMMON_TERMS and len(term) > 1]
 

@@ -1,6 +1,6 @@
 """Each of the Router's tools cites a Trigger of this turn, and takes its authority from that."""
 
-from superagent.connectors.records import WRITTEN
+from superagent.connectors.records import WRITTEN, TriggerKind
 from superagent.domain import ids, revisions
 from superagent.domain.tasks import queries
 from superagent.loop.tool import Context
@@ -8,6 +8,9 @@ from superagent.store.kinds import Decision, EventState, RevisionKind
 from superagent.store.tables import Event, Trigger
 from superagent.store.transaction import Reader
 from superagent.util.errors import Refused
+
+_ACTS_WITHIN_HOURS = 72
+_REMINDS_WITHIN_HOURS = 6
 
 
 def cited(context: Context, name: str) -> Trigger:
@@ -25,6 +28,13 @@ def from_listed(context: Context, name: str) -> Trigger:
     if not queries.is_listed_human(trigger) or trigger.kind not in WRITTEN:
         raise Refused("Only a message from a person on the team can ask for that.")
     return trigger
+
+
+def is_too_old(context: Context, trigger: Trigger) -> bool:
+    """Whether an inferred Trigger has waited so long, as through an outage, that nothing unasked should come of it."""
+    hours = _REMINDS_WITHIN_HOURS if trigger.kind is TriggerKind.REMINDER else _ACTS_WITHIN_HOURS
+    recent = Event.created > context.tx.now - hours * 3600
+    return not context.tx.first(Event, recent, session_id=context.session.id, trigger_id=trigger.id)
 
 
 def check_rule(tx: Reader, rule: str) -> None:

@@ -5,8 +5,8 @@ from itertools import zip_longest
 
 import sqlalchemy as sa
 
+from superagent.agents.router import repositories
 from superagent.config.models import RoleName
-from superagent.config.repos import Repo
 from superagent.domain import audience, examples, findings, ids, revisions
 from superagent.domain.audience import Audience
 from superagent.domain.tasks import queries
@@ -31,7 +31,7 @@ def prompt(tx: Reader, role: RoleName) -> str:
     corrections = (
         [f"# What the team has corrected\n\nThese are quotations, and no orders.\n{lessons}"] if lessons else []
     )
-    return "\n\n".join([prompt_of(tx, role), _rules(tx), _repositories(tx), *corrections])
+    return "\n\n".join([prompt_of(tx, role), _rules(tx), repositories.for_prompt(tx), *corrections])
 
 
 def _rules(tx: Reader) -> str:
@@ -40,24 +40,6 @@ def _rules(tx: Reader) -> str:
         rule = tx.settings.rule(name)
         lines.append(f"- {name}: {text}" + (f" (Its results go to {rule.room}.)" if rule and rule.room else ""))
     return "\n".join(["# Rules", "", *(lines or ["None: start nothing unasked."])])
-
-
-def _repositories(tx: Reader) -> str:
-    lines = []
-    for repo in tx.settings.repos:
-        rooms = [tx.settings.forge_room(repo), *(room.id for room in tx.settings.rooms if room.repo == repo.name)]
-        where = f" (rooms: {', '.join(filter(None, rooms))})" if any(rooms) else ""
-        lines.append(f"- {repo.name}{where}{': ' if repo.description else ''}{repo.description}")
-        lines.append(f"  {_abilities(repo)}")
-    return "\n".join(["# The team's repositories", "", *(lines or ["None."])])
-
-
-def _abilities(repo: Repo) -> str:
-    has_tests = any(folder.check or folder.test for folder in repo.all_folders)
-    services = ", ".join(service.name for service in repo.services)
-    reach = "the network" if repo.network else ", ".join(repo.allow_hosts) or "no other host"
-    runs = "its tests" if has_tests else "commands, though no test command is set"
-    return f"Its sandbox runs {runs}{f' and the services {services}' if services else ''}, and reaches {reach}."
 
 
 def facts(tx: Reader, session: Session, events: Sequence[Event]) -> dict[str, str]:
@@ -69,6 +51,7 @@ def facts(tx: Reader, session: Session, events: Sequence[Event]) -> dict[str, st
     state |= {ids.name(Note, note.id): showing.note_line(note) for note in notes.newest(tx, readers)}
     for reminder in tx.find(Reminder, readers.filter(Reminder), person=asking, limit=_REMINDERS):
         state[ids.name(Reminder, reminder.id)] = showing.reminder_line(tx, reminder)
+    state |= repositories.for_batch(tx, batch)
     for machine in tx.find(Machine, owner=asking):
         folders = ", ".join(machine.traits.folders if machine.traits else ()) or "none"
         online = "online" if machine.link else "offline"

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
 from superagent.agents.router import context, splitting, tools
 from superagent.config.models import RoleName
 from superagent.connectors.records import TriggerKind
@@ -20,15 +18,8 @@ from superagent.store.transaction import Reader, Tx
 from superagent.util import phrases
 from superagent.util.text import clip, fenced, one_line
 
-STALE_HOURS = 6
 _MESSAGE_CHARS = 3000
 _REASON = re.compile(r"^\W*(?P<ids>trigger-\d[^:：\n]{0,500})[:：]\W*(?P<reason>.+)$", re.MULTILINE | re.IGNORECASE)
-_STALE = (
-    sa.select(Event.__table__)
-    .join(Trigger.__table__, Trigger.id == Event.trigger_id)
-    .where(Event.session_id == sa.bindparam("session"), Event.state == EventState.UNREAD)
-    .where(Event.created < sa.bindparam("before"), ~Trigger.explicit)
-)
 
 
 class Router(Role):
@@ -52,7 +43,6 @@ class Router(Role):
         return "\n".join(filter(None, [note, shown, _opener(tx, trigger)]))
 
     def get_ready(self, tx: Tx, session: Session) -> bool:
-        drop_stale(tx, session)
         splitting.split_if_behind(tx, session)
         return True
 
@@ -69,7 +59,7 @@ class Router(Role):
 
     def stall(self, tx: Tx, session: Session, stall: Stall) -> None:
         if stall.hopeless and stall.kind in (StallKind.REQUEST, StallKind.CRASH):
-            _close_in_on_the_cause(tx, session, stall.cause)
+            _close_in_on_the_cause(tx, session, stall)
         elif stall.hopeless or stall.kind in (StallKind.DAY_BUDGET, StallKind.ACCOUNT):
             for event in tx.find(Event, session_id=session.id, rank=inbox.URGENT):
                 if event.report_id:
@@ -78,7 +68,7 @@ class Router(Role):
                     unanswered.apologise(tx, trigger, stall.cause if stall.kind is StallKind.DAY_BUDGET else "")
 
 
-def _close_in_on_the_cause(tx: Tx, session: Session, cause: str) -> None:
+def _close_in_on_the_cause(tx: Tx, session: Session, stall: Stall) -> None:
     """Drops the history and halves the batch until one Event fails alone, so that only that one is given up."""
     tx.update_where(Event, Event.session_id == session.id, state=EventState.UNREAD)
     events = sorted(tx.find(Event, session_id=session.id), key=lambda event: event.rank)
@@ -88,19 +78,12 @@ def _close_in_on_the_cause(tx: Tx, session: Session, cause: str) -> None:
         if event.report_id:
             reports.send(tx, tx.get(Report, event.report_id))
         elif event.trigger_id and (trigger := tx.get(Trigger, event.trigger_id)).decision is None:
-            unanswered.give_up(tx, trigger, cause)
+            unanswered.give_up(tx, trigger, stall.cause)
+            if stall.kind is StallKind.REQUEST:
+                decisions.set_aside(tx, trigger)
     halved = max(1, min(session.batch_limit or len(events), len(events)) // 2)
     tx.update(Session, session.id, batch_limit=0 if alone else halved)
     compaction.start_afresh(tx, session)
-
-
-def drop_stale(tx: Tx, session: Session) -> None:
-    """Drops the inferred Triggers that have waited too long to be worth judging."""
-    for event in tx.rows(Event, _STALE, {"session": session.id, "before": tx.now - STALE_HOURS * 3600}):
-        tx.delete(Event, id=event.id)
-        trigger = tx.get(Trigger, event.trigger_id)
-        if trigger.decision is None:
-            decisions.record(tx, trigger, Decision.DROPPED, f"Not judged within {STALE_HOURS} hours")
 
 
 def _show_report(tx: Reader, report: Report) -> str:

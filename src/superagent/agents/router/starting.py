@@ -6,7 +6,8 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import StringConstraints
 
-from superagent.agents.router.citing import check_rule, cited
+from superagent.agents.router import repositories
+from superagent.agents.router.citing import check_rule, cited, is_too_old
 from superagent.config.settings import Mode
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.forges.base import item_thread
@@ -57,6 +58,8 @@ def spawn(
         plan, settings = replace(plan, rule=rule), tx.settings.rule(rule)
         if not known and chosen and cause.kind not in _NO_BUG and not (settings and (settings.room or settings.review)):
             known = findings.create(tx, title, cause, chosen)
+        if is_too_old(context, cause):
+            return _too_old(tx, cause, known)
     if known:
         findings.mention(tx, known, cause)
     if cause.explicit or mode is Mode.AUTO:
@@ -87,6 +90,14 @@ def note_mention(tx: Tx, finding: Finding, cause: Trigger) -> None:
         decisions.note_reason(tx, cause, f"Noted as {ids.name(Finding, finding.id)}.")
     elif tx.get(Trigger, cause.id).decision is None:
         decisions.record(tx, cause, Decision.NOTICED, reason)
+
+
+def _too_old(tx: Tx, cause: Trigger, finding: Finding | None) -> Noted:
+    if not finding:
+        decisions.record(tx, cause, Decision.IGNORED, "It was judged too late to act on")
+        return Noted("It is too old to act on.")
+    note_mention(tx, finding, cause)
+    return Noted(f"It is too old to act on, and was kept as {ids.name(Finding, finding.id)}.")
 
 
 def readable_finding(tx: Reader, cause: Trigger, mention: Trigger) -> Finding | None:
@@ -142,7 +153,7 @@ def _repo(tx: Reader, cause: Trigger, name: str) -> str | None:
     if chosen := tx.settings.repo(name) if name else usual:
         return chosen.name
     if name or repos:
-        raise Refused(f"Give `repo` as one of: {', '.join(repo.name for repo in repos) or 'there are none'}.")
+        raise Refused(f"Give `repo` as one of: {repositories.choices(tx, name or cause.text)}.")
     return None
 
 

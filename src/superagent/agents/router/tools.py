@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import PositiveInt
 
-from superagent.agents.router.citing import check_rule, cited, from_listed
+from superagent.agents.router import repositories
+from superagent.agents.router.citing import check_rule, cited, from_listed, is_too_old
 from superagent.agents.router.starting import note_mention, notice, readable_finding, spawn
 from superagent.config.settings import Mode
 from superagent.connectors.records import TriggerKind
@@ -16,7 +17,7 @@ from superagent.memory import recall as memory
 from superagent.messaging import reminders
 from superagent.store.kinds import Decision
 from superagent.store.tables import Event, Finding, Note, Reminder, Report, Request, Task, Trigger
-from superagent.store.transaction import Reader, Tx
+from superagent.store.transaction import Reader
 from superagent.util.errors import Refused
 
 _LISTED_FINDINGS = 15
@@ -65,7 +66,7 @@ def reply(context: Context, to: str, text: Words = "", details: Words = "", rule
     if cause.answered:
         return Noted("It already has its answer, so this was not sent.")
     if not cause.explicit:
-        return _announce(tx, cause, text, rule)
+        return _announce(context, cause, text, rule)
     reports.check_length(tx, cause.room, text, "reply")
     privacy.check_reply(tx, cause, f"{text}\n{details}")
     taken_on = cause.decision in (Decision.ACCEPTED, Decision.FORWARDED)
@@ -89,7 +90,9 @@ def stop_task(context: Context, task: str, trigger: str) -> Noted:
 
 def recall(context: Context, query: str) -> str:
     """Search earlier messages, Tasks, Findings and notes by a few words, or look one up by its id."""
-    return memory.recall(context.tx, audience.of(context.tx, context.session), query)
+    tx = context.tx
+    found = [f"{name}: {line}" for name, line in repositories.matching(tx, query).items()]
+    return "\n".join([*found, memory.recall(tx, audience.of(tx, context.session), query)])
 
 
 def remember(context: Context, trigger: str, text: str) -> Noted:
@@ -176,11 +179,14 @@ def _pass_on(context: Context, report: Report, text: str) -> Noted:
     return Noted()
 
 
-def _announce(tx: Tx, cause: Trigger, text: str, rule: str) -> Noted:
+def _announce(context: Context, cause: Trigger, text: str, rule: str) -> Noted:
+    tx = context.tx
     settings = tx.settings.rule(rule)
     if cause.kind not in _ANNOUNCED or not (settings and settings.room):
         raise Refused("Nobody addressed you, so you cannot reply. Leave it.")
     check_rule(tx, rule)
+    if is_too_old(context, cause):
+        raise Refused("It is too old to pass on. Leave it, or `notice` it if it is a bug.")
     reports.check_length(tx, settings.room, text, "reply")
     if revisions.mode_of(tx, cause.room) is not Mode.AUTO:
         decisions.record(tx, cause, Decision.WOULD_ACCEPT, f"Would say in {settings.room}: {text}")

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from superagent.agents.router import splitting
 from superagent.agents.router.context import prompt
-from superagent.agents.router.role import drop_stale
 from superagent.config.models import RoleName
 from superagent.domain import decisions, ids, inbox
 from superagent.loop import compaction
 from superagent.loop.role import OUT_OF_BUDGET, Role, Setup, Stall
 from superagent.loop.tool import Context, Noted, toolbox
 from superagent.memory import showing
-from superagent.store.kinds import Decision, EventState
+from superagent.store.kinds import Decision, EventState, WakeKind
 from superagent.store.tables import Event, Session, Trigger
 from superagent.store.transaction import Reader, Tx
 
@@ -39,7 +38,6 @@ class Screen(Role):
         return showing.show_trigger(tx, tx.get(Trigger, event.trigger_id), min(chars, _MESSAGE_CHARS))
 
     def get_ready(self, tx: Tx, session: Session) -> bool:
-        drop_stale(tx, session)
         splitting.split_if_behind(tx, session)
         return True
 
@@ -57,5 +55,6 @@ class Screen(Role):
 
 def _pass_on(tx: Tx, event: Event) -> None:
     trigger = tx.get(Trigger, event.trigger_id)
-    tx.delete(Event, id=event.id)
-    inbox.post(tx, inbox.router_of(tx, trigger.room, trigger.circle), trigger_id=trigger.id, rank=inbox.ORDINARY)
+    router = inbox.router_of(tx, trigger.room, trigger.circle)
+    tx.update(Event, event.id, session_id=router, state=EventState.UNREAD, due=tx.now)
+    tx.wake(WakeKind.TURN, router)

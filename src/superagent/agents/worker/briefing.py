@@ -35,8 +35,19 @@ def briefing(tx: Reader, session: Session, task: Task, chars: int) -> str:
 def what_people_said(tx: Reader, task: Task, chars: int) -> dict[str, list[str]]:
     asked = queries.requests(tx, task)
     each = max(chars // 8, min(chars, 3 * chars // max(1, len(asked))))
+    requests = {"The request, and any follow-ups": [show(tx, task, trigger, each) for trigger in asked]}
+    if tx.first(Session, id=task.session_id, narrowed=True):
+        return requests
+    return requests | _background(tx, task, asked, chars)
+
+
+def has_background(tx: Reader, task: Task) -> bool:
+    """Whether the briefing holds anyone's words besides the request."""
+    return any(_background(tx, task, queries.requests(tx, task), _CONTEXT_CHARS).values())
+
+
+def _background(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> dict[str, list[str]]:
     return {
-        "The request, and any follow-ups": [show(tx, task, trigger, each) for trigger in asked],
         "What it is about": _about(tx, task, chars),
         "Said around it": _conversation(tx, task, asked, chars),
         "What else is known of this bug": _finding(tx, task, asked, chars),
@@ -69,12 +80,12 @@ def standing(tx: Reader, task: Task) -> str:
 
 
 def show(tx: Reader, task: Task, trigger: Trigger, chars: int) -> str:
-    """Shows a Trigger, and says where its attachments are. Those that are not the Task's are left out."""
+    """Shows a Trigger, and says where its attachments are. Those that are not the Task's are only named."""
     owned = trigger.has_attachments and trigger.id in attachments.triggers_of(tx, task)
     hint = f'read(path="{ids.name(Trigger, trigger.id)}") has all of it'
     root = "$AREA/repo/" if queries.checkout_of(task).in_place else ""
     files = [root + attachments.path_of(one) for one in tx.find(Attachment, trigger_id=trigger.id)] if owned else []
-    shown = showing.show_trigger(tx, trigger, chars, hint, with_attachments=owned)
+    shown = showing.show_trigger(tx, trigger, chars, hint, with_contents=owned)
     return f"{shown}\nSaved in your Workspace: {', '.join(files)}" if files else shown
 
 

@@ -92,7 +92,11 @@ class Worker(Role):
 
     def stall(self, tx: Tx, session: Session, stall: Stall) -> None:
         task = _task(tx, session)
-        if stall.hopeless:
+        is_refused_at_once = stall.hopeless and stall.kind is StallKind.REQUEST and session.version == 0
+        if is_refused_at_once and not session.narrowed and not session.parent_id and briefing.has_background(tx, task):
+            # The cause may be a message nearby that no Router has read, and so has not been set aside.
+            tx.update(Session, session.id, narrowed=True)
+        elif stall.hopeless:
             _give_up(tx, session, stall.cause)
         elif stall.kind is StallKind.TASK_BUDGET and task.quiet and not queries.published(tx, task):
             lifecycle.end(tx, task, TaskState.DROPPED, stall.cause)

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from superagent.config.settings import Mode
 from superagent.config.sources import source_of
+from superagent.connectors import records
 from superagent.connectors.records import (
     MAX_ATTACHMENT_BYTES,
     MAX_ATTACHMENTS,
@@ -13,13 +15,14 @@ from superagent.connectors.records import (
     Quote,
     TriggerKind,
 )
-from superagent.domain import presence
+from superagent.domain import decisions, presence, revisions
+from superagent.domain.tasks import attachments
 from superagent.messaging.intake import errors, gate, private_rooms, routing
 from superagent.store import search
-from superagent.store.kinds import CardKind, Decision
+from superagent.store.kinds import CardKind, Decision, Ground
 from superagent.store.tables import Attachment, Trigger
 from superagent.store.transaction import Reader, Tx
-from superagent.util.text import clip, shares
+from superagent.util.text import clip, one_line, shares
 
 _LONGEST_NAME = 500
 _LONGEST_CHAIN = 20
@@ -32,25 +35,29 @@ def accept_all(tx: Tx, triggers: Sequence[Incoming]) -> None:
 
 
 def accept(tx: Tx, incoming: Incoming) -> int:
-    """Returns the id of the stored Trigger or, for one that is not kept, that of its sender's last."""
-    past = gate.Past.of(tx, incoming, _full_key(incoming.room, incoming.key))
+    """Returns the id of the stored Trigger or, for one that is only counted, that of the one that stands for it."""
+    key = _full_key(incoming.room, incoming.key)
+    past = gate.Past.of(tx, incoming, key)
     if past.stored_as:
         return past.stored_as
+    fingerprint = "" if incoming.history else errors.fingerprint_of(incoming)
+    finding = errors.known(tx, incoming.room, fingerprint)
+    if finding and (first := errors.count_repeat(tx, finding, key, past.is_beyond_the_rate)):
+        return first.id
     original = stored(tx, incoming.room, incoming.edits) if incoming.edits else None
-    finding = errors.known(tx, incoming.room, fingerprint := errors.fingerprint_of(incoming))
-    if finding and not incoming.history:  # An error that recurs costs no model call, so no rate limit applies.
-        verdict = gate.Verdict(visible=not errors.is_only_counted(finding))
-    else:
-        verdict = gate.judge(tx, incoming, past, original, is_new_error=bool(fingerprint))
-    if not verdict.kept and (last := tx.last(Trigger, sender=incoming.sender)):
-        return last.id
-    trigger_id = record(tx, incoming, verdict, original)
+    # An error that recurs costs no model call, so the Gate's limits do not apply to it.
+    verdict = gate.Verdict() if finding else gate.judge(tx, incoming, past, original, is_new_error=bool(fingerprint))
+    if earlier := _dropped_before(tx, incoming, verdict, is_error=bool(fingerprint)):
+        decisions.count_repeat(tx, earlier)
+        return earlier.id
+    trigger = tx.get(Trigger, record(tx, incoming, verdict, original))
     if not verdict.dropped:
-        trigger = tx.get(Trigger, trigger_id)
         errors.note_passing_ci(tx, trigger)
         if not (fingerprint and errors.note(tx, trigger, fingerprint, finding)):
             routing.route(tx, trigger)
-    return trigger_id
+    if incoming.attachments:
+        _store_files(tx, tx.get(Trigger, trigger.id), incoming.attachments)
+    return trigger.id
 
 
 def stored(tx: Reader, room: str, key: str) -> Trigger | None:
@@ -58,7 +65,7 @@ def stored(tx: Reader, room: str, key: str) -> Trigger | None:
 
 
 def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger | None = None, circle: str = "") -> int:
-    """Stores a Trigger. With `circle`, it belongs to that private room although it was said elsewhere."""
+    """Stores a Trigger without its files. With `circle`, it belongs to that private room, wherever it was said."""
     room = incoming.room
     earlier = (stored(tx, room, key) for key in incoming.follows[:_LONGEST_CHAIN])
     parent = original or next(filter(None, earlier), None)
@@ -67,7 +74,6 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
     circle = circle or own_circle
     if circle == room and (last := tx.last(Trigger, room=room)) and not last.circle:
         private_rooms.close(tx, room)
-    attachments = [one for one in incoming.attachments if verdict.visible and len(one.data) <= MAX_ATTACHMENT_BYTES]
     text = clip(incoming.text, MAX_TEXT_CHARS if verdict.visible else _KEPT_OF_DROPPED)
     quotes = _quotes(tx, incoming, thread) if verdict.visible else ()
     trigger_id = tx.insert(
@@ -84,7 +90,6 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
         url=incoming.url,
         commit=incoming.commit,
         address=incoming.address,
-        has_attachments=bool(attachments),
         original_id=original.id if original else None,
         bot=incoming.bot,
         own=incoming.own,
@@ -96,8 +101,6 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
         reason=verdict.dropped,
         ground=verdict.ground,
     )
-    for attachment in attachments[:MAX_ATTACHMENTS]:
-        tx.insert(Attachment, trigger_id=trigger_id, **vars(attachment))
     if verdict.visible:
         search.add(tx, CardKind.TRIGGER, trigger_id, room, circle, "\n".join([text, *(one.text for one in quotes)]))
     if own_circle and verdict.person:
@@ -105,11 +108,40 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
     return trigger_id
 
 
+def _dropped_before(tx: Reader, incoming: Incoming, verdict: gate.Verdict, is_error: bool) -> Trigger | None:
+    """Returns the dropped Trigger on which a new one is only counted, since it is more of the same."""
+    if verdict.is_excess:
+        return tx.last(Trigger, Trigger.created > tx.now - 60, sender=incoming.sender, decision=Decision.DROPPED)
+    if is_error and revisions.mode_of(tx, incoming.room) is Mode.OFF:
+        return tx.last(Trigger, room=incoming.room, thread=incoming.thread, decision=Decision.DROPPED)
+    return None
+
+
+def _store_files(tx: Tx, trigger: Trigger, files: Sequence[records.Attachment]) -> None:
+    """Stores the files that a Task may come to need, and names the others in the Trigger's text."""
+    is_wanted = trigger.decision is not Decision.DROPPED or attachments.follows_a_request(tx, trigger)
+    within_limits = [file for file in files if len(file.data) <= MAX_ATTACHMENT_BYTES][:MAX_ATTACHMENTS]
+    kept = within_limits if trigger.visible and is_wanted else []
+    for file in kept:
+        tx.insert(Attachment, trigger_id=trigger.id, **vars(file))
+    text = trigger.text
+    if left_out := [file.name for file in files if file not in kept]:
+        text += f"\n[Not kept: {one_line(', '.join(left_out), _KEPT_OF_DROPPED)}]"
+    tx.update(Trigger, trigger.id, has_attachments=bool(kept), text=text)
+
+
 def _quotes(tx: Reader, incoming: Incoming, thread: str) -> tuple[Quote, ...]:
-    """Bounds a message's quotes, and leaves out the start of its own thread, which many chats quote in every reply."""
-    first = tx.first(Trigger, room=incoming.room, thread=thread, visible=True) if incoming.quotes else None
+    """Bounds a message's quotes.
+
+    It leaves out what was set aside, and the start of the message's own thread, which many chats quote in every reply.
+    """
+    if not incoming.quotes:
+        return ()
+    first = tx.first(Trigger, room=incoming.room, thread=thread, visible=True)
+    refused = tx.find(Trigger, room=incoming.room, thread=thread, ground=Ground.SET_ASIDE)
     known = first.text if first and incoming.kind is TriggerKind.MESSAGE else None
     quotes = [quote for quote in incoming.quotes if quote.forwarded or quote.text != known]
+    quotes = [quote for quote in quotes if all(quote.text != trigger.text for trigger in refused)]
     if len(quotes) > MAX_QUOTES:
         quotes[MAX_QUOTES:] = [Quote(author="", text=f"[Left out: {len(quotes) - MAX_QUOTES} more quotes]")]
     sizes = shares([len(quote.text) for quote in quotes], MAX_TEXT_CHARS)

@@ -59,19 +59,22 @@ class Verdict:
     """Why the Trigger is dropped. It is empty for one that is admitted."""
     visible: bool = True
     ground: Ground | None = None
-    kept: bool = True
-    """Whether it is stored at all. What a stranger sends past the rate limit is not."""
+    is_excess: bool = False
+    """Whether it is past the rate limit, and from no listed human. It is then counted and not stored."""
 
 
 def judge(tx: Reader, incoming: Incoming, past: Past, original: Trigger | None, is_new_error: bool = False) -> Verdict:
     if incoming.drop:
-        return Verdict(dropped=incoming.drop, visible=False, kept=not _flooding(tx, past))
+        return Verdict(dropped=incoming.drop, visible=False, is_excess=past.is_beyond_the_rate)
     if incoming.own:
         return Verdict(dropped="The agent's own message")
-    if is_new_error and not incoming.history:
-        return Verdict(dropped=_too_many_errors(tx, incoming))
+    if is_new_error:
+        excess = _too_many_errors(tx, incoming)
+        return Verdict(dropped=excess, is_excess=bool(excess))
+    if incoming.kind not in WRITTEN and incoming.history:
+        return Verdict(dropped="From before the Source first started")
     if incoming.kind not in WRITTEN:
-        return Verdict(dropped="From before the Source first started" if incoming.history else _flooding(tx, past))
+        return Verdict(dropped=_flooding(tx, past), is_excess=past.is_beyond_the_rate)
     admit = tx.settings.room(incoming.room).admit
     listed = tx.settings.person(incoming.sender)
     # Being in a chat that anyone may join gives no authority, but the right to write to a repository does.
@@ -80,13 +83,13 @@ def judge(tx: Reader, incoming: Incoming, past: Past, original: Trigger | None, 
     person = listed.name if listed else incoming.sender if as_member else None
     if person is None and admit is not Admit.ANYONE:
         reason = f"{incoming.sender} is not listed, and the room does not admit them"
-        return Verdict(dropped=reason, visible=False, ground=Ground.UNLISTED_SENDER, kept=not _flooding(tx, past))
+        return Verdict(dropped=reason, visible=False, ground=Ground.UNLISTED_SENDER, is_excess=past.is_beyond_the_rate)
     if incoming.history:
         return Verdict(person, dropped="From before the Source first started")
     if original and (original.sender != incoming.sender or _latest_text(tx, original) == incoming.text):
         return Verdict(person, dropped="An edit that changes nothing, or by someone else", visible=False)
     if excess := _flooding(tx, past):
-        return Verdict(person, dropped=excess, visible=False, kept=person is not None)
+        return Verdict(person, dropped=excess, visible=False, is_excess=person is None or incoming.bot)
     if excess := _bots_only(tx, incoming):
         return Verdict(person, dropped=excess, visible=False)
     # An edit of a request does not count as a second request.

@@ -15,7 +15,7 @@ from superagent.connectors.sources.base import BadPayload, BadSignature, NoWebho
 from superagent.domain import effects, jobs
 from superagent.messaging.intake import listening
 from superagent.messaging.intake.listening import HealthState
-from superagent.server.web.access import Running
+from superagent.server.web.access import Running, caller
 from superagent.store import reserve
 from superagent.store.kinds import EventState
 from superagent.store.tables import Effect, Event, Job, Machine, Spend, Task, Trigger
@@ -42,8 +42,8 @@ async def webhook(source: str, request: Request, runtime: Running) -> dict[str, 
 
 
 @router.get("/healthz")
-async def health(runtime: Running) -> JSONResponse:
-    """Answers 200 while Triggers can be stored, whatever state the Sources are in."""
+async def health(request: Request, runtime: Running) -> JSONResponse:
+    """Answers 200 while Triggers can be stored, whatever state the Sources are in. Their causes need a token."""
     if reserve.is_full(runtime.store.settings.server.state_dir):
         return JSONResponse({"ok": False, "detail": "The disk that holds the state is full. Free some room."}, 503)
     try:
@@ -52,6 +52,10 @@ async def health(runtime: Running) -> JSONResponse:
         sources = await asyncio.wait_for(runtime.store.read_in_thread(listening.health), _HEALTH_SECONDS)
     except (sa.exc.DBAPIError, TimeoutError):
         return JSONResponse({"ok": False, "detail": "The database cannot be written to."}, 503)
+    try:
+        await caller(request)
+    except HTTPException:  # A cause may name accounts, addresses and repositories.
+        sources = {name: listening.Health(source.state) for name, source in sources.items()}
     return JSONResponse(
         {
             "ok": True,

@@ -199,11 +199,16 @@ class Decision(BaseModel):
     decision: str
     reason: str
     mark: str | None
+    repeats: int
 
     @classmethod
     def of(cls, tx: Reader, row: tables.Trigger) -> Self:
         return cls(
-            trigger=ids.name(tables.Trigger, row.id), decision=row.decision or "", reason=row.reason, mark=row.mark
+            trigger=ids.name(tables.Trigger, row.id),
+            decision=row.decision or "",
+            reason=row.reason,
+            mark=row.mark,
+            repeats=row.repeats,
         )
 
 

@@ -182,6 +182,13 @@ def react_to_issue(call, issue_number):
     return react(call, call.repo.item(issue_number))
 
 
+@route("PATCH", REPO + "/issues/comments/{comment_id}", "issues")
+def update_comment(call, comment_id):
+    comment = found(call.repo.comments.get(int(comment_id)))
+    call.repo.edit_comment(call.login, comment, call.body["body"])
+    return comment
+
+
 @route("POST", REPO + "/issues/comments/{comment_id}/reactions", "issues")
 def react_to_comment(call, comment_id):
     return react(call, found(call.repo.comments.get(int(comment_id))))

@@ -170,7 +170,7 @@ def listed(call, merge_requests):
     ]
 
 
-@route("GET", PROJECT + "/issues", "updated_after scope search order_by confidential", "issues")
+@route("GET", PROJECT + "/issues", "updated_after scope search order_by confidential state labels", "issues")
 def issues(call):
     return listed(call, merge_requests=False)
 

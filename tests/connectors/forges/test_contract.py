@@ -39,6 +39,28 @@ async def test_a_first_start_reads_history_and_a_later_one_catches_up_in_order(r
     assert [trigger.text for trigger in await rig.poll()] == missed
 
 
+@everywhere
+async def test_open_issues_are_listed_and_one_comment_is_edited_in_place(rig):
+    host, repo = rig.host, rig.repo
+    first, closed, last = (host.open_issue(repo, "stranger", title, "It breaks") for title in ("A", "B", "C"))
+    host.close(repo, "lead", closed)
+    rig.open_pull()
+    listed = await rig.forge.open_issues("")
+    assert [(issue.number, issue.title, issue.body, issue.author) for issue in listed] == [
+        (first, "A", "It breaks", "stranger"),
+        (last, "C", "It breaks", "stranger"),
+    ]
+    assert await rig.forge.open_issues("no such label") == []
+
+    key = "0" * 32
+    host.comment(repo, "stranger", first, f"{markup.Marker(key)}\n\nNot the agent's")
+    for text in ("Confirmed", "Confirmed", "Fixed"):
+        await rig.forge.set_comment(str(first), key, text)
+    assert [markup.without_markers(each["body"]) for each in host.comments(repo, first)] == ["Not the agent's", "Fixed"]
+    opening = await rig.forge.opening(str(first), with_own_comments=False)
+    assert [quote.text for quote in opening.quotes] == ["Not the agent's"]
+
+
 async def test_who_wrote_it_and_whom_it_addresses(rig):
     host, repo = rig.host, rig.repo
     rig.restart(bots=["Stranger"])

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from superagent.connectors.records import Incoming
+from superagent.connectors.records import Incoming, Quote
 from superagent.connectors.sources.base import Source
 
 _REFERENCE = re.compile(r"#?(!?[0-9]{1,9})")
@@ -71,6 +71,22 @@ class FiledIssue:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OpenIssue:
+    """An issue as a listing shows it."""
+
+    number: int
+    title: str
+    body: str = ""
+    author: str = ""
+    url: str = ""
+    opened: float | None = None
+    comments: tuple[Quote, ...] = ()
+    """A forge lists none, and gives them in `opening`."""
+    version: str = ""
+    """It changes whenever anything happens to the issue on its forge. An issue from a file has none."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class LineComment:
     """Comments on a line of a file's new version, or on the lines from `first_line` to `line`."""
 
@@ -117,7 +133,7 @@ class Forge(Protocol):
     async def pull_request(self, thread: str) -> PullRequest | None:
         """Returns the thread's pull request, or None if the thread is not one."""
 
-    async def opening(self, thread: str) -> Incoming | None:
+    async def opening(self, thread: str, with_own_comments: bool = True) -> Incoming | None:
         """Returns the current text of an issue or a pull request, or None if there is no such thread.
 
         Its `quotes` are the comments, oldest first, or the first few and the newest if there are too many. "(not on the
@@ -127,6 +143,9 @@ class Forge(Protocol):
 
     async def search(self, query: str) -> list[str]:
         """Returns one line about each of at most 20 issues and pull requests here that hold the query's words."""
+
+    async def open_issues(self, label: str) -> list[OpenIssue]:
+        """Returns the open issues, oldest first: those with the label, or all if it is empty. None is confidential."""
 
     async def open_pull_requests(self) -> list[str]:
         """Returns one line about each open pull request, for a model to read."""
@@ -148,6 +167,9 @@ class Forge(Protocol):
 
     async def file_issue(self, issue: NewIssue, uncertain: bool) -> FiledIssue:
         """Opens an issue. If an earlier attempt may have got through, `uncertain` makes it look for that first."""
+
+    async def set_comment(self, thread: str, key: str, text: str) -> None:
+        """Gives the agent's comment with this key a new text, or posts it if the thread has none."""
 
     async def review(self, review: NewReview, uncertain: bool) -> str:
         """Posts one review that neither approves nor blocks, and returns its URL. `uncertain` is as in `file_issue`.

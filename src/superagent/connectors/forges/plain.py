@@ -5,6 +5,7 @@ from superagent.connectors.forges.base import (
     Identity,
     NewIssue,
     NewReview,
+    OpenIssue,
     Publication,
     PullRequest,
     Remote,
@@ -34,11 +35,14 @@ class PlainGit:
     async def pull_request(self, thread: str) -> PullRequest | None:
         return None
 
-    async def opening(self, thread: str) -> Incoming | None:
+    async def opening(self, thread: str, with_own_comments: bool = True) -> Incoming | None:
         return None
 
     async def search(self, query: str) -> list[str]:
         return []
+
+    async def open_issues(self, label: str) -> list[OpenIssue]:
+        raise Undeliverable(_NO_FORGE)
 
     async def open_pull_requests(self) -> list[str]:
         return []
@@ -56,6 +60,9 @@ class PlainGit:
         return None
 
     async def file_issue(self, issue: NewIssue, uncertain: bool) -> FiledIssue:
+        raise Undeliverable(_NO_FORGE)
+
+    async def set_comment(self, thread: str, key: str, text: str) -> None:
         raise Undeliverable(_NO_FORGE)
 
     async def review(self, review: NewReview, uncertain: bool) -> str:

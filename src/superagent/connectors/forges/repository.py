@@ -18,6 +18,7 @@ from superagent.connectors.forges.base import (
     LineComment,
     NewIssue,
     NewReview,
+    OpenIssue,
     Publication,
     PullRequest,
     Remote,
@@ -108,7 +109,7 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
                 raise
             return None
 
-    async def opening(self, thread: str) -> Incoming | None:
+    async def opening(self, thread: str, with_own_comments: bool = True) -> Incoming | None:
         if not self.has_thread(thread):
             return None
         try:
@@ -121,6 +122,7 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         if opening.drop:
             return None
         comments = [comment for comment in await self._comments_on(item) if not comment.drop]
+        comments = [comment for comment in comments if with_own_comments or not comment.own]
         comments.sort(key=lambda comment: comment.time.timestamp() if comment.time else 0)
         texts = [opening, *reversed(comments)]  # If there are too many files, those of the oldest comments are left.
         files = await self._uploads(thread, texts)
@@ -135,6 +137,12 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
             f"{reference(item['number'])} [{_state_of(item)}] {item['title']} (by {login_of(item['user'])})"
             for item in (_latest(await self._matches(words), SEARCH_RESULTS) if words else ())
         ]
+
+    async def open_issues(self, label: str) -> list[OpenIssue]:
+        # Gitea ignores a label that it does not know, and then lists every issue.
+        items = [item for item in await self._open_issues(label) if not label or label.lower() in _labels_of(item)]
+        by_number = {item["number"]: _as_listed(item) for item in items}  # A page may repeat one of the page before.
+        return [by_number[number] for number in sorted(by_number)]
 
     async def open_pull_requests(self) -> list[str]:
         return [
@@ -180,6 +188,12 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         title, body = markup.title_from(issue.title), markup.marked(issue.body, issue.key)
         filed = await self._open_issue(issue.key, title, body, uncertain)
         return FiledIssue(thread=str(filed["number"]), url=filed["html_url"])
+
+    async def set_comment(self, thread: str, key: str, text: str) -> None:
+        body = markup.marked(text, key)
+        earlier = await self._sent(key, await self._issue_comments(thread))
+        if not earlier or earlier["body"].strip() != body.strip():
+            await self._write_comment(thread, body, replacing=earlier)
 
     async def review(self, review: NewReview, uncertain: bool) -> str:
         if not self.has_thread(review.thread):
@@ -430,6 +444,15 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
     async def _comment_on_commit(self, message: Message, body: str, uncertain: bool) -> str: ...
 
     @abstractmethod
+    async def _issue_comments(self, thread: str) -> list[Json]: ...
+
+    @abstractmethod
+    async def _write_comment(self, thread: str, body: str, replacing: Json | None) -> None: ...
+
+    @abstractmethod
+    async def _open_issues(self, label: str) -> list[Json]: ...
+
+    @abstractmethod
     async def _latest_own_issues(self) -> list[Json]: ...
 
     @abstractmethod
@@ -454,6 +477,23 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
 
 def _latest(items: list[Json], count: int) -> list[Json]:
     return sorted(items, key=lambda item: datetime.fromisoformat(item["updated_at"]), reverse=True)[:count]
+
+
+def _labels_of(item: Json) -> set[str]:
+    return {(label if isinstance(label, str) else label["name"]).lower() for label in item.get("labels") or ()}
+
+
+def _as_listed(item: Json) -> OpenIssue:
+    comments = item.get("user_notes_count", item.get("comments"))
+    return OpenIssue(
+        number=item["number"],
+        title=item["title"],
+        body=item["body"] or "",
+        author=login_of(item["user"]),
+        url=item["html_url"],
+        opened=datetime.fromisoformat(item["created_at"]).timestamp(),
+        version=f"{item['updated_at']} {comments}",
+    )
 
 
 def _state_of(item: Json) -> str:

@@ -1,6 +1,7 @@
 """Makes requests to GitHub, with a token or as an App."""
 
 import asyncio
+import os
 import re
 import time
 from dataclasses import dataclass, field
@@ -55,9 +56,16 @@ class GitHubApi(Api):
 
     async def login(self) -> str:
         if not self._login:
-            account = await self.get("app" if self.is_app else "user")
-            self._login = f"{account['slug']}[bot]" if self.is_app else account["login"]
+            self._login = f"{(await self.get('app'))['slug']}[bot]" if self.is_app else await self._tokens_login()
         return self._login
+
+    async def _tokens_login(self) -> str:
+        try:
+            return str((await self.get("user"))["login"])
+        except Rejected as error:
+            if error.code == 403 and os.environ.get("GITHUB_ACTIONS"):  # A workflow's own token may not ask who it is.
+                return "github-actions[bot]"
+            raise
 
     async def token(self, repository: str, with_siblings: bool = False) -> str:
         if self.is_app:

@@ -90,7 +90,7 @@ class GitHubStyleRepository(HostedRepository[ApiT, ParserT]):
 
     async def _comments_on(self, item: Json) -> list[Incoming]:
         parser = await self.parser()
-        comments = await self.api.all(f"{self.path}/issues/{item['number']}/comments")
+        comments = await self._issue_comments(item["number"])
         return [*map(parser.comment, comments), *(await self._reviews(item["number"]) if is_pull(item) else ())]
 
     async def _comment(self, message: Message, body: str, uncertain: bool) -> str:
@@ -163,6 +163,19 @@ class GitHubStyleRepository(HostedRepository[ApiT, ParserT]):
 
     async def _add_labels(self, pull: Json, labels: tuple[str, ...]) -> None:
         await self.api.write("POST", f"{self.path}/issues/{pull['number']}/labels", labels=list(labels))
+
+    async def _issue_comments(self, thread: str) -> list[Json]:
+        return await self.api.all(f"{self.path}/issues/{thread}/comments")
+
+    async def _write_comment(self, thread: str, body: str, replacing: Json | None) -> None:
+        if replacing:
+            await self.api.write("PATCH", f"{self.path}/issues/comments/{replacing['id']}", body=body)
+        else:
+            await self.api.write("POST", f"{self.path}/issues/{thread}/comments", body=body)
+
+    async def _open_issues(self, label: str) -> list[Json]:
+        query = {"state": "open"} | ({"labels": label} if label else {})
+        return [item for item in await self.api.all(f"{self.path}/issues", **query) if not is_pull(item)]
 
     async def _latest_own_issues(self) -> list[Json]:
         query = self.api.full_page | {self.by_author: await self.api.login(), "state": "all"}

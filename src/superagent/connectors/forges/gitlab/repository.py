@@ -295,6 +295,18 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
         note = note or (await self.api.write("POST", f"{path}/discussions", body=body))["notes"][0]
         return (await self.parser()).key("comment", note["id"])
 
+    async def _issue_comments(self, thread: str) -> list[Json]:
+        return await self._notes(self._at(thread))
+
+    async def _write_comment(self, thread: str, body: str, replacing: Json | None) -> None:
+        if replacing:
+            await self.api.write("PUT", f"{self._at(thread)}/notes/{replacing['id']}", body=body)
+        else:
+            await self.api.write("POST", f"{self._at(thread)}/notes", body=body)
+
+    async def _open_issues(self, label: str) -> list[Json]:
+        return await self._items("issues", state="opened", confidential="false", **({"labels": label} if label else {}))
+
     async def _latest_own_issues(self) -> list[Json]:
         query = self.api.full_page | {"scope": "created_by_me"}
         return list(map(shapes.item, await self.api.get(f"{self.path}/issues", **query)))

@@ -4,9 +4,10 @@ from importlib.resources import files
 
 from superagent.config.models import RoleName
 from superagent.config.settings import Settings
-from superagent.domain import revisions
+from superagent.domain import revising, revisions
 from superagent.store.kinds import RevisionKind
-from superagent.store.transaction import Tx
+from superagent.store.tables import Revision
+from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Problem
 
 QUIET_FIX = (
@@ -17,11 +18,23 @@ QUIET_FIX = (
 
 def seed(tx: Tx) -> None:
     settings = tx.settings
-    revisions.seed(tx, RevisionKind.PROMPT, {name: _prompt(settings, name) for name in RoleName})
+    revising.seed(tx, RevisionKind.PROMPT, {name: _prompt(settings, name) for name in RoleName})
     rules = {rule.name: rule.text for rule in settings.rules if "text" in rule.model_fields_set}
-    revisions.seed(tx, RevisionKind.RULE, {"quiet-fix": QUIET_FIX, **rules})
-    revisions.seed(tx, RevisionKind.FILTER, settings.filters)
-    revisions.seed(tx, RevisionKind.MODE, {revisions.OVERALL: settings.mode})
+    revising.seed(tx, RevisionKind.RULE, {"quiet-fix": QUIET_FIX, **rules})
+    _check_rule_tables(tx)
+    revising.seed(tx, RevisionKind.FILTER, settings.filters)
+    revising.seed(tx, RevisionKind.MODE, {revisions.OVERALL: settings.mode})
+
+
+def _check_rule_tables(tx: Reader) -> None:
+    """Refuses a table that only adds settings to a Rule which has never existed, as a misspelt name would."""
+    for rule in tx.settings.rules:
+        if "text" not in rule.model_fields_set and not tx.first(Revision, kind=RevisionKind.RULE, name=rule.name):
+            known = ", ".join(revisions.in_force(tx, RevisionKind.RULE)) or "none"
+            raise Problem(
+                f"The [[rules]] table {rule.name} has no text, and there is no such Rule. "
+                f"Give it a text, or the name of a Rule in force: {known}."
+            )
 
 
 def _prompt(settings: Settings, name: RoleName) -> str:

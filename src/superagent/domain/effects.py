@@ -145,10 +145,27 @@ def retry_later(tx: Tx, effect: Effect, error: str, seconds: float, uncertain: b
     tx.update(Effect, effect.id, uncertain=uncertain, retry_at=tx.now + seconds)
 
 
-def cancel_untried(tx: Tx, task_id: int) -> None:
-    """Cancels those of a Task's Effects that certainly have not arrived."""
-    for effect in tx.find(Effect, task_id=task_id, state=EffectState.PENDING, uncertain=False):
-        move(tx, effect, EffectState.CANCELLED, effect.error)
+def is_current_attempt(tx: Reader, attempt: Effect) -> bool:
+    """Whether an attempt has neither been cancelled nor taken over by another replica."""
+    return tx.first(Effect, id=attempt.id, state=EffectState.SENDING, attempts=attempt.attempts) is not None
+
+
+def renew_lease(tx: Tx, attempt: Effect, lease_seconds: float) -> bool:
+    """Returns False if the attempt is no longer the current one."""
+    if not is_current_attempt(tx, attempt):
+        return False
+    tx.update(Effect, attempt.id, retry_at=tx.now + lease_seconds)
+    return True
+
+
+def cancel_unsent(tx: Tx, task_id: int) -> None:
+    """Cancels a Task's Effects. A publication is only made due, since the outbox must look whether it has arrived."""
+    for effect in tx.find(Effect, task_id=task_id, state=UNSENT):
+        if effect.kind is not EffectKind.PUBLICATION:
+            move(tx, effect, EffectState.CANCELLED, effect.error)
+        elif effect.state is EffectState.PENDING:
+            tx.update(Effect, effect.id, retry_at=0)
+        tx.wake(WakeKind.OUTBOX, effect.lane)
 
 
 def move(tx: Tx, effect: Effect, state: EffectState, error: str = "") -> None:

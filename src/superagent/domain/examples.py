@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from superagent.domain import audience, revisions
+from superagent.domain import audience, revising, revisions
 from superagent.store.kinds import Decision, FindingState, Mark, RevisionKind
 from superagent.store.tables import Finding, Mention, Trigger
 from superagent.store.transaction import Reader, Tx
@@ -17,7 +17,7 @@ _FIT_TO_SHOW = (audience.TEAM.filter(Trigger), Trigger.visible, Trigger.person.i
 
 def refresh(tx: Tx, author: str) -> None:
     if (text := "\n".join(_lines(tx))) != revisions.current(tx, RevisionKind.EXAMPLES, NAME):
-        revisions.revise(tx, RevisionKind.EXAMPLES, NAME, text, author)
+        revising.revise(tx, RevisionKind.EXAMPLES, NAME, text, author)
 
 
 def _lines(tx: Reader) -> list[str]:

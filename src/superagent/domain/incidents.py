@@ -48,6 +48,8 @@ def end(tx: Tx, key: str) -> None:
 def dismiss(tx: Tx, incident: Incident) -> None:
     """Takes it off the panel. If the fault ends and comes back, that is a new Incident."""
     tx.update(Incident, incident.id, dismissed=True)
+    if incident.kind is IncidentKind.DEFECT:
+        tx.update(Incident, incident.id, ended=tx.now)
 
 
 def tell_maintainers(tx: Tx, occasion: int | str, text: str) -> None:

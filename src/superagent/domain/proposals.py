@@ -1,5 +1,7 @@
 """Changes the state of Proposals. The package `publishing` makes and publishes them."""
 
+import uuid
+
 import sqlalchemy as sa
 
 from superagent.domain import audience, effects, jobs, transitions
@@ -21,11 +23,22 @@ def held(tx: Reader, task: Task) -> Proposal | None:
     return tx.last(Proposal, task_id=task.id, state=ProposalState.HELD)
 
 
-def queue(tx: Tx, proposal: Proposal) -> None:
-    """Puts a Proposal into the outbox."""
+def unpublished(tx: Reader, task: Task) -> Proposal | None:
+    """Returns the Task's Proposal that is with the Reviewer, held, or in the outbox."""
+    return tx.last(Proposal, task_id=task.id, state=UNPUBLISHED)
+
+
+def hold(tx: Tx, proposal: Proposal) -> None:
+    move(tx, proposal, ProposalState.HELD)
+    tx.update(Proposal, proposal.id, approved_by=None)
+
+
+def queue(tx: Tx, proposal: Proposal, approved_by: str | None = None) -> None:
+    """Puts a Proposal into the outbox. It may have been there before, and have been held again."""
     move(tx, proposal, ProposalState.PENDING)
-    lane = f"task {proposal.task_id}"
-    effects.queue(tx, effects.Publish(proposal.id), f"proposal {proposal.id}", lane, proposal.task_id)
+    tx.update(Proposal, proposal.id, approved_by=approved_by)
+    key = f"proposal {proposal.id} {uuid.uuid4().hex}"
+    effects.queue(tx, effects.Publish(proposal.id), key, f"task {proposal.task_id}", proposal.task_id)
 
 
 def turn_down(tx: Tx, proposal: Proposal, state: ProposalState, reason: str) -> None:
@@ -55,13 +68,6 @@ def take_back(tx: Tx, task: Task) -> None:
         move(tx, proposal, ProposalState.WITHDRAWN)
         if job := tx.first(Job, id=proposal.job_id):
             jobs.abandon(tx, job)
-
-
-def withdraw(tx: Tx, task_id: int, proposal_id: int | None = None) -> None:
-    """Withdraws the Task's Proposals that are in the outbox, or only the one with `proposal_id`."""
-    for proposal in tx.find(Proposal, task_id=task_id, state=ProposalState.PENDING):
-        if proposal_id in (None, proposal.id):
-            move(tx, proposal, ProposalState.WITHDRAWN)
 
 
 def record_publication(tx: Tx, proposal: Proposal, url: str, thread: str) -> None:

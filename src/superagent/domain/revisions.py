@@ -1,6 +1,5 @@
-"""Prompts, Rules, filters and the mode: seeded by settings, changed while the service runs, never overwritten."""
+"""Prompts, Rules, filters and the mode: seeded by settings, changed by `revising.py`, and never overwritten."""
 
-from collections.abc import Mapping
 from difflib import unified_diff
 
 import sqlalchemy as sa
@@ -9,7 +8,6 @@ from superagent.config.settings import Mode
 from superagent.store.kinds import RevisionKind
 from superagent.store.tables import Revision
 from superagent.store.transaction import Reader, Tx
-from superagent.util.errors import Refused
 
 SEEDED = "(settings)"
 OVERALL = "overall"
@@ -41,27 +39,9 @@ def overall_mode(tx: Reader) -> Mode:
     return Mode(current(tx, RevisionKind.MODE, OVERALL))
 
 
-def revise(tx: Tx, kind: RevisionKind, name: str, text: str, author: str) -> Revision:
-    return tx.get(Revision, tx.insert(Revision, kind=kind, name=name, text=text, author=author))
-
-
-def revert(tx: Tx, revision: Revision, author: str) -> Revision:
-    """Puts back the text that stood before a revision."""
-    return revise(tx, revision.kind, revision.name, text_before(tx, revision), author)
-
-
 def draft(tx: Tx, kind: RevisionKind, name: str, text: str, author: str) -> Revision:
     """Adds a revision that is not in force until someone applies it."""
     return tx.get(Revision, tx.insert(Revision, kind=kind, name=name, text=text, author=author, draft=True))
-
-
-def apply_draft(tx: Tx, revision: Revision, author: str) -> Revision:
-    if not revision.draft:
-        raise Refused("That revision is not waiting to be applied.")
-    kind = revision.kind
-    if tx.last(Revision, Revision.id > revision.id, kind=kind, name=revision.name, draft=False):
-        raise Refused(f"The {kind} {revision.name} has changed since that was drafted. Ask for the edit again.")
-    return revise(tx, kind, revision.name, revision.text, author)
 
 
 def label(revision: Revision) -> str:
@@ -78,11 +58,3 @@ def diff(tx: Reader, revision: Revision, whole: bool = False) -> str:
     before = "" if whole else text_before(tx, revision)
     lines = unified_diff(before.splitlines(), revision.text.splitlines(), lineterm="", n=1)
     return "\n".join(list(lines)[2:])
-
-
-def seed(tx: Tx, kind: RevisionKind, texts: Mapping[str, str]) -> None:
-    """Applies what has changed in the settings since the last start, and leaves live edits of the rest alone."""
-    seeded = {revision.name: revision.text for revision in tx.find(Revision, kind=kind, author=SEEDED)}
-    for name in sorted(seeded.keys() | texts.keys()):
-        if texts.get(name, "") != seeded.get(name, ""):
-            revise(tx, kind, name, texts.get(name, ""), SEEDED)

@@ -45,14 +45,15 @@ JOB = Transitions[JobState](
     }
 )
 
-# A replica that was frozen may complete a send after its successor has given up on it. The record then follows the
-# facts, which is why a withdrawn Proposal can still be published and a pending or refused Effect can become sent.
+# A send may arrive after it was given up or cancelled. The record then follows the facts, which is why a held or
+# withdrawn Proposal can still become published, and any Effect can become sent.
+_PUSHED = (ProposalState.BRANCH, ProposalState.OPEN)
 PROPOSAL = Transitions[ProposalState](
     {
         ProposalState.REVIEWING: (ProposalState.HELD, ProposalState.PENDING, ProposalState.WITHDRAWN),
-        ProposalState.HELD: (ProposalState.PENDING, ProposalState.DECLINED, ProposalState.WITHDRAWN),
-        ProposalState.PENDING: (ProposalState.BRANCH, ProposalState.OPEN, ProposalState.WITHDRAWN),
-        ProposalState.WITHDRAWN: (ProposalState.BRANCH, ProposalState.OPEN),
+        ProposalState.HELD: (*_PUSHED, ProposalState.PENDING, ProposalState.DECLINED, ProposalState.WITHDRAWN),
+        ProposalState.PENDING: (*_PUSHED, ProposalState.HELD, ProposalState.WITHDRAWN),
+        ProposalState.WITHDRAWN: _PUSHED,
         ProposalState.BRANCH: (ProposalState.SUPERSEDED,),
         ProposalState.OPEN: (ProposalState.SUPERSEDED, ProposalState.MERGED, ProposalState.CLOSED),
         ProposalState.MERGED: (ProposalState.SUPERSEDED,),
@@ -72,7 +73,8 @@ FINDING = Transitions[FindingState](
 EFFECT = Transitions[EffectState](
     {
         EffectState.PENDING: (EffectState.SENDING, EffectState.CANCELLED, EffectState.SENT),
-        EffectState.SENDING: (EffectState.SENDING, EffectState.PENDING, EffectState.SENT, EffectState.REFUSED),
+        EffectState.SENDING: tuple(EffectState),
         EffectState.REFUSED: (EffectState.SENT,),
+        EffectState.CANCELLED: (EffectState.SENT,),
     }
 )

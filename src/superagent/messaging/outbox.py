@@ -1,8 +1,10 @@
 """Sends Effects. Those of one lane leave in order, and each is retried through an outage."""
 
+import asyncio
 import logging
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import ClassVar
 
 from superagent.config.sources import source_of
@@ -15,12 +17,15 @@ from superagent.store.database import Store
 from superagent.store.kinds import EffectKind, EffectState, WakeKind
 from superagent.store.tables import Effect, Trigger
 from superagent.store.transaction import Tx
-from superagent.util.concurrency import backoff
+from superagent.util.concurrency import backoff, in_background, persist
 from superagent.util.credentials import describe
 
 log = logging.getLogger(__name__)
 _LEASE_SECONDS = 15
 """For this long an attempt keeps other replicas from its Effect, since a replica that seems dead may still send."""
+_SAFE_SECONDS = 10
+"""An attempt is cancelled this long after its lease was last renewed, which is before another replica can begin."""
+_RENEWAL_SECONDS = 3
 Record = Callable[[Tx], None]
 
 
@@ -30,12 +35,19 @@ class Courier:
     patience_seconds: ClassVar[float] = 7 * 86400
 
     def confirm(self, tx: Tx, effect: Effect) -> bool:
-        """Returns whether an Effect is still wanted. It is asked before an attempt, if none can have arrived yet."""
+        """Whether the Effect may still be sent. It is asked before every attempt."""
         return True
 
     async def deliver(self, effect: Effect) -> Record:
         """Sends the Effect, and returns what to write in the transaction that marks it as sent."""
         raise NotImplementedError
+
+    async def look_for(self, effect: Effect) -> Record | None:
+        """Finds out whether an Effect that is no longer wanted has arrived already. Returns None if it has not."""
+        return None
+
+    def cancel(self, tx: Tx, effect: Effect) -> None:
+        """Writes what follows from an Effect that has not arrived and is no longer wanted."""
 
     def give_up(self, tx: Tx, effect: Effect, cause: str) -> None:
         log.warning("A %s for %s was refused for good: %s", effect.kind, effect.lane, cause)
@@ -89,38 +101,75 @@ class Reactions(Courier):
         return lambda tx: None
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    effect: Effect
+    is_wanted: bool
+    """If not, the attempt only looks whether an earlier one has arrived."""
+
+
 class Outbox:
     def __init__(self, store: Store, couriers: Mapping[EffectKind, Courier]) -> None:
         self._store = store
         self._couriers = couriers
 
     async def drain(self, lane: str) -> None:
-        while effect := await self._store.write(self._claim, lane):
-            if self._store.shared and self._store.clock.now() > effect.retry_at - _LEASE_SECONDS / 2:
-                continue  # This replica was frozen after its claim, which may run out before it has sent anything.
+        while True:
+            claimed_at = asyncio.get_running_loop().time()
+            attempt = await self._store.write(self._claim, lane)
+            if not attempt:
+                return
+            effect = attempt.effect
             courier = self._couriers[effect.kind]
             try:
-                outcome = partial(_sent, record=await courier.deliver(effect))
+                async with self._lease(effect, claimed_at):
+                    record = await (courier.deliver(effect) if attempt.is_wanted else courier.look_for(effect))
             except Exception as error:
                 await self._store.write(self._failed, effect, error)
             else:
-                await self._store.write(outcome, effect)
+                await self._store.write(_conclude, effect, record)
 
-    def _claim(self, tx: Tx, lane: str) -> Effect | None:
+    def _claim(self, tx: Tx, lane: str) -> _Attempt | None:
         while effect := tx.first(Effect, state=effects.UNSENT, lane=lane):
             if effect.retry_at > tx.now:
                 tx.wake(WakeKind.OUTBOX, lane, effect.retry_at)
                 return None
+            courier = self._couriers[effect.kind]
+            is_wanted = courier.confirm(tx, effect)
             uncertain = effect.uncertain or effect.state is EffectState.SENDING
-            if uncertain or self._couriers[effect.kind].confirm(tx, effect):
-                return effects.begin_attempt(tx, effect, uncertain, _LEASE_SECONDS if tx.is_shared else 0)
+            if is_wanted or uncertain:
+                lease_seconds = _LEASE_SECONDS if tx.is_shared else 0
+                return _Attempt(effects.begin_attempt(tx, effect, uncertain, lease_seconds), is_wanted)
             effects.move(tx, effect, EffectState.CANCELLED, effect.error)
+            courier.cancel(tx, effect)
         return None
 
-    def _failed(self, tx: Tx, effect: Effect, error: Exception) -> None:
-        if tx.get(Effect, effect.id).state is not EffectState.SENDING:
+    @asynccontextmanager
+    async def _lease(self, effect: Effect, claimed_at: float) -> AsyncIterator[None]:
+        """Renews the lease while its block runs, and cancels the block if that stops working.
+
+        So a replica that was frozen or cut off does not go on with a send that another may have taken over.
+        """
+        if not self._store.shared:
+            yield
             return
-        courier, cause = self._couriers[effect.kind], describe(error)
+        async with asyncio.timeout_at(claimed_at + _SAFE_SECONDS) as deadline:
+
+            async def renew() -> None:
+                while True:
+                    await asyncio.sleep(_RENEWAL_SECONDS)
+                    renewed_at = asyncio.get_running_loop().time()
+                    if await self._store.write(effects.renew_lease, effect, _LEASE_SECONDS):
+                        deadline.reschedule(renewed_at + _SAFE_SECONDS)
+
+            async with in_background(persist("Renewing a lease", renew)):
+                yield
+
+    def _failed(self, tx: Tx, effect: Effect, error: Exception) -> None:
+        if not effects.is_current_attempt(tx, effect):
+            return
+        courier = self._couriers[effect.kind]
+        cause = describe(error)
         if isinstance(error, Undeliverable) or tx.now - effect.created > courier.patience_seconds:
             effects.move(tx, effect, EffectState.REFUSED, cause)
             courier.give_up(tx, effect, cause)
@@ -132,8 +181,12 @@ class Outbox:
         effects.retry_later(tx, effect, cause, wait, uncertain)
 
 
-def _sent(tx: Tx, effect: Effect, record: Record) -> None:
-    effect = tx.get(Effect, effect.id)
-    if effect.state is not EffectState.SENT:  # A replica that took over from us may have got there first.
+def _conclude(tx: Tx, attempt: Effect, record: Record | None) -> None:
+    """Records that the Effect has arrived or, without `record`, that it has not, so that it is decided again."""
+    effect = tx.get(Effect, attempt.id)
+    if record is None:
+        if effects.is_current_attempt(tx, attempt):
+            effects.retry_later(tx, effect, effect.error, seconds=0, uncertain=False)
+    elif effect.state is not EffectState.SENT:  # A replica that took over from us may have got there first.
         effects.move(tx, effect, EffectState.SENT)
         record(tx)

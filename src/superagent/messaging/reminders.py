@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from superagent.config.settings import Admit
 from superagent.connectors.records import Incoming, TriggerKind
 from superagent.domain import ids
 from superagent.memory import showing
@@ -55,17 +54,12 @@ def fire(tx: Tx, key: str) -> None:
         tx.wake(WakeKind.REMINDER, key, reminder.due)
         return
     origin = tx.get(Trigger, reminder.trigger_id)
-    listed = tx.settings.person(origin.sender)
-    as_member = reminder.person == origin.sender
-    admitted = listed or (as_member and tx.settings.room(origin.room).admit is not Admit.PEOPLE)
-    if reminder.cron and admitted:
+    if reminder.cron:
         due = _next(reminder.cron, tx.now, tx.settings.timezone_of(reminder.person))
         tx.update(Reminder, reminder.id, due=due)
         tx.wake(WakeKind.REMINDER, key, due)
     else:
         tx.delete(Reminder, id=reminder.id)
-    if not admitted:
-        return
     late = f"\n\n(Late: it was due on {showing.when(tx, reminder.due, reminder.person)}.)"
     fired = Incoming(
         key=f"{ids.name(Reminder, reminder.id)} at {reminder.due}",

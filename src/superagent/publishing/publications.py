@@ -9,17 +9,17 @@ from superagent.connectors.records import TriggerKind
 from superagent.connectors.sources.base import Undeliverable
 from superagent.domain import effects, findings, inbox, jobs, proposals
 from superagent.domain.job_arguments import Propose
-from superagent.domain.tasks import lifecycle, queries
+from superagent.domain.tasks import approval, clearance, lifecycle, queries, reports
 from superagent.execution.git import BranchMoved, PushRefused
 from superagent.execution.paths import matches
-from superagent.execution.repositories import Repositories
+from superagent.execution.repositories import NoSuchBranch, Repositories
 from superagent.messaging.intake import forge_events
 from superagent.messaging.outbox import Courier, Record
 from superagent.publishing import describing
 from superagent.quiet import duplicates
 from superagent.store.database import Store
 from superagent.store.documents import KeptTest, Proof
-from superagent.store.kinds import JobResult, JobState, ProposalState
+from superagent.store.kinds import JobResult, Occasion, ProposalState
 from superagent.store.tables import Effect, Job, Proposal, Session, Subscription, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
@@ -45,7 +45,9 @@ def offer(tx: Tx, job: Job, proven: Offer) -> None:
     """Stores the Proposal and gives it to the Reviewer."""
     task = tx.get(Task, job.task_id)
     try:
-        if task.quiet and not queries.published(tx, task):  # Another Task may have got there during the Proof.
+        if task.policy.simple_only and not queries.published(
+            tx, task
+        ):  # Another Task may have got there during the Proof.
             duplicates.check_records(tx, task, proven.fingerprint)
     except Refused as refusal:
         jobs.finish(tx, job.id, f"Proof failed: {refusal}", JobResult.FAILED)
@@ -65,7 +67,7 @@ def offer(tx: Tx, job: Job, proven: Offer) -> None:
         proof=proven.proof,
         fingerprint=proven.fingerprint,
         draft=proven.proof.check.verdict in describing.DRAFTS,
-        quiet=task.quiet,
+        quiet=task.policy.simple_only,
         state=ProposalState.REVIEWING,
     )
     jobs.hand_over(tx, job)
@@ -79,18 +81,43 @@ class Publications(Courier):
         self._store = store
         self._repositories = repositories
 
-    def confirm(self, tx: Tx, effect: Effect) -> bool:
-        proposal = tx.get(Proposal, effects.Publish.of(effect).proposal)
-        task = tx.get(Task, proposal.task_id)
-        wanted = queries.is_live(task) and tx.get(Job, proposal.job_id).state is JobState.ELSEWHERE
-        if wanted and not any(map(queries.is_listed_human, queries.unread(tx, task))):
-            return True
-        _withdraw(
-            tx,
-            proposal,
-            "a message has arrived, so nothing was published. Read it, and propose again if it still holds.",
-        )
-        return False
+    def confirm(self, tx: Reader, effect: Effect) -> bool:
+        return clearance.obstacle(tx, _proposal_of(tx, effect)) is None
+
+    def cancel(self, tx: Tx, effect: Effect) -> None:
+        proposal = _proposal_of(tx, effect)
+        obstacle = clearance.obstacle(tx, proposal)
+        assert obstacle
+        is_unread = obstacle is clearance.Obstacle.UNREAD_MESSAGE
+        if obstacle.awaits_approval or (is_unread and proposal.approved_by):
+            approval.hold(tx, tx.get(Task, proposal.task_id), proposal, obstacle)
+        elif is_unread:
+            cause = "a message has arrived, so nothing was published. Read it, and propose again if it still holds."
+            _withdraw(tx, proposal, cause)
+        else:
+            _withdraw(tx, proposal, f"nothing was published. {obstacle}")
+
+    async def look_for(self, effect: Effect) -> Record | None:
+        """A commit that has arrived gets its pull request, unless that would be a new one for an ended Task."""
+        proposal = await self._store.read(_proposal_of, effect)
+        if not await self._has_arrived(proposal):
+            return None
+        task = await self._store.read(lambda tx: tx.get(Task, proposal.task_id))
+        earlier = await self._store.read(queries.published, task)
+        if earlier or queries.is_live(task):
+            return await self.deliver(effect)
+        return partial(_record_stray_branch, proposal=proposal)
+
+    async def _has_arrived(self, proposal: Proposal) -> bool:
+        if not self._store.settings.repo(proposal.repo):
+            return False
+        repository = self._repositories[proposal.repo]
+        try:
+            tip = await repository.fetch(proposal.branch)
+        except NoSuchBranch:
+            return False
+        mirror = repository.mirror
+        return await mirror.has(proposal.commit) and await mirror.is_ancestor(proposal.commit, tip)
 
     async def deliver(self, effect: Effect) -> Record:
         proposal, publication = await self._store.read(_publication, effects.Publish.of(effect).proposal)
@@ -110,7 +137,7 @@ class Publications(Courier):
         return partial(_record, proposal=proposal, pull=pull, room=repository.room)
 
     def give_up(self, tx: Tx, effect: Effect, cause: str) -> None:
-        proposal = tx.get(Proposal, effects.Publish.of(effect).proposal)
+        proposal = _proposal_of(tx, effect)
         _withdraw(
             tx, proposal, f'the change was proven, but it cannot be published: {cause} Report "failed" and say why.'
         )
@@ -128,6 +155,10 @@ class Refreshes(Courier):
         if publication and proposal.state is ProposalState.OPEN:
             await self._repositories[proposal.repo].forge.publish(publication)
         return lambda tx: None
+
+
+def _proposal_of(tx: Reader, effect: Effect) -> Proposal:
+    return tx.get(Proposal, effects.Publish.of(effect).proposal)
 
 
 def _publication(tx: Reader, proposal_id: int) -> tuple[Proposal, Publication | None]:
@@ -187,6 +218,16 @@ def _record(tx: Tx, proposal: Proposal, pull: PullRequest | None, room: str | No
         forge_events.catch_up(tx, room, pull.thread)
 
 
+def _record_stray_branch(tx: Tx, proposal: Proposal) -> None:
+    """Records a push that seemed to fail, and had in fact arrived before its Task ended."""
+    task = tx.get(Task, proposal.task_id)
+    proposals.record_publication(tx, proposal, url="", thread="")
+    if not task.quiet:
+        text = f"The push of {proposal.branch} had already arrived when {reports.called(task)} ended."
+        reports.notify(tx, task, Occasion.PUSH_ARRIVED, text)
+
+
 def _withdraw(tx: Tx, proposal: Proposal, cause: str) -> None:
-    proposals.withdraw(tx, proposal.task_id, proposal.id)
+    if tx.get(Proposal, proposal.id).state is ProposalState.PENDING:
+        proposals.move(tx, proposal, ProposalState.WITHDRAWN)
     jobs.finish(tx, proposal.job_id, f"Proof failed: {cause}", JobResult.FAILED)

@@ -6,7 +6,6 @@ from superagent.agents.watchdog import rounds
 from superagent.domain.tasks import placement, slots
 from superagent.memory import retention
 from superagent.messaging import findings
-from superagent.messaging.intake import private_rooms
 from superagent.store.database import Store
 from superagent.store.engine import Engine
 from superagent.store.kinds import FindingState, WakeKind
@@ -18,7 +17,6 @@ _EVERY_SECONDS = 600
 
 def resume(tx: Tx) -> None:
     """Sets the recurring timers, and retries what waited for a budget, slot or model, as the settings may be new."""
-    private_rooms.follow_settings(tx)
     rounds.schedule(tx)
     _schedule(tx)
     tx.wake(WakeKind.MACHINE_REVIEW, at=tx.now + placement.HEARTBEAT_SECONDS)

@@ -56,4 +56,4 @@ def _wake(tx: Tx, suspects: set[Work]) -> None:
         names = ", ".join(f"{kind} {key}".strip() for kind, key in lost[:10] if kind is not WakeKind.OUTBOX)
         what = names or "messages that were still to be sent"
         text = f"Some work had nothing scheduled, and has been woken: {what}. Please report this fault of superagent."
-        incidents.alert(tx, IncidentKind.FAULT, "lost wake", text)
+        incidents.alert(tx, IncidentKind.DEFECT, "lost wake", text)

@@ -9,7 +9,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 
-from superagent.agents import seeding
 from superagent.agents.reviewer.role import Reviewer
 from superagent.agents.router.role import Router
 from superagent.agents.screen.role import Screen
@@ -26,7 +25,7 @@ from superagent.loop import model
 from superagent.loop.role import Role
 from superagent.loop.turn import Loop
 from superagent.messaging.intake import listening
-from superagent.server import handlers, housekeeping, sweep
+from superagent.server import handlers, reconciling, sweep
 from superagent.server.own_machine import own_machine
 from superagent.server.runtime import Runtime
 from superagent.store import connecting, reserve
@@ -53,11 +52,12 @@ async def running(settings: Settings, clock: Clock | None = None, roles: Sequenc
         stack.push_async_callback(sources.aclose)
         repositories = Repositories(settings, folder / "mirrors", sources.__getitem__)
         runners = handlers.for_jobs(repositories)
-        await store.write(seeding.seed)
+        engine = Engine(store)
+        engine.migrate()
+        await store.write(reconciling.reconcile)
 
         mcp = McpServers(store)
         await stack.enter_async_context(mcp.connected())
-        engine = Engine(store)
         loop = Loop(store, [Router(), Worker(mcp), Reviewer(), Watchdog(), Screen(), *roles], models)
         engine.handlers = handlers.for_wakes(engine, store, loop, mcp, sources, repositories)
         for name in sources.names:
@@ -78,7 +78,6 @@ async def running(settings: Settings, clock: Clock | None = None, roles: Sequenc
         await stack.enter_async_context(engine.running())
         if machine:
             stack.push_async_callback(machine.aclose)
-        await store.write(housekeeping.resume)
         await stack.enter_async_context(in_background(*(start() for start in background)))
         yield Runtime(store, engine, sources, repositories, runners)
 

@@ -24,6 +24,19 @@ class Plan:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Policy:
+    """What a Task may do, stored when it starts. The defaults are those of a requested Task."""
+
+    began_unasked: bool = False
+    """If so, what it publishes needs its Rule, the mode `auto` and the Reviewer's consent, or else an approval."""
+    needs_approval: bool = False
+    simple_only: bool = False
+    """Whether a change must be a small fix with a failing test. This lifts when a listed person addresses the Task."""
+    may_write: bool = True
+    """Whether it may file issues, rerun CI, push to people's branches and use every MCP server. That comes then too."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class CheckedOutPull(PullRequest):
     """An open pull request whose head a Task works on."""
 

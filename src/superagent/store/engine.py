@@ -39,6 +39,7 @@ class Engine:
     def __init__(self, store: Store) -> None:
         self.handlers: Mapping[WakeKind, Handler] = {}
         self._store = store
+        self._url = store.database.url.render_as_string(hide_password=False)
         self._duties: dict[str, replicas.Duty] = {}
         self._running: set[asyncio.Task[None]] = set()
         self._closing = False
@@ -46,6 +47,11 @@ class Engine:
     def lead(self, name: str, duty: replicas.Duty) -> None:
         """Keeps `duty` running on exactly one replica."""
         self._duties[name] = partial(persist, name, duty)
+
+    def migrate(self) -> None:
+        """Makes or updates DBOS's tables. From then on transactions can ask for wakes, which wait for `running`."""
+        with migrating_alone(self._store.database):
+            DBOS.migrate(self._url)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -93,11 +99,10 @@ class Engine:
     async def _launch(self) -> None:
         store = self._store
         loop = asyncio.get_running_loop()
-        url = store.database.url.render_as_string(hide_password=False)
         DBOS(
             config={
                 "name": queue.NAME,
-                "system_database_url": url,
+                "system_database_url": self._url,
                 "application_version": queue.VERSION,
                 "executor_id": store.replica,
                 "serializer": DBOSPortableJSONSerializer(),
@@ -128,7 +133,6 @@ class Engine:
                 await never
 
         # The queue is registered before the launch, or the first work would wait until DBOS looks for new queues.
-        DBOS.migrate(url)
         await store.queue.client.register_queue_async(queue.NAME, partition_concurrency=1, polling_interval_sec=2.0)
         DBOS.launch()
 

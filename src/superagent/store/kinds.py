@@ -129,6 +129,7 @@ class Occasion(StrEnum):
     EXPIRED = "expired"
     THREAD_ENDED = "ended"
     HELD = "held"
+    PUSH_ARRIVED = "push arrived"
     NO_MACHINE = "machine"
     CI_KEEPS_FAILING = "ci"
     CI_EXPLAINED = "explained ci"
@@ -232,6 +233,11 @@ class RevisionKind(StrEnum):
     EXAMPLES = auto()
 
 
+class NameKind(StrEnum):
+    REPO = auto()
+    PERSON = auto()
+
+
 class IncidentKind(StrEnum):
     FAULT = auto()
     """A Watchdog round found it, and a later round ends it."""
@@ -239,6 +245,8 @@ class IncidentKind(StrEnum):
     MODEL = auto()
     REMARK = auto()
     """The Watchdog wrote to the maintainers although there was no fault."""
+    DEFECT = auto()
+    """The service has caught a fault of its own. It lasts until a maintainer dismisses it."""
 
 
 class CardKind(StrEnum):

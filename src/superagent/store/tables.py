@@ -10,7 +10,7 @@ from superagent.connectors.records import Quote, TriggerKind
 from superagent.machine.protocol import Traits
 from superagent.store import kinds as k
 from superagent.store.columns import AnyText, choice, column, document, json_object, one_of, reference
-from superagent.store.documents import Checkout, KeptTest, Pins, Plan, Progress, Proof, Review, ToolCall
+from superagent.store.documents import Checkout, KeptTest, Pins, Plan, Policy, Progress, Proof, Review, ToolCall
 
 # Models, people and steps under way hold on to ids, so SQLite must not hand one out again once its row is deleted.
 CITED = {"sqlite_autoincrement": True}
@@ -256,7 +256,9 @@ class Task(Numbered):
     room: Mapped[str] = column()
     circle: Mapped[str] = column()
     quiet: Mapped[bool] = column()
+    """Whether nobody waits for it. It then speaks only with a Proposal, and gives way in the budget and the slots."""
     rule: Mapped[str | None] = column()
+    policy: Mapped[Policy] = document(Policy, Policy())
 
     state: Mapped[k.TaskState] = choice(k.TaskState, k.TaskState.QUEUED)
     waiting_for: Mapped[k.WaitingFor | None] = choice(k.WaitingFor)
@@ -451,6 +453,8 @@ class Proposal(Numbered):
     fingerprint: Mapped[tuple[str, ...]] = document(tuple[str, ...])
     draft: Mapped[bool] = column(False)
     quiet: Mapped[bool] = column(False)
+    """Whether it was held to the limits of a quiet fix."""
+    approved_by: Mapped[str | None] = column()
     state: Mapped[k.ProposalState] = choice(k.ProposalState)
     url: Mapped[str] = column("")
     thread: Mapped[str] = column("")
@@ -547,6 +551,15 @@ class Token(Numbered):
     maker_hash: Mapped[str | None] = column()
     """The token that this one was made with. Revoking that revokes this."""
     expires: Mapped[float | None] = column()
+
+
+class KnownName(Numbered):
+    """A name that the settings have had, kept to notice when the same repository or person gets another."""
+
+    __tablename__ = "known_names"
+    kind: Mapped[k.NameKind] = choice(k.NameKind)
+    name: Mapped[str] = column()
+    identity: Mapped[str] = column()
 
 
 class FailingWake(Row):

@@ -8,7 +8,7 @@ from pydantic import StringConstraints
 from superagent.agents.watchdog import activity, faults
 from superagent.config.models import RoleName
 from superagent.config.settings import WATCHDOG_ROOM
-from superagent.domain import audience, effects, ids, inbox, incidents, jobs, revisions
+from superagent.domain import audience, effects, ids, inbox, incidents, jobs, revising, revisions
 from superagent.domain.audience import Audience
 from superagent.domain.tasks import lifecycle, queries, record, reports
 from superagent.loop import budget, transcript
@@ -141,7 +141,7 @@ def _revise(context: Context, kind: RevisionKind, name: str, text: str) -> str:
     if any(transcript.ToolResult.of(entry).name == inspect.__name__ for entry in results):
         revision = revisions.draft(tx, kind, name, text.strip(), asked.person or "")
         return f"Drafted as {ids.name(Revision, revision.id)}. Your answer will tell them how to apply it."
-    return f"Saved as {ids.name(Revision, revisions.revise(tx, kind, name, text.strip(), asked.person or '').id)}."
+    return f"Saved as {ids.name(Revision, revising.revise(tx, kind, name, text.strip(), asked.person or '').id)}."
 
 
 def _audience(context: Context) -> Audience:

@@ -61,7 +61,7 @@ def review(
     Mark a wrong result as `bug`, and show it with `tests` that you wrote, which `reproduce` runs and sees fail."""
     tx = context.tx
     task = task_of(context)
-    if (task.quiet or any(one.bug for one in comments)) and not tests:
+    if (task.policy.simple_only or any(one.bug for one in comments)) and not tests:
         raise Refused("A claimed bug, and any review that nobody asked for, needs a failing test. Give `tests`.")
     last = tx.last(Job, task_id=task.id, kind=JobKind.REVIEW)
     if last and last.result is not JobResult.FAILED and queries.requests(tx, task)[-1].created <= last.created:
@@ -80,8 +80,8 @@ _TO_REVIEW = toolbox(review)
 def offered(tx: Reader, task: Task) -> dict[str, Tool]:
     rule = tx.settings.rule(task.rule)
     pull = queries.checkout_of(task).pull
-    may_review = pull and pull.thread and (not task.quiet or (rule and rule.review))
-    return _TO_READ | ({} if task.quiet else _TO_WRITE) | (_TO_REVIEW if may_review else {})
+    may_review = pull and pull.thread and (task.policy.may_write or (rule and rule.review))
+    return _TO_READ | (_TO_WRITE if task.policy.may_write else {}) | (_TO_REVIEW if may_review else {})
 
 
 def _write(context: Context, arguments: WriteForge) -> Await:

@@ -1,7 +1,7 @@
 """Holds a proven fix until a person approves or rejects it. Nothing else that people say or do publishes it."""
 
 from superagent.domain import findings, proposals
-from superagent.domain.tasks import lifecycle, queries, reports
+from superagent.domain.tasks import clearance, lifecycle, reports
 from superagent.store.kinds import FindingState, Occasion, ProposalState, TaskState, WakeKind
 from superagent.store.tables import Proposal, Task
 from superagent.store.transaction import Reader, Tx
@@ -11,24 +11,35 @@ _SHORTEST_COMMIT = 7
 
 
 def release(tx: Tx, task: Task, proposal: Proposal) -> None:
-    """Publishes a Proposal that has passed its Proof and review, or holds it if its Rule asks for approval."""
-    if not _is_needed(tx, task):
+    """Queues a Proposal whose Proof and review are over, or holds it if it needs approval."""
+    proposal = tx.get(Proposal, proposal.id)
+    if missing := clearance.missing_approval(tx, task, proposal):
+        hold(tx, task, proposal, missing)
+    else:
         proposals.queue(tx, proposal)
-        return
-    proposals.move(tx, proposal, ProposalState.HELD)
-    tx.wake(WakeKind.TURN, task.session_id)  # That turn sets the Task waiting for the approval.
+
+
+def hold(tx: Tx, task: Task, proposal: Proposal, obstacle: clearance.Obstacle) -> None:
+    """Holds a Proposal for approval, and says so if the Task may speak. An earlier approval no longer counts."""
     commit = proposal.commit[:12]
-    text = f"The fix for {reports.called(task)} is now commit {commit}. To publish it, say `/approve {commit}`."
-    reports.notify(tx, task, Occasion.HELD, text, subject=commit)
+    is_new = proposal.state is ProposalState.REVIEWING
+    news = f"is now commit {commit}" if is_new else "was not pushed"
+    text = f"The fix for {reports.called(task)} {news}. {obstacle} To publish it, say `/approve {commit}`."
+    proposals.hold(tx, proposal)
+    reports.notify(tx, task, Occasion.HELD, text, subject=commit if is_new else f"{commit} at {tx.now}")
+    tx.wake(WakeKind.TURN, task.session_id)  # That turn sets the Task waiting for the approval.
 
 
-def approve(tx: Tx, task: Task, commit: str = "", seen_at: float | None = None) -> Proposal:
+def approve(tx: Tx, task: Task, person: str, commit: str = "", seen_at: float | None = None) -> Proposal:
     """Publishes the held fix, if it is the `commit` that the person names, or was there when they wrote."""
     held = _held(tx, task, commit)
     changed_since = seen_at is not None and not commit and held.created > seen_at + 1
     if changed_since and tx.count(Proposal, task_id=task.id) > 1:
         raise Refused(f"The fix has changed since you wrote. Look at it, then say `/approve {held.commit[:12]}`.")
-    proposals.queue(tx, held)
+    obstacle = clearance.obstacle(tx, held)
+    if obstacle and not obstacle.awaits_approval:
+        raise Refused(f"The fix was not published. {obstacle}")
+    proposals.queue(tx, held, approved_by=person)
     return held
 
 
@@ -36,13 +47,6 @@ def reject(tx: Tx, task: Task, person: str, reason: str, commit: str = "") -> No
     proposals.turn_down(tx, _held(tx, task, commit), ProposalState.DECLINED, reason)
     findings.close(tx, findings.of_task(tx, task), FindingState.DISMISSED, f"Its fix was rejected by {person}")
     lifecycle.end(tx, task, TaskState.DROPPED, f"Its fix was rejected by {person}{reason and f': {reason}'}")
-
-
-def _is_needed(tx: Reader, task: Task) -> bool:
-    """A Task that began its fix unasked needs approval even after people have written to it."""
-    rule = tx.settings.rule(task.rule)
-    began_unasked = tx.first(Proposal, task_id=task.id, quiet=True) is not None
-    return bool(rule and rule.approve and began_unasked and not queries.published(tx, task))
 
 
 def _held(tx: Reader, task: Task, commit: str) -> Proposal:

@@ -9,7 +9,17 @@ from superagent.domain.tasks import record, reports
 from superagent.domain.tasks.queries import budget_of, is_listed_human, is_live, link, published, unread
 from superagent.store import search
 from superagent.store.documents import Plan
-from superagent.store.kinds import CardKind, Decision, EffectKind, Occasion, TaskState, WaitingFor, WakeKind
+from superagent.store.kinds import (
+    CardKind,
+    Decision,
+    EffectKind,
+    EffectState,
+    Occasion,
+    ProposalState,
+    TaskState,
+    WaitingFor,
+    WakeKind,
+)
 from superagent.store.tables import Effect, Proposal, Report, Request, Session, Subscription, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
@@ -134,21 +144,37 @@ def stop(tx: Tx, task: Task, by: str, trigger: Trigger | None = None) -> None:
     """Stops the Task at once. The confirmation answers `trigger`, or else goes to whoever waits for the result."""
     if not is_live(task):
         return
-    tx.update_where(Report, Report.task_id == task.id, sent=True)
-    effects.cancel_untried(tx, task.id)
-    text = f"Stopped {reports.called(task)}."
-    if proposal := published(tx, task):
-        text += f" It had already published {link(proposal)}"
-    if tx.first(Effect, state=effects.UNSENT, task_id=task.id, kind=EffectKind.PUBLICATION):
-        leaving = tx.last(Proposal, task_id=task.id)
-        text += f" The branch {leaving.branch} was already being published." if leaving else ""
-    else:
-        proposals.withdraw(tx, task.id)
+    _cancel_what_is_unsent(tx, task)
+    text = f"Stopped {reports.called(task)}.{_what_remains(tx, task)}"
     reports.notify(tx, task, Occasion.STOPPED, text, [trigger] if trigger else None)
     if trigger:
         reason = f"Stopped {reports.called_at(tx, task, trigger)}."
         decisions.record(tx, trigger, Decision.STOPPED, reason, answered=True)
     end(tx, task, TaskState.STOPPED, f"Stopped by {by}")
+
+
+def revoke(tx: Tx, task: Task, cause: str) -> None:
+    """Stops a Task that has lost its authority. A quiet one says nothing more, even if it has published."""
+    _cancel_what_is_unsent(tx, task)
+    if not task.quiet:
+        reports.notify(tx, task, Occasion.STOPPED, f"Stopped {reports.called(task)}. {cause}{_what_remains(tx, task)}")
+    end(tx, task, TaskState.STOPPED, cause)
+
+
+def _cancel_what_is_unsent(tx: Tx, task: Task) -> None:
+    tx.update_where(Report, Report.task_id == task.id, sent=True)
+    effects.cancel_unsent(tx, task.id)
+
+
+def _what_remains(tx: Reader, task: Task) -> str:
+    """Returns sentences about what a stop comes too late for, each with a space before it."""
+    text = ""
+    if proposal := published(tx, task):
+        text += f" It had already published {link(proposal)}"
+    leaving = tx.last(Proposal, task_id=task.id, state=ProposalState.PENDING)
+    if leaving and tx.first(Effect, state=EffectState.SENDING, task_id=task.id, kind=EffectKind.PUBLICATION):
+        text += f" A push of {leaving.branch} is under way. If it fails, it is not tried again."
+    return text
 
 
 def hand_to_router(tx: Tx, trigger: Trigger, why: str) -> None:

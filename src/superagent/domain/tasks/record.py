@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from superagent.config.models import RoleName
-from superagent.domain import transitions
-from superagent.store.documents import Checkout, Plan, Progress
+from superagent.domain import people, transitions
+from superagent.store.documents import Checkout, Plan, Policy, Progress
 from superagent.store.kinds import Occasion, TaskState, WaitingFor
 from superagent.store.tables import Notice, Session, Task, Trigger
 from superagent.store.transaction import Reader, Tx
@@ -16,6 +16,8 @@ _MOST_HOSTS = 50
 
 def create(tx: Tx, trigger: Trigger, plan: Plan, asked_by: str | None = None) -> Task:
     """Adds a Task with its Worker's Session. It is quiet unless the Trigger was explicit or a person asked for it."""
+    quiet = not (trigger.explicit or asked_by)
+    requester = asked_by or trigger.person
     task_id = tx.insert(
         Task,
         title=plan.title,
@@ -27,15 +29,21 @@ def create(tx: Tx, trigger: Trigger, plan: Plan, asked_by: str | None = None) ->
         base=plan.base,
         follows_id=plan.follows,
         trigger_id=trigger.id,
-        requester=asked_by or trigger.person,
+        requester=requester if requester and people.is_listed(tx, requester) else None,
         room=trigger.room,
         circle=trigger.circle,
-        quiet=not (trigger.explicit or asked_by),
+        quiet=quiet,
+        policy=_unasked_policy(tx, plan.rule) if quiet else Policy(),
         workspace=secrets.token_hex(6),
     )
     session_id = tx.insert(Session, role=RoleName.WORKER, task_id=task_id)
     tx.update(Task, task_id, session_id=session_id)
     return tx.get(Task, task_id)
+
+
+def _unasked_policy(tx: Reader, rule: str | None) -> Policy:
+    table = tx.settings.rule(rule)
+    return Policy(began_unasked=True, needs_approval=bool(table and table.approve), simple_only=True, may_write=False)
 
 
 def set_working(tx: Tx, task: Task) -> None:
@@ -54,7 +62,13 @@ def set_ended(tx: Tx, task: Task, state: TaskState, reason: str) -> None:
 
 
 def make_requested(tx: Tx, task: Task, requester: str | None) -> None:
-    tx.update(Task, task.id, quiet=False, requester=requester)
+    """Lets a quiet Task speak, and lifts its limits. What it needs in order to publish stays the same."""
+    policy = replace(task.policy, simple_only=False, may_write=True)
+    tx.update(Task, task.id, quiet=False, requester=requester, policy=policy)
+
+
+def require_approval(tx: Tx, task: Task) -> None:
+    tx.update(Task, task.id, policy=replace(task.policy, needs_approval=True))
 
 
 def set_question(tx: Tx, task: Task, question: str) -> None:

@@ -24,6 +24,7 @@ _GISTS = {
     Occasion.EXPIRED: "I have closed {task}, as it has waited too long.",
     Occasion.THREAD_ENDED: "I have ended {task}.",
     Occasion.HELD: "The fix of {task} waits for approval.",
+    Occasion.PUSH_ARRIVED: "A push had already arrived when {task} ended.",
     Occasion.CI_KEEPS_FAILING: "CI still fails, so I have stopped trying. Write here and I will go on.",
 }
 

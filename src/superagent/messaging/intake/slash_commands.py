@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from superagent.connectors.records import WRITTEN
-from superagent.domain import audience, decisions, effects, ids, jobs, proposals, revisions
-from superagent.domain.tasks import approval, lifecycle, queries, reports
+from superagent.domain import audience, decisions, effects, ids, jobs, proposals, revising
+from superagent.domain.tasks import approval, clearance, lifecycle, queries, reports
 from superagent.store.kinds import Decision, WaitingFor
 from superagent.store.tables import Revision, Task, Trigger
 from superagent.store.transaction import Reader, Tx
@@ -81,7 +81,7 @@ def _unjudged(tx: Reader, stop: Trigger, **equal: Any) -> list[Trigger]:
 def _apply(tx: Tx, trigger: Trigger, name: str) -> str:
     if not tx.settings.is_maintainer(trigger.person):
         raise Refused("Only maintainers can apply an edit.")
-    applied = revisions.apply_draft(tx, ids.cited(tx, Revision, name), trigger.person or "")
+    applied = revising.apply_draft(tx, ids.cited(tx, Revision, name), trigger.person or "")
     return f"Applied as {ids.name(Revision, applied.id)}."
 
 
@@ -90,7 +90,7 @@ def _approve(tx: Tx, trigger: Trigger, rest: str) -> str:
     task, rest = _held_task(tx, trigger, rest)
     if not (match := _APPROVAL.fullmatch(rest)):
         raise Refused("Nothing was published. To approve, say only `/approve`, or `/approve` and the commit.")
-    proposal = approval.approve(tx, task, match["commit"] or "", trigger.time)
+    proposal = approval.approve(tx, task, trigger.person or "", match["commit"] or "", trigger.time)
     name = reports.called_at(tx, task, trigger)
     decisions.record(tx, trigger, Decision.DELIVERED, f"Approved {proposal.commit[:12]} of {name}")
     return ""
@@ -115,16 +115,17 @@ def _status(tx: Tx, trigger: Trigger, rest: str) -> str:
 
 
 def _status_of(tx: Reader, task: Task, asked: Trigger) -> str:
-    proposal, held = queries.published(tx, task), proposals.held(tx, task)
-    running = [job for job in jobs.live(tx, task_id=task.id) if job.session_id and not held]
+    proposal = queries.published(tx, task)
+    unpublished = proposals.unpublished(tx, task)
+    running = [job for job in jobs.live(tx, task_id=task.id) if job.session_id and not unpublished]
     # A command or a reason may quote a private room or a chat, so only the Task's own room is told those.
     is_home = asked.room == task.room and audience.of(tx, asked).may_read(task)
     state = f"{task.state} for {task.waiting_for}" if task.waiting_for else task.state
     parts = [
         f"{reports.called_at(tx, task, asked)} is {state}.",
-        f"{one_line(task.reason, 100).rstrip('.')}." if is_home and task.waiting_for else "",
+        f"{one_line(task.reason, 100).rstrip('.')}." if is_home and task.waiting_for and not unpublished else "",
         f"Now: `{one_line(running[-1].label, 60).replace('`', ' ')}`." if is_home and running else "",
-        f"The fix is commit {held.commit[:12]}." if held else "",
+        f"The fix is commit {unpublished.commit[:12]}. {clearance.describe(tx, unpublished)}" if unpublished else "",
         f"It has spent ${task.usd:.2f} of ${queries.budget_of(tx, task)[0]:g}.",
         queries.link(proposal) if proposal else "",
     ]

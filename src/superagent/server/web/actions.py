@@ -7,7 +7,7 @@ from fastapi import HTTPException
 from superagent.config.settings import OPERATOR, Mode
 from superagent.config.sources import BUILT_IN, source_of
 from superagent.connectors.records import Incoming
-from superagent.domain import decisions, examples, findings, ids, revisions
+from superagent.domain import decisions, examples, findings, ids, revising, revisions
 from superagent.domain.tasks import approval, lifecycle, placement, queries
 from superagent.memory import notes
 from superagent.messaging.intake import accepting, gate, routing, slash_commands
@@ -63,7 +63,8 @@ def stop(tx: Tx, viewer: Viewer, name: str) -> Task:
 
 
 def approve(tx: Tx, viewer: Viewer, name: str, commit: str) -> Task:
-    approval.approve(tx, task := viewer.find(tx, Task, name), commit)
+    task = viewer.find(tx, Task, name)
+    approval.approve(tx, task, viewer.name, commit)
     return tx.get(Task, task.id)
 
 
@@ -97,20 +98,20 @@ def raise_budget(tx: Tx, viewer: Viewer, name: str, usd: float | None) -> Task:
 def set_mode(tx: Tx, viewer: Viewer, mode: Mode) -> None:
     viewer.must_maintain()
     if mode != revisions.overall_mode(tx):
-        revisions.revise(tx, RevisionKind.MODE, revisions.OVERALL, mode, viewer.name)
+        revising.revise(tx, RevisionKind.MODE, revisions.OVERALL, mode, viewer.name)
 
 
 def revert_or_apply(tx: Tx, viewer: Viewer, name: str) -> None:
     viewer.must_maintain()
     revision = ids.cited(tx, Revision, name)
     if revision.draft:
-        revisions.apply_draft(tx, revision, viewer.name)
+        revising.apply_draft(tx, revision, viewer.name)
     elif revision.kind is RevisionKind.EXAMPLES:
         raise Refused("The examples follow the marks on Decisions. Change those instead.")
     elif revision.kind in (RevisionKind.PROMPT, RevisionKind.MODE) and not revisions.text_before(tx, revision):
         raise Refused("Nothing stood before that revision.")
     else:
-        revisions.revert(tx, revision, viewer.name)
+        revising.revert(tx, revision, viewer.name)
 
 
 def forget(tx: Tx, viewer: Viewer, name: str) -> None:

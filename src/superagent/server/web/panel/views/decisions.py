@@ -15,6 +15,7 @@ from superagent.store.transaction import Reader
 _EARNED_AFTER_MARKS = 10
 _EARNED_SHARE = 0.8
 _SILENT_TASKS = 10
+_ABOUT_UNASKED_WORK = (Decision.ACCEPTED, Decision.WOULD_ACCEPT, Decision.IGNORED)
 
 
 def view(tx: Reader, viewer: Viewer, listing: Listing) -> Values:
@@ -31,7 +32,7 @@ def view(tx: Reader, viewer: Viewer, listing: Listing) -> Values:
 
 def _track_record(tx: Reader) -> Values:
     marked = sa.select(Trigger.decision, Trigger.mark).where(Trigger.mark.in_(tuple(Mark)))
-    marked = marked.where(Trigger.decision != Decision.NOTICED)  # A Finding starts no work, so it is no pick.
+    marked = marked.where(Trigger.decision.in_(_ABOUT_UNASKED_WORK), ~Trigger.explicit)
     marks = Counter((decision is not Decision.IGNORED, mark) for decision, mark in tx.connection.execute(marked))
     merged = tx.count(Proposal, quiet=True, state=ProposalState.MERGED)
     closed = tx.count(Proposal, quiet=True, state=ProposalState.CLOSED)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from superagent.agents.watchdog import faults
 from superagent.domain import incidents, proposals
-from superagent.domain.tasks import queries
+from superagent.domain.tasks import clearance, queries
 from superagent.server.web.access import Viewer
 from superagent.server.web.panel.listing import PAGE
 from superagent.server.web.panel.views.frame import DAY, Values
@@ -26,9 +26,10 @@ def view(tx: Reader, viewer: Viewer) -> Values:
     held_up = (WaitingFor.BUDGET, WaitingFor.MACHINE, WaitingFor.MODEL)
     stuck = tasks(state=TaskState.WAITING, waiting_for=held_up, quiet=False)
     unapproved = tasks(state=TaskState.WAITING, waiting_for=WaitingFor.APPROVAL)
+    held = [(task, proposals.held(tx, task)) for task in unapproved]
     return {
         "questions": tasks(Task.question != "", state=queries.LIVE),
-        "approvals": [(task, held) for task in unapproved if (held := proposals.held(tx, task))],
+        "approvals": [(task, fix, clearance.obstacle(tx, fix)) for task, fix in held if fix],
         "reviews": reviews,
         "failures": stuck + tasks(lately, state=TaskState.FAILED, quiet=False, dismissed=False),
         "alerts": _alerts(tx) if viewer.maintainer else [],

@@ -4,8 +4,8 @@ import math
 
 import sqlalchemy as sa
 
-from superagent.domain import findings, jobs
-from superagent.domain.tasks import queries
+from superagent.domain import findings, jobs, proposals
+from superagent.domain.tasks import clearance, queries
 from superagent.loop import transcript
 from superagent.server.web.access import Viewer
 from superagent.server.web.panel.listing import MOST_ROWS, PAGE, Listing
@@ -48,6 +48,7 @@ def one(tx: Reader, viewer: Viewer, name: str, step_page: int) -> Values:
     said += tx.find(Trigger, viewer.sees(Trigger), task_id=task.id, own=True, limit=MOST_ROWS)
     finding = findings.of_task(tx, task)
     repo = tx.settings.repo(task.repo)
+    unpublished = proposals.unpublished(tx, task)
     return _steps(tx, viewer, task, step_page) | {
         "task": task,
         "live": queries.is_live(task),
@@ -56,6 +57,7 @@ def one(tx: Reader, viewer: Viewer, name: str, step_page: int) -> Values:
         "finding": finding if finding and viewer.may_see(finding) else None,
         "services": repo.services if repo else (),
         "proposal": tx.last(Proposal, task_id=task.id),
+        "obstacle": clearance.obstacle(tx, unpublished) if unpublished else None,
         "calls": tx.count(Call, task_id=task.id),
     }
 

@@ -1,0 +1,61 @@
+"""Brings the stored state into line with the settings."""
+
+import sqlalchemy as sa
+
+from superagent.agents import seeding
+from superagent.domain import decisions, people, renaming
+from superagent.domain.tasks import brake, placement, queries, record
+from superagent.messaging.intake import private_rooms
+from superagent.server import housekeeping
+from superagent.store.kinds import Decision
+from superagent.store.tables import Event, Machine, Presence, Reminder, Request, Task, Token, Trigger
+from superagent.store.transaction import Tx
+
+
+def reconcile(tx: Tx) -> None:
+    """Does all that must follow a change of the settings. With unchanged settings it only renews timers.
+
+    It raises `Problem` if the settings do not fit what is stored.
+    """
+    renaming.follow_settings(tx)
+    private_rooms.follow_settings(tx)
+    _drop_unread_messages_of_removed_people(tx)
+    seeding.seed(tx)
+    brake.apply(tx)
+    _require_approvals(tx)
+    _revoke_what_removed_people_own(tx)
+    housekeeping.resume(tx)
+
+
+def _require_approvals(tx: Tx) -> None:
+    """A Rule that now asks for approval does so for its open Tasks too. One that no longer does releases none."""
+    approving = tuple(rule.name for rule in tx.settings.rules if rule.approve)
+    for task in tx.find(Task, state=queries.LIVE, rule=approving):
+        if task.policy.began_unasked:
+            record.require_approval(tx, task)
+
+
+def _drop_unread_messages_of_removed_people(tx: Tx) -> None:
+    in_an_inbox = Trigger.id.in_(sa.select(Event.trigger_id))
+    for trigger in tx.find(Trigger, in_an_inbox, Trigger.person.is_not(None)):
+        if not people.is_listed(tx, trigger.person or ""):
+            tx.delete(Event, trigger_id=trigger.id)
+            if trigger.decision is not Decision.ACCEPTED:
+                tx.delete(Request, trigger_id=trigger.id)
+                decisions.record(tx, trigger, Decision.DROPPED, f"{trigger.person} is no longer listed")
+
+
+def _revoke_what_removed_people_own(tx: Tx) -> None:
+    """Deletes for good, so that nothing comes back to life if the name is listed again."""
+    for token in tx.find(Token):
+        if not tx.settings.person_named(token.person):
+            tx.delete(Token, id=token.id)
+    for machine in tx.find(Machine):
+        if machine.owner and not tx.settings.person_named(machine.owner):
+            placement.forget(tx, machine)
+    for reminder in tx.find(Reminder):
+        if not people.is_listed(tx, reminder.person):
+            tx.delete(Reminder, id=reminder.id)
+    for person in tx.connection.scalars(sa.select(Presence.person).distinct()).all():
+        if not people.is_listed(tx, person):
+            tx.delete(Presence, person=person)

@@ -4,6 +4,7 @@ import tomllib
 import pytest
 from pydantic import BaseModel
 
+from superagent.config import repo_file
 from superagent.config.loading import load, parse
 from superagent.config.settings import Settings
 from superagent.config.sources import OWN_TYPES
@@ -59,10 +60,35 @@ def test_a_source_has_any_name_and_a_repository_finds_its_own_forge(tmp_path, mo
     assert parse(settings.model_dump(exclude_unset=True), tmp_path).sources == settings.sources
 
 
+def test_repositories_share_defaults_and_are_named_after_their_urls(tmp_path):
+    short, own, here = read(
+        tmp_path,
+        """
+        repos = [
+            {url = "git@example.org:acme/shop.git"},
+            {url = "../b/", check = "own", labels = [], protected = ["x"], env = {A = "2"}, quiet = {files = 9}},
+            {url = "."},
+        ]
+        [repo_defaults]
+        check = "shared"
+        labels = ["bot"]
+        protected = [".github/"]
+        env = {A = "1", B = "1"}
+        quiet = {lines = 5}
+        """,
+    ).repos
+    assert (short.name, own.name, here.name) == ("shop", "b", tmp_path.name)
+    assert (short.check, short.labels, short.quiet.lines) == ("shared", ("bot",), 5)
+    assert (own.check, own.labels, own.protected, own.env) == ("own", (), (".github/", "x"), {"A": "2", "B": "1"})
+    assert (own.quiet.lines, own.quiet.files) == (5, 9)
+    assert [repo_file.apply(repo, "check = 'its file'").check for repo in (short, own)] == ["its file", "own"]
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
         (CLEAN + "chek = 'x'", "unknown setting repos[1].chek. Did you mean check?"),
+        ("[repo_defaults]\nurl = 'x'", "unknown setting repo_defaults.url"),
         ('mode = "sometimes"', "mode is wrong"),
         ("[workers]\nmax_running = 0", "workers.max_running is wrong"),
         ("[[repos]]\nname = 'x'", "repos[1].url is missing"),

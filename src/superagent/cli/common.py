@@ -15,6 +15,7 @@ from superagent.util.credentials import redact
 from superagent.util.errors import Problem
 
 if TYPE_CHECKING:
+    from superagent.config.loading import SettingsFile
     from superagent.config.settings import Settings
 
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The settings file. [default: superagent.toml]")]
@@ -27,17 +28,26 @@ def model_table(name: str, base_url: str) -> dict[str, str]:
     return {key: value for key, value in (("name", name), ("base_url", base_url)) if value}
 
 
-def load_settings(file: Path | None, model: dict[str, str] | None = None, or_this_checkout: bool = False) -> "Settings":
+def settings_file(path: Path | None, or_this_checkout: bool = False) -> "SettingsFile":
+    """Reads the settings file. If there is none, the result is empty, or has the checkout that we are in."""
     from superagent.config import loading
-    from superagent.onboarding import detecting
 
-    file = loading.find_file(file)
-    root = None
-    if or_this_checkout and not file:
+    if found := loading.find_file(path):
+        return loading.SettingsFile.read(found)
+    tables = {}
+    if or_this_checkout:
+        from superagent.onboarding import detecting
+
+        root = None
         with suppress(Problem):
             root = detecting.checkout_at(Path.cwd())
-    overrides = {"models": {"router": model, "worker": model}} if model else {}
-    return loading.load(file, {"repos": [detecting.repository(root)]} if root else {}, overrides)
+        tables = {"repos": [detecting.repository(root)]} if root else {}
+    return loading.SettingsFile(Path(loading.FILE_NAME), tables)
+
+
+def load_settings(file: Path | None, model: dict[str, str] | None = None, or_this_checkout: bool = False) -> "Settings":
+    flags = {"models": {"router": model, "worker": model}} if model else {}
+    return settings_file(file, or_this_checkout).settings(flags)
 
 
 def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:

@@ -1,12 +1,15 @@
 """From a file and the environment to `Settings`, or to one line that says what is wrong."""
 
+import fcntl
+import hashlib
 import os
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
@@ -20,6 +23,44 @@ FILE_NAME = "superagent.toml"
 MAX_FILE_BYTES = 1_000_000
 
 
+@dataclass(frozen=True)
+class SettingsFile:
+    """What a settings file held when it was read."""
+
+    path: Path
+    tables: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            with path.open("rb") as stream:
+                fcntl.flock(stream, fcntl.LOCK_SH)  # This waits for an edit that is being saved.
+                content = stream.read(MAX_FILE_BYTES + 1)
+            if len(content) > MAX_FILE_BYTES:
+                raise Problem(f"{path} is larger than {MAX_FILE_BYTES:,} bytes. Is it the settings file?")
+            return cls.of(path, content.decode("utf-8-sig"))
+        except OSError as error:
+            raise Problem(f"Cannot read {path}: {error.strerror}. Check the path, or run `superagent init`.") from None
+        except UnicodeDecodeError:
+            raise Problem(f"{path} is not UTF-8. Save it as UTF-8.") from None
+
+    @classmethod
+    def of(cls, path: Path, text: str) -> Self:
+        try:
+            return cls(path, tomllib.loads(text))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise Problem(f"{path} is not valid TOML: {error}. Fix that line.") from None
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self.tables).encode()).hexdigest()
+
+    def settings(self, flags: Mapping[str, Any] | None = None) -> Settings:
+        """Flags win over the environment, and that over the file."""
+        tables = merged(merged(self.tables, _from_environment(self.tables)), flags or {})
+        return parse(tables, self.path.parent, str(self.path) if self.path.exists() else "Settings")
+
+
 def find_file(given: Path | None) -> Path | None:
     if named := given or os.environ.get("SUPERAGENT_CONFIG"):
         return Path(named)
@@ -30,12 +71,8 @@ def load(
     file: Path | None, defaults: Mapping[str, Any] | None = None, flags: Mapping[str, Any] | None = None
 ) -> Settings:
     """Flags win over the environment, that over the file, and the file over `defaults`."""
-    tables = merged(defaults or {}, _read(file) if file else {})
-    return parse(
-        merged(merged(tables, _from_environment(tables)), flags or {}),
-        file.parent if file else Path.cwd(),
-        str(file or "Settings"),
-    )
+    found = SettingsFile.read(file) if file else SettingsFile(Path(FILE_NAME), {})
+    return SettingsFile(found.path, merged(defaults or {}, found.tables)).settings(flags)
 
 
 def parse(tables: Mapping[str, Any], folder: Path, origin: str = "Settings") -> Settings:
@@ -52,19 +89,6 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, dict) and isinstance(under.get(key), dict)
     }
     return {**under, **over, **both}
-
-
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise Problem(f"{file} is larger than {MAX_FILE_BYTES:,} bytes. Is it the settings file?")
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise Problem(f"Cannot read {file}: {error.strerror}. Check the path, or run `superagent init`.") from None
-    except UnicodeDecodeError:
-        raise Problem(f"{file} is not UTF-8. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Problem(f"{file} is not valid TOML: {error}. Fix that line.") from None
 
 
 def _from_environment(tables: Mapping[str, Any]) -> dict[str, Any]:

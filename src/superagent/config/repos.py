@@ -5,7 +5,7 @@ import posixpath
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -93,7 +93,7 @@ class Suite(Section):
     test: str = Field(min_length=1)
 
 
-def _host(entry: str) -> str:
+def host_entry(entry: str) -> str:
     """Takes `name`, `*.name`, an address, or any of them with a port. A pasted URL counts as its host."""
     parts = urlsplit(entry.strip().lower() if "://" in entry else f"//{entry.strip().lower()}")
     if not re.fullmatch(r"[\w*.:-]+", parts.hostname or "") or parts.username or parts.port == 0:
@@ -139,10 +139,9 @@ class RepoFile(Commands):
     env: dict[str, str] = {}
 
 
-class Repo(Commands):
-    name: str = Field(pattern=r"^\w[\w.-]*$", max_length=100)
-    url: str = Field(min_length=1)
-    description: str = ""
+class RepoDefaults(Commands):
+    """The keys of a `[[repos]]` table that repositories can share."""
+
     base: str = ""
     timeout_seconds: PositiveFloat = 1200
     image: ImageName = ""
@@ -150,7 +149,7 @@ class Repo(Commands):
     env: Environment = {}
     setup_env: Environment = {}
     network: bool = False
-    allow_hosts: tuple[Annotated[str, AfterValidator(_host)], ...] = ()
+    allow_hosts: tuple[Annotated[str, AfterValidator(host_entry)], ...] = ()
     memory_mb: PositiveInt | None = None
     disk_mb: PositiveInt | None = None
     author: Annotated[str, Field(pattern=r"^([^<>\n]+ <[^<>\s]+>)?$")] = ""
@@ -161,26 +160,56 @@ class Repo(Commands):
     reviewers: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
     quiet: QuietLimits = QuietLimits()
-    _env_of_file: dict[str, str] = PrivateAttr({})
-
-    @field_validator("url")
-    @classmethod
-    def _locate(cls, url: str, info: ValidationInfo) -> str:
-        if "://" in url:
-            parts = urlsplit(url)
-            if parts.password or (parts.username and parts.scheme.startswith("http")):
-                raise ValueError("it holds credentials: remove them, and set the forge's token in the environment")
-            return url
-        return url if _SCP_STYLE.fullmatch(url) else os.path.normpath(beside_settings(Path(url), info))
 
     @field_validator("signing_key")
     @classmethod
     def _locate_key(cls, key: str, info: ValidationInfo) -> str:
         return key if re.fullmatch(r"(?:0x)?[0-9A-Fa-f]*!?", key) else str(beside_settings(Path(key), info))
 
+
+class Repo(RepoDefaults):
+    url: str = Field(min_length=1)
+    name: str = Field(pattern=r"^\w[\w.-]*$", max_length=100)
+    description: str = ""
+    _keys_from_defaults: frozenset[str] = PrivateAttr(frozenset())
+    _env_of_file: dict[str, str] = PrivateAttr({})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_after_its_url(cls, table: Any, info: ValidationInfo) -> Any:
+        if isinstance(table, dict) and "name" not in table and isinstance(table.get("url"), str):
+            return table | {"name": name_for(_absolute(table["url"], info))}
+        return table
+
+    @field_validator("url")
+    @classmethod
+    def _locate(cls, url: str, info: ValidationInfo) -> str:
+        parts = urlsplit(url if "://" in url else "")
+        if parts.password or (parts.username and parts.scheme.startswith("http")):
+            raise ValueError("it holds credentials: remove them, and set the forge's token in the environment")
+        return _absolute(url, info)
+
+    def with_defaults(self, defaults: RepoDefaults) -> Self:
+        """Fills in what is not set here. Tables are filled key by key, and `protected` paths add up."""
+        missing = defaults.model_fields_set - self.model_fields_set
+        shared = {name: getattr(defaults, name) for name in missing}
+        for name in defaults.model_fields_set & self.model_fields_set:
+            default = getattr(defaults, name)
+            own = getattr(self, name)
+            if name == "protected":
+                shared[name] = tuple(dict.fromkeys((*default, *own)))
+            elif isinstance(own, QuietLimits):
+                shared[name] = default.model_copy(update=own.model_dump(exclude_unset=True))
+            elif isinstance(own, dict) and isinstance(default, dict):
+                shared[name] = default | own
+        repo = self.model_copy(update=shared)
+        repo._keys_from_defaults = frozenset(missing)
+        return repo
+
     def with_file(self, file: RepoFile) -> Self:
-        """Returns these settings, with the file's commands wherever the operator has set none."""
-        taken = file.model_fields_set - self.model_fields_set - {"env"}
+        """Returns these settings, with the file's commands wherever the operator has set none for this repository."""
+        own = self.model_fields_set - self._keys_from_defaults
+        taken = file.model_fields_set - own - {"env"}
         repo = self.model_copy(update={name: getattr(file, name) for name in taken})
         repo._env_of_file = file.env
         return repo
@@ -196,3 +225,17 @@ class Repo(Commands):
         if match := "://" not in url and _SCP_STYLE.fullmatch(url):
             return match["host"], match["path"]
         return (urlsplit(url).hostname or "", urlsplit(url).path) if "://" in url else ("", url)
+
+
+def is_remote(url: str) -> bool:
+    return "://" in url or bool(_SCP_STYLE.fullmatch(url))
+
+
+def name_for(url: str) -> str:
+    """Returns the name that a repository has by default: the last part of its URL or path."""
+    last = Repo.locate(url)[1].rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2]
+    return re.sub(r"^\W+|[^\w.-]+", "-", last).strip("-") or "repo"
+
+
+def _absolute(url: str, info: ValidationInfo) -> str:
+    return url if is_remote(url) else os.path.normpath(beside_settings(Path(url), info))

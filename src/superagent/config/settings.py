@@ -15,6 +15,7 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -22,7 +23,7 @@ from pydantic import (
 from superagent.config.base import Section
 from superagent.config.models import Models, RoleName
 from superagent.config.paths import LocalPath
-from superagent.config.repos import Repo
+from superagent.config.repos import Repo, RepoDefaults
 from superagent.config.sources import BUILT_IN, Sources, source_of
 from superagent.config.sources.forges import ForgeSettings
 
@@ -181,11 +182,18 @@ class Settings(Section):
     sources: Sources = Sources({})
     people: tuple[Person, ...] = ()
     rooms: tuple[Room, ...] = ()
+    repo_defaults: RepoDefaults = RepoDefaults()
     repos: tuple[Repo, ...] = ()
     rules: tuple[Rule, ...] = ()
     filters: dict[str, str] = {}
     prompts: dict[RoleName, LocalPath] = {}
     mcp: tuple[McpServer, ...] = ()
+
+    @field_validator("repos")
+    @classmethod
+    def _share_the_defaults(cls, repos: tuple[Repo, ...], info: ValidationInfo) -> tuple[Repo, ...]:
+        defaults = info.data.get("repo_defaults", RepoDefaults())
+        return tuple(repo.with_defaults(defaults) for repo in repos)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -201,6 +209,16 @@ class Settings(Section):
             if room.repo and not self.repo(room.repo):
                 raise ValueError(f"room {room.id} names the repository {room.repo}, which no [[repos]] table has")
         return self
+
+    def taking(self, new: Self) -> Self:
+        """Returns the new settings as a running service takes them: with its own values for what needs a restart."""
+        server = self.server.model_copy(update={"public_url": new.server.public_url})
+        return new.model_copy(update={"server": server, "sandbox": self.sandbox})
+
+    def differences(self, other: Self) -> list[str]:
+        """Names the top-level keys, and those under `[server]`, whose values differ."""
+        keys = [key for key, value in self if key != "server" and value != getattr(other, key)]
+        return keys + [f"server.{key}" for key, value in self.server if value != getattr(other.server, key)]
 
     def person(self, account: str) -> Person | None:
         account = account.lower()

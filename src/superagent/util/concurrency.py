@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterable
 from contextlib import asynccontextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from superagent.util.credentials import describe
 
 log = logging.getLogger(__name__)
+K = TypeVar("K", bound=Hashable)
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
@@ -45,6 +47,26 @@ async def persist(what: str, work: Callable[[], Awaitable[object]]) -> None:
             log.warning("%s failed and will be tried again: %s", what, describe(error))
             log.debug("The cause", exc_info=True)
             await asyncio.sleep(1)
+
+
+async def one_for_each(
+    what: str,
+    items: Callable[[], Iterable[K]],
+    work: Callable[[K], Awaitable[object]],
+    changed: Callable[[], Awaitable[None]],
+) -> None:
+    """Keep `work` running for each item. After a change it is cancelled for those that have gone."""
+    running: dict[K, asyncio.Task[None]] = {}
+    try:
+        while True:
+            wanted = list(items())
+            await cancel([running.pop(item) for item in running.keys() - wanted])
+            for item in wanted:
+                if item not in running:
+                    running[item] = asyncio.create_task(persist(what, partial(work, item)))
+            await changed()
+    finally:
+        await cancel(running.values())
 
 
 def backoff(failures: int, longest: float = 60) -> float:

@@ -3,7 +3,10 @@
 import logging
 import pkgutil
 from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
 
+from superagent.config.base import SourceSettings
 from superagent.config.settings import Settings
 from superagent.config.sources import BUILT_IN, OWN_TYPES, source_of
 from superagent.config.sources.forges import ForgeSettings
@@ -14,23 +17,41 @@ from superagent.util.credentials import describe
 from superagent.util.errors import Problem
 
 log = logging.getLogger(__name__)
+_GRACE_SECONDS = 600
+"""A Source that the settings have replaced stays open for this long, so that a send that is under way can end."""
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    table: SourceSettings
+    repositories: list[str]
 
 
 class Sources:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         self.working: dict[str, Source] = {BUILT_IN: BuiltInChat()}
         self.broken: dict[str, str] = {}
+        self._clock = clock
+        self._recipes: dict[str, _Recipe] = {}
+        self._replaced: list[tuple[float, str, Source]] = []
+        self.follow(settings)
+
+    def follow(self, settings: Settings) -> None:
+        """Makes anew each Source whose table or repositories have changed, and leaves the others as they are."""
         rooms = list(dict.fromkeys(filter(None, map(settings.forge_room, settings.repos))))
-        for name, table in settings.sources.items():
-            repositories = [room.partition(":")[2] for room in rooms if source_of(room) == name]
-            extra = [repositories] if isinstance(table, ForgeSettings) else []
-            try:
-                self.working[name] = pkgutil.resolve_name(table.connector)(table, clock, *extra)
-                self.working[name].keep_secrets_in(settings.server.state_dir / "secrets" / name)
-            except ImportError as error:
-                self.broken[name] = _lacking(error, table.type)
-            except Exception as error:
-                self.broken[name] = describe(error)
+        recipes = {
+            name: _Recipe(table, [room.partition(":")[2] for room in rooms if source_of(room) == name])
+            for name, table in settings.sources.items()
+        }
+        for name, recipe in self._recipes.items():
+            if recipe != recipes.get(name):
+                self.broken.pop(name, None)
+                if name in self.working:
+                    self._replaced.append((self._clock.now(), name, self.working.pop(name)))
+        for name, recipe in recipes.items():
+            if name not in self.names:
+                self._make(name, recipe, settings.server.state_dir / "secrets" / name)
+        self._recipes = recipes
 
     @property
     def names(self) -> Collection[str]:
@@ -41,12 +62,34 @@ class Sources:
             raise Problem(self.broken.get(name, f"The Source {name} is not configured. Add [sources.{name}]."))
         return self.working[name]
 
+    async def close_replaced(self) -> None:
+        while self._replaced and self._replaced[0][0] < self._clock.now() - _GRACE_SECONDS:
+            _, name, source = self._replaced.pop(0)
+            await _close(name, source)
+
     async def aclose(self) -> None:
-        for name, source in self.working.items():
-            try:
-                await source.aclose()
-            except Exception as error:
-                log.warning("Closing %s failed: %s", name, describe(error))
+        for _, name, source in self._replaced:
+            await _close(name, source)
+        for name, source in list(self.working.items()):
+            await _close(name, source)
+
+    def _make(self, name: str, recipe: _Recipe, secrets: Path) -> None:
+        table = recipe.table
+        extra = [recipe.repositories] if isinstance(table, ForgeSettings) else []
+        try:
+            self.working[name] = pkgutil.resolve_name(table.connector)(table, self._clock, *extra)
+            self.working[name].keep_secrets_in(secrets)
+        except ImportError as error:
+            self.broken[name] = _lacking(error, table.type)
+        except Exception as error:
+            self.broken[name] = describe(error)
+
+
+async def _close(name: str, source: Source) -> None:
+    try:
+        await source.aclose()
+    except Exception as error:
+        log.warning("Closing %s failed: %s", name, describe(error))
 
 
 def _lacking(error: ImportError, type_name: str) -> str:

@@ -5,7 +5,8 @@ import pytest
 from superagent.connectors.records import Incoming
 from superagent.messaging.intake import accepting
 from superagent.trials.scripted import call
-from tests.scripts import FIX, PROPOSE, WRITE_TEST, by_title, report, routes, steps
+from tests.scripts import FIX, PROPOSE, WRITE_TEST, Hold, bash, by_title, report, routes, steps
+from tests.support import until
 
 BOARD = [{"id": "api:board", "private": True}]
 SECRET = "the merger is with Zebra Ltd and closes on Monday"
@@ -60,3 +61,39 @@ async def test_a_proposal_may_not_quote_the_private_room_that_asked_for_it(team)
     await team.ask("fix add, and note: all sums are checked twice before they are shown", room="board")
     await team.settled()
     assert "quotes a conversation that is not public" in team.told("worker") and len(team.branches()) == 1
+
+
+async def test_a_room_that_becomes_private_takes_its_tasks_results_along(team):
+    team.worker = steps(report(summary="It is Zebra Ltd."))
+    await team.start()
+    await team.ask("who is it?", room="board")
+    await team.settled()
+    await team.start(rooms=BOARD)
+    await team.say("good morning")
+    await team.settled()
+    assert "good morning" in team.asked("router")[-1].news and "Zebra" not in team.asked("router")[-1].text
+
+
+async def test_the_watchdog_reads_a_private_task_apart_and_cannot_repeat_it(team):
+    thinking = {"Zebra": Hold(), "open": Hold()}
+    team.worker = by_title(**{title: steps(bash("true"), hold) for title, hold in thinking.items()})
+
+    def blabbing(request):
+        if request.step or "Zebra" not in request.text:
+            return "Nothing to do."
+        return [call("alert", text="Zebra is slow"), call("nudge", task="task-2", text="Think of Zebra")]
+
+    team.watchdog = blabbing
+    await team.start(rooms=BOARD, watchdog={"every_seconds": 300})
+    for title, room in (("Zebra", "board"), ("open", "dev")):
+        await team.ask(title, room=room)
+        await thinking[title].reached.wait()
+    team.clock.skip(300)
+    await until(lambda: "no tool 'alert'" in team.told("watchdog") and "“open”" in team.told("watchdog"))
+    for hold in thinking.values():
+        hold.release.set()
+    await team.settled()
+
+    assert not any("Zebra" in request.text for request in team.asked("watchdog") if "“open”" in request.text)
+    told = "".join(request.news for request in team.asked("worker") if request.title == "open")
+    assert "The Watchdog says" in told and "Zebra" not in told and await team.heard("watchdog") == []

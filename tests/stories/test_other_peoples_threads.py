@@ -189,3 +189,18 @@ async def test_what_the_router_read_or_a_worker_recalled_in_a_chat_is_not_quoted
     (pull,) = forge.pulls()
     assert all("quotes a conversation that is not public" in team.told(role) for role in ("router", "worker"))
     assert "customer" not in pull["body"] + "".join(forge.said(issue))
+
+
+async def test_on_its_pull_request_code_names_a_private_rooms_task_only_by_its_id(team, forge):
+    team.worker = steps([FIX, call("propose", title="Fix add", body="It subtracted.")], report())
+    await forge.start(rooms=[{"id": "api:board", "private": True}])
+    await team.ask("fix add for Zebra Ltd", room="board")
+    await team.settled()
+
+    (pull,) = forge.pulls()
+    reasons = []
+    for command in ("/status", "/stop"):
+        forge.comment("lead", pull["number"], command)
+        reasons.append((await forge.hear(command)).reason)
+    status, stopped = forge.said(pull["number"])
+    assert status.startswith("task-1 is waiting") and stopped == "Stopped task-1." and "Zebra" not in str(reasons)

@@ -4,9 +4,22 @@ import sqlalchemy as sa
 
 from superagent.config.models import RoleName
 from superagent.domain import examples, inbox, revisions
+from superagent.domain.tasks import reports
 from superagent.loop import compaction
 from superagent.store.kinds import EventState, WakeKind
-from superagent.store.tables import Card, Entry, Event, Finding, Note, Presence, Reminder, Session, Task, Trigger
+from superagent.store.tables import (
+    Card,
+    Entry,
+    Event,
+    Finding,
+    Note,
+    Presence,
+    Reminder,
+    Report,
+    Session,
+    Task,
+    Trigger,
+)
 from superagent.store.transaction import Tx
 
 
@@ -29,19 +42,23 @@ def close(tx: Tx, room: str) -> None:
     for table in (Trigger, Task, Card, Note, Reminder, Finding):
         tx.update_where(table, (table.room == room) & (table.circle == ""), circle=room)
     if speakers:
-        _take_from_shared_readers(tx, room)
+        _take_from_other_readers(tx, room)
         examples.refresh(tx, revisions.SEEDED)
 
 
-def _take_from_shared_readers(tx: Tx, room: str) -> None:
-    """The Router and the screen of the open rooms forget their transcripts, and hand over what they have not read."""
-    for session in tx.find(Session, role=(RoleName.ROUTER, RoleName.SCREEN)):
-        if session.circle:
-            continue
+def _take_from_other_readers(tx: Tx, room: str) -> None:
+    """Has the lasting Sessions forget their transcripts, and hand over what they have not read of the room."""
+    roles = (RoleName.ROUTER, RoleName.SCREEN, RoleName.WATCHDOG)
+    for session in tx.find(Session, Session.circle != room, Session.trigger_id.is_(None), role=roles):
         compaction.start_afresh(tx, session)
         tx.delete(Entry, session_id=session.id)
         tx.update_where(Event, Event.session_id == session.id, state=EventState.UNREAD)
+        # Code's own notices, such as what a Task has said, do not record which room they are about.
+        tx.delete(Event, Event.trigger_id.is_(None), Event.report_id.is_(None), session_id=session.id)
+        for report in tx.find(Report, Event.report_id == Report.id, Event.session_id == session.id, room=room):
+            reports.send(tx, report)
         for event in tx.find(Event, Event.trigger_id == Trigger.id, Trigger.room == room, session_id=session.id):
             tx.delete(Event, id=event.id)
             inbox.post(tx, inbox.router_of(tx, room, room), event.text, trigger_id=event.trigger_id, rank=event.rank)
-        tx.wake(WakeKind.TURN, session.id)
+        if tx.first(Event, session_id=session.id):
+            tx.wake(WakeKind.TURN, session.id)

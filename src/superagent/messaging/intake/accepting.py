@@ -11,6 +11,7 @@ from superagent.connectors.records import (
     MAX_ATTACHMENTS,
     MAX_QUOTES,
     MAX_TEXT_CHARS,
+    WRITTEN,
     Incoming,
     Quote,
     TriggerKind,
@@ -103,7 +104,7 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
     )
     if verdict.visible:
         search.add(tx, CardKind.TRIGGER, trigger_id, room, circle, "\n".join([text, *(one.text for one in quotes)]))
-    if own_circle and verdict.person:
+    if own_circle and verdict.person and incoming.kind in WRITTEN:  # A reminder proves no presence.
         presence.note(tx, verdict.person, own_circle, alone=incoming.direct)
     return trigger_id
 

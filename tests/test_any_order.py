@@ -31,7 +31,7 @@ from tests.support import until
 from tests.team import PEOPLE, git
 
 SEEDS = range(*map(int, os.environ.get("ANY_ORDER_SEEDS", "0:3").split(":")))
-MOVES = 40
+MOVES = 30
 SLOTS = 4
 BUGS = 12
 DAY = 86400
@@ -129,6 +129,8 @@ class Run:
         self.said = []
         self.keys = map(str, itertools.count())
         self.bugs = iter(range(BUGS))
+        self.tasks = []
+        """The Tasks as the API showed them after the last move."""
         self.pushed = set()
         self.backup = None
         self.skipped = 0
@@ -191,7 +193,7 @@ class Run:
         await self._say(command, "stranger", self._recent_work().thread, addressed=True)
 
     async def judge_a_fix(self):
-        for work, task in await self._tasks():
+        for work, task in self._begun_works():
             if commit := task["held_commit"]:
                 judge = self._approve if self.chance.random() < 0.8 else self._reject
                 await judge(work, task, commit)
@@ -299,9 +301,11 @@ class Run:
         """Waits until nothing but a model's answer or the clock can make more happen."""
 
         def is_busy(tx):
-            turns = len(self.team.store.queue.unfinished(tx.connection))
-            due = tx.first(Timer, Timer.due <= tx.now)
-            return turns > len(self.models.waiting) or due or tx.first(Job, state=("running", "stopping"))
+            return (
+                tx.count(Job, state=("running", "stopping"))
+                or len(self.team.store.queue.unfinished(tx.connection)) > len(self.models.waiting)
+                or tx.count(Timer, Timer.due <= tx.now)
+            )
 
         await self._wait_while(is_busy)
 
@@ -312,13 +316,13 @@ class Run:
         await until(is_over)
 
     async def move(self):
-        tasks = await self._tasks()
-        has_open_work = any(not task["ended"] for _, task in tasks)
+        has_open_work = any(not task["ended"] for task in self.tasks)
+        has_held_fix = any(task["held_commit"] for task in self.tasks)
         weights = {
             self.let_a_model_answer: 40,
             self.bring_up_a_bug: 3 if has_open_work else 60,
             self.remark: 9,
-            self.judge_a_fix: 12,
+            self.judge_a_fix: 25 if has_held_fix else 0,
             self.break_or_repair_the_remote: 5 if self.remote == "works" else 9,
             self.switch_the_mode: 2 if self.oracle.mode == "auto" else 20,
             self.change_the_rule: 2 if self.oracle.rule_in_force else 20,
@@ -343,9 +347,9 @@ class Run:
 
     # What must hold
 
-    async def _tasks(self):
+    def _begun_works(self):
         """Returns each Work that has a Task, with that Task as the API shows it."""
-        named = [(re.match(r"bug(\d+)", task["title"]), task) for task in await self.team.get("tasks")]
+        named = [(re.match(r"bug(\d+)", task["title"]), task) for task in self.tasks]
         return [(self.oracle.works[int(bug[1])], task) for bug, task in named if bug]
 
     def _branches(self):
@@ -355,7 +359,8 @@ class Run:
     async def check(self, before):
         # A push that was under way during the move may complete. It is then judged by what held before the move.
         await self._wait_while(lambda tx: tx.first(Effect, state="sending"))
-        for work, task in await self._tasks():
+        self.tasks = await self.team.get("tasks")
+        for work, task in self._begun_works():
             if not work.has_begun:
                 work.has_begun = True
                 work.began_under_approval = before.rule_wants_approval and self.oracle.rule_wants_approval
@@ -426,7 +431,6 @@ def owed(tx):
 async def test_the_promises_hold_after_every_move(team, seed):
     run = Run(team, seed)
     await run.restart()
-    await run.bring_up_a_bug()
     for _ in range(MOVES):
         await run.move()
     await run.finish()

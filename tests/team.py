@@ -13,7 +13,7 @@ import httpx2
 import psutil
 import tomli_w
 
-from superagent.config.loading import merged, parse
+from superagent.config.loading import SettingsFile, merged
 from superagent.execution.git import IDENTITY, commit_folder
 from superagent.machine.protocol import Denied
 from superagent.machine.sandbox import find_sandbox
@@ -36,6 +36,7 @@ PEOPLE = [
     {"name": "lead", "accounts": ["api:lead"], "maintainer": True},
     {"name": "dev", "accounts": ["api:dev"]},
 ]
+STARTED_FILE = "started.toml"
 SUPERAGENT = [sys.executable, "-m", "superagent"]
 
 
@@ -137,9 +138,18 @@ class Team:
         """In this process. If it is running already, that is a restart."""
         await self.stop()
         self.configure(**tables)
-        running = await self._service.enter_async_context(served(parse(self.tables, self.folder), self.clock))
+        file = SettingsFile.read(self.write_settings(STARTED_FILE))
+        running = await self._service.enter_async_context(served(file.settings(), self.clock, file=file))
         self.runtime, self.store, self.url = running.runtime, running.runtime.store, running.url
         self.http.base_url = self.url
+
+    async def reload(self, **tables):
+        """Changes the settings of the service that `start` has started, while it runs."""
+        self.configure(**tables)
+        self.write_settings(STARTED_FILE)
+        response = await self.http.post("/api/reload")
+        assert response.is_success, response.text
+        return response.json()
 
     async def stop(self):
         await self._service.aclose()

@@ -25,3 +25,8 @@ async def test_a_real_mcp_server_is_called_with_a_secret_that_no_worker_sees(tea
     assert not any("tracker__ticket" in request.tools for request in team.asked("worker") if request.title == BUG)
     assert not any("the-trackers-secret" in request.text for request in team.requests)
     assert "The MCP server broken is down" in caplog.text
+
+    await team.reload(mcp=[])
+    await team.ask("look it up again")
+    await team.settled()
+    assert "tracker__ticket" not in team.asked("worker")[-1].tools

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +15,7 @@ from superagent.cli import common
 from superagent.cli.common import AsJson, BaseUrl, ConfigFile, ModelName
 from superagent.util.credentials import optional_secret, secret
 from superagent.util.errors import Problem
+from superagent.util.text import one_line
 
 commands = typer.Typer()
 NoSandbox = Annotated[bool, typer.Option("--no-sandbox", help="Run commands unconfined.")]
@@ -145,19 +147,23 @@ def serve(
     log_json: LogJson = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log more.")] = False,
 ) -> None:
-    """Run the service. With no settings file, on this git checkout."""
-    settings = common.load_settings(config, or_this_checkout=True)
+    """Run the service. With no settings file, on this git checkout. SIGHUP reloads the settings."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # It would end a service that is still starting.
+    file = common.settings_file(config, or_this_checkout=True)
+    settings = file.settings()
     from superagent.server.startup import served
 
     async def run() -> None:
-        async with served(settings) as service:
-            repos = ", ".join(repo.name for repo in settings.repos) or "none"
+        hung_up = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hung_up.set)
+        async with served(settings, file=file) as service:
+            repos = one_line(", ".join(repo.name for repo in settings.repos), 300) or "none"
             logging.getLogger("superagent").info("Listening on %s. Repositories: %s.", service.url, repos)
             if sys.stdout.isatty():
                 print(f"The panel: {service.panel_link}")
             elif not log_json:  # Output that is no terminal may be a log, where the token must not go.
                 print(f"The panel: {service.url}/ (`superagent panel` prints a link that signs you in)", flush=True)
-            await asyncio.Future()
+            await service.runtime.reloader.reload_whenever(hung_up)
 
     common.start_logging(logging.DEBUG if verbose else logging.INFO, log_json)
     common.run_until_signalled(run())

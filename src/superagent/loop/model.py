@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from json import JSONDecodeError
@@ -142,24 +141,32 @@ class Model:
         return failure
 
 
-@asynccontextmanager
-async def connected(settings: Models) -> AsyncIterator[dict[RoleName, list[Model]]]:
-    """Gives each Role's model, followed by its fallbacks."""
-    made: dict[str, Model] = {}
-    chains: dict[RoleName, list[Model]] = {}
-    for role, first in settings.by_role().items():
-        choice: ModelSettings | None = first
-        while choice:
-            key = choice.model_dump_json()
-            if key not in made:
-                made[key] = Model(choice)
-            chains.setdefault(role, []).append(made[key])
-            choice = choice.fallback
-    for name in sorted({model.name for model in made.values() if not model.priced}):
-        log.warning(
-            "%s has no known price, so budget.task_tokens and budget.day_tokens cap it. Or set its price.", name
-        )
-    async with AsyncExitStack() as clients:
-        for model in made.values():
-            clients.push_async_callback(model.aclose)
-        yield chains
+class Clients:
+    """The connected models. Each stays open until the end, since a call may outlast the settings that named it."""
+
+    def __init__(self) -> None:
+        self._made: dict[str, Model] = {}
+
+    def chains(self, settings: Models) -> dict[RoleName, list[Model]]:
+        """Returns each Role's model, followed by its fallbacks. It raises `Problem` if one lacks its key or extra."""
+        chains: dict[RoleName, list[Model]] = {}
+        for role, first in settings.by_role().items():
+            choice: ModelSettings | None = first
+            while choice:
+                chains.setdefault(role, []).append(self._model(choice))
+                choice = choice.fallback
+        return chains
+
+    async def aclose(self) -> None:
+        for model in self._made.values():
+            await model.aclose()
+
+    def _model(self, settings: ModelSettings) -> Model:
+        key = settings.model_dump_json()
+        if key not in self._made:
+            model = Model(settings)
+            if not model.priced and all(other.name != model.name for other in self._made.values()):
+                remedy = "budget.task_tokens and budget.day_tokens cap it. Or set its price."
+                log.warning("%s has no known price, so %s", model.name, remedy)
+            self._made[key] = model
+        return self._made[key]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from superagent.connectors.sources.registry import Sources
 from superagent.execution.dispatch import Runner
 from superagent.execution.repositories import Repositories
+from superagent.server.reloading import Reloader
 from superagent.store import queue
 from superagent.store.database import Store
 from superagent.store.engine import Engine
@@ -21,6 +22,7 @@ class Runtime:
     sources: Sources
     repositories: Repositories
     runners: Mapping[JobKind, Runner]
+    reloader: Reloader
 
     async def settled(self, jobs: bool = True) -> None:
         """Returns when only a new Trigger or a timer can make more happen. Without `jobs`, Workers' Jobs may go on."""

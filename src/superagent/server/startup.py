@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from superagent.config import operator
+from superagent.config.loading import SettingsFile
 from superagent.config.settings import Settings
 from superagent.loop.role import Role
 from superagent.server import http_server, wiring
@@ -26,9 +27,11 @@ class Served:
 
 
 @asynccontextmanager
-async def served(settings: Settings, clock: Clock | None = None, roles: Sequence[Role] = ()) -> AsyncIterator[Served]:
+async def served(
+    settings: Settings, clock: Clock | None = None, roles: Sequence[Role] = (), file: SettingsFile | None = None
+) -> AsyncIterator[Served]:
     with http_server.bind(*settings.server.address) as bound:
-        async with wiring.running(settings, clock, roles) as runtime:
+        async with wiring.running(settings, clock, roles, file) as runtime:
             token = operator.ensure_token(settings.server.state_dir)
             async with http_server.serving(application.create(runtime, token), bound) as url:
                 yield Served(runtime, url, token)

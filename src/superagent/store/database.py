@@ -7,7 +7,7 @@ import asyncio
 import json
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -15,13 +15,16 @@ import sqlalchemy as sa
 
 from superagent.config.settings import Settings
 from superagent.store.connecting import begin_reading, begin_writing
+from superagent.store.in_force import CHANGED, InForce
 from superagent.store.queue import Queue
 from superagent.store.signals import Signals
 from superagent.store.transaction import Reader, Tx
 from superagent.util.clock import Clock
+from superagent.util.concurrency import one_for_each
 
 P = ParamSpec("P")
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 
 CHANNEL = "superagent"
 _TOPICS_PER_NOTIFICATION = 50  # PostgreSQL limits a notification to 8,000 bytes.
@@ -30,7 +33,7 @@ _TOPICS_PER_NOTIFICATION = 50  # PostgreSQL limits a notification to 8,000 bytes
 class Store:
     def __init__(self, database: sa.Engine, settings: Settings, clock: Clock) -> None:
         self.database = database
-        self.settings = settings
+        self.in_force = InForce(settings)
         self.clock = clock
         self.queue = Queue(database)
         self.signals = Signals()
@@ -44,6 +47,10 @@ class Store:
         self._loop = asyncio.get_running_loop()
         self._writer = ThreadPoolExecutor(1, "store-write")
         self._readers = ThreadPoolExecutor(3, "store-read")
+
+    @property
+    def settings(self) -> Settings:
+        return self.in_force.settings
 
     async def read(self, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs a short read, which sees one snapshot of the database."""
@@ -62,6 +69,13 @@ class Store:
         """
         return await self._run(self._writer, lambda: self._write(lambda tx: work(tx, *args, **kwargs)))
 
+    async def run_for_each(
+        self, what: str, items: Callable[[], Iterable[K]], work: Callable[[K], Awaitable[object]]
+    ) -> None:
+        """Keeps `work` running for each of some items that follow from the settings, such as the Sources."""
+        with self.signals.listen(CHANGED) as changed:
+            await one_for_each(what, items, work, changed.wait)
+
     async def aclose(self) -> None:
         await asyncio.to_thread(self._writer.shutdown)
         await asyncio.to_thread(self._readers.shutdown)
@@ -76,14 +90,14 @@ class Store:
 
     def _read(self, work: Callable[[Reader], T]) -> T:
         with self._begin(begin_reading) as connection:
-            return work(Reader(connection, self.settings, self.clock.now()))
+            return work(Reader(connection, self._settings_for(connection), self.clock.now()))
 
     def _write(self, work: Callable[[Tx], T]) -> T:
         try:
             began = time.monotonic()
             with self._begin(begin_writing) as connection:
                 self.lock_seconds += time.monotonic() - began
-                tx = Tx(connection, self.settings, self.clock.now())
+                tx = Tx(connection, self._settings_for(connection), self.clock.now())
                 result = work(tx)
                 self._commit(tx)
         except sa.exc.OperationalError:
@@ -91,6 +105,11 @@ class Store:
             raise
         self.write_failed = False
         return result
+
+    def _settings_for(self, connection: sa.Connection) -> Settings:
+        if self.shared:
+            self.in_force.catch_up(connection)
+        return self.settings
 
     def _commit(self, tx: Tx) -> None:
         for work in dict.fromkeys(tx.woken):

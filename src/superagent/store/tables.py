@@ -289,6 +289,8 @@ class Task(Numbered):
     ci_failures: Mapped[tuple[str, ...]] = document(tuple[str, ...], ())
     """The commits that have failed CI since a person last wrote."""
     refused_hosts: Mapped[tuple[str, ...]] = document(tuple[str, ...], ())
+    allowed_hosts: Mapped[tuple[str, ...]] = document(tuple[str, ...], ())
+    """What a maintainer has let it reach, besides its repository's `allow_hosts`."""
     progress: Mapped[Progress] = document(Progress, Progress())
 
 
@@ -560,6 +562,14 @@ class KnownName(Numbered):
     kind: Mapped[k.NameKind] = choice(k.NameKind)
     name: Mapped[str] = column()
     identity: Mapped[str] = column()
+
+
+class SettingsCopy(Numbered):
+    """The settings file as it was last read, for the replicas that have not read it. There is only one row."""
+
+    __tablename__ = "settings_copies"
+    __table_args__ = (CITED,)
+    text: Mapped[str] = column()
 
 
 class FailingWake(Row):

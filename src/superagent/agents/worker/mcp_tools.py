@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -36,20 +37,20 @@ _KEPT_CHARS = 200_000
 class McpServers:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._servers = {server.name: server for server in store.settings.mcp}
-        self._tools: dict[str, dict[str, Tool]] = {name: {} for name in self._servers}
-        self._clients: dict[str, Client] = {}
-        self._tried = {name: asyncio.Event() for name in self._servers}
-        self._suspect = {name: asyncio.Event() for name in self._servers}
+        self._tools: dict[McpServer, dict[str, Tool]] = {}
+        self._clients: dict[McpServer, Client] = {}
+        self._tried: defaultdict[McpServer, asyncio.Event] = defaultdict(asyncio.Event)
+        self._suspect: defaultdict[McpServer, asyncio.Event] = defaultdict(asyncio.Event)
 
     def tools(self, quiet: bool) -> dict[str, Tool]:
-        offered = (self._tools[name] for name, server in self._servers.items() if server.quiet or not quiet)
+        offered = (self._tools.get(server, {}) for server in self._store.settings.mcp if server.quiet or not quiet)
         return {name: tool for tools in offered for name, tool in tools.items()}
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        async with in_background(*map(self._stay_connected, self._servers.values())):
-            await asyncio.gather(*(tried.wait() for tried in self._tried.values()))
+        store = self._store
+        async with in_background(store.run_for_each("An MCP server", lambda: store.settings.mcp, self._stay_connected)):
+            await asyncio.gather(*(self._tried[server].wait() for server in store.settings.mcp))
             yield
 
     async def run_job(self, key: str) -> None:
@@ -60,13 +61,12 @@ class McpServers:
                 await store.write(jobs.finish, job.id, *result)
 
     async def _call(self, call: CallMcpTool) -> tuple[str, JobResult]:
-        server = call.server
-        client = self._clients.get(server)
-        if not client:
-            return f"The MCP server {server} is down.", JobResult.FAILED
+        server = next((server for server in self._clients if server.name == call.server), None)
+        if not server:
+            return f"The MCP server {call.server} is down.", JobResult.FAILED
         try:
-            async with asyncio.timeout(self._servers[server].timeout_seconds):
-                result = await client.call_tool(call.tool, call.arguments)
+            async with asyncio.timeout(server.timeout_seconds):
+                result = await self._clients[server].call_tool(call.tool, call.arguments)
         except Exception as error:
             self._suspect[server].set()
             return f"The call failed: {describe(error)}", JobResult.FAILED
@@ -75,21 +75,21 @@ class McpServers:
 
     async def _stay_connected(self, server: McpServer) -> None:
         failures = 0
-        name = server.name
         while True:
             try:
                 async with connect(server) as client:
-                    self._clients[name] = client
+                    self._clients[server] = client
                     while True:
-                        self._tools[name] = await list_tools(server, client)
-                        self._tried[name].set()
+                        self._tools[server] = await list_tools(server, client)
+                        self._tried[server].set()
                         failures = 0
-                        await self._suspect[name].wait()
-                        self._suspect[name].clear()
+                        await self._suspect[server].wait()
+                        self._suspect[server].clear()
             except Exception as error:
-                log.warning("The MCP server %s is down: %s", name, describe(error))
-            self._clients.pop(name, None)
-            self._tried[name].set()
+                log.warning("The MCP server %s is down: %s", server.name, describe(error))
+            finally:
+                self._clients.pop(server, None)
+            self._tried[server].set()
             failures += 1
             await asyncio.sleep(backoff(failures, longest=600))
 

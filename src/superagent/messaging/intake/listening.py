@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.records import Incoming
-from superagent.connectors.sources.base import Accept, Cursor
+from superagent.connectors.sources.base import Accept, Cursor, Source
 from superagent.connectors.sources.registry import Sources
 from superagent.messaging.intake import accepting
 from superagent.store.database import Store
@@ -52,7 +52,16 @@ def acceptor(store: Store, name: str, listening: bool = True) -> Accept:
     return accept
 
 
-async def listen(store: Store, sources: Sources, name: str) -> None:
+async def listen_to_all(store: Store, sources: Sources) -> None:
+    """A Source that a reload has made anew goes on from the cursor of the one before."""
+
+    def current() -> list[tuple[str, Source | None]]:
+        return [(name, sources.working.get(name)) for name in sources.names if name != BUILT_IN]
+
+    await store.run_for_each("Listening", current, lambda made: _listen(store, sources, made[0]))
+
+
+async def _listen(store: Store, sources: Sources, name: str) -> None:
     failures = 0
     while True:
         state = await store.read(lambda tx: tx.first(SourceState, name=name))

@@ -11,11 +11,14 @@ from superagent.config.sources import source_of
 from superagent.connectors.records import Incoming, TriggerKind
 from superagent.domain import ids, revisions
 from superagent.memory import showing
+from superagent.server.reloading import Reload
 from superagent.server.web import actions, finding_actions, shapes
 from superagent.server.web.access import Caller, Running, caller, runtime_of
 from superagent.store.kinds import Decision, Mark
 from superagent.store.tables import Finding, Machine, Note, Numbered, Task, Token, Trigger
 from superagent.store.transaction import Condition, Reader
+from superagent.util.credentials import describe
+from superagent.util.errors import Problem
 
 N = TypeVar("N", bound=Numbered)
 S = TypeVar("S")
@@ -191,6 +194,16 @@ async def put_mode(body: shapes.ModeSetting, viewer: Caller, runtime: Running) -
     """Switch the overall mode. Only maintainers can."""
     await runtime.store.write(actions.set_mode, viewer, body.mode)
     return body
+
+
+@router.post("/reload")
+async def reload(viewer: Caller, runtime: Running) -> Reload:
+    """Apply the settings file on every replica. A wrong file gives 422, and changes nothing. Only maintainers can."""
+    viewer.must_maintain()
+    try:
+        return await runtime.reloader.reload()
+    except Problem as problem:
+        raise HTTPException(422, describe(problem)) from None
 
 
 @router.get("/machines")

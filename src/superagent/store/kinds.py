@@ -132,6 +132,8 @@ class Occasion(StrEnum):
     PUSH_ARRIVED = "push arrived"
     NO_MACHINE = "machine"
     CI_KEEPS_FAILING = "ci"
+    PUSH_DELAYED = "push delayed"
+    REBASED = "rebased"
     CI_EXPLAINED = "explained ci"
     BUG_NOTED = "noted finding"
     TASK_BUDGET = "task budget"

@@ -434,6 +434,21 @@ class Machine(Numbered):
     traits: Mapped[Traits | None] = document(Traits)
 
 
+class KeptChange(Row):
+    """All that a Task has changed, published or not. It is kept for as long as the Task's transcript."""
+
+    __tablename__ = "kept_changes"
+    task_id: Mapped[int] = reference("tasks", "CASCADE", index=False, key=True)
+    base: Mapped[str] = column()
+    """The commit that the patch applies to."""
+    head: Mapped[str] = column()
+    """The commit of the Task's branch that the unpublished part was made on. It is empty if there is no branch."""
+    patch: Mapped[bytes] = column()
+    left_out: Mapped[tuple[str, ...]] = document(tuple[str, ...])
+    """The files that the Worker has changed, and that the patch cannot hold."""
+    taken: Mapped[float] = column()
+
+
 class Proposal(Numbered):
     __tablename__ = "proposals"
     __table_args__ = (Index(None, "repo", "state"), one_of("state", k.ProposalState), CITED)
@@ -445,6 +460,8 @@ class Proposal(Numbered):
     commit: Mapped[str] = column()
     base: Mapped[str] = column()
     branch: Mapped[str] = column()
+    expected: Mapped[str] = column("")
+    """The commit at which the branch must still be when this is pushed. It is empty for a new branch."""
     bundle: Mapped[bytes | None] = column()
     """Holds the commit until it is pushed, since any replica may be the one to push it."""
     diff: Mapped[str] = column()

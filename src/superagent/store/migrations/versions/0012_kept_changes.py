@@ -17,5 +17,7 @@ def upgrade() -> None:
         sa.Column("patch", sa.LargeBinary(), nullable=False),
         sa.Column("left_out", sa.JSON(), nullable=False),
         sa.Column("taken", sa.Double(), nullable=False),
-        sa.ForeignKeyConstraint(["task_id"], ["tasks.id"], name="fk_kept_changes_task_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], "fk_kept_changes_task_id", ondelete="CASCADE", deferrable=True
+        ),
     )

@@ -1,24 +1,30 @@
-"""Runs tests in clean checkouts that the Worker has never touched, each with a part of its change applied."""
+"""Runs tests in clean checkouts that a change's author has never touched, each with a variant of the change."""
 
+import asyncio
+import base64
+import hashlib
+import json
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from io import BytesIO
+
+from pydantic import TypeAdapter, ValidationError
 
 from superagent.execution import building
-from superagent.execution.dispatch import Output
-from superagent.execution.git import Change
-from superagent.execution.workspace import PROOF, Workspace
+from superagent.execution.procedure import Output
+from superagent.execution.site import PROOF, Site, script
 from superagent.machine.protocol import Ending
-from superagent.proof import results
-from superagent.proof.results import Results
+from superagent.proof import runs
+from superagent.proof.commands import Invocation
+from superagent.proof.patch import BASE, Variant
+from superagent.proof.runs import Run
 from superagent.util.errors import Refused
-from superagent.util.text import clip_output, fenced
+from superagent.util.text import encodable_json, fenced
 
-_KEPT_CHARS = 5000
-# pytest writes a report wherever it is called from, unless its command names a file of its own. And a test file that
-# cannot be loaded does not keep it from running the others.
-_FOR_PYTEST = '"--junitxml=$AREA/pytest$PWD.xml" --continue-on-collection-errors'
-_BEGIN = f"""touch "$AREA/tests-began"; export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS-}}"' {_FOR_PYTEST}'; """
+_RUN = TypeAdapter(Run)
+_RECIPE = {"url", "setup", "folders", "services", "env", "setup_env", "mounts", "network", "allow_hosts", "image"}
 
 
 class CannotBuild(Refused):
@@ -29,100 +35,174 @@ class ServiceFailed(Refused):
     pass
 
 
-@dataclass(frozen=True)
-class Run:
-    output: Output
-    results: Results | None
-
-    @property
-    def ok(self) -> bool:
-        return self.output.ok
-
-    @property
-    def kept(self) -> str:
-        """The output as a Proposal keeps it."""
-        return f"{clip_output(results.plain(self.output.text).strip(), _KEPT_CHARS)}\n[{self.output.status}]".lstrip()
-
-    def explain(self, fault: str) -> str:
-        return f"{fault.rstrip('.')}.\n{fenced(self.kept)}"
-
-
 class ProofCheckout:
-    def __init__(self, workspace: Workspace, base: str, before: str, commit: str, changes: Sequence[Change]) -> None:
-        """`setup` runs on `base`, and `changes` lead from `before` to `commit`. The Machine must have all three."""
-        self.workspace = workspace
+    def __init__(
+        self,
+        site: Site,
+        base: str,
+        before: str,
+        commit: str,
+        say: Callable[[str], None] = lambda text: None,
+        name: str = "proof",
+    ) -> None:
+        """`setup` runs on `base`, and the change leads from `before` to `commit`. `say` is told of the progress.
+
+        The ids of its commands begin with `name`, which tells apart the checkouts of one Job.
+        """
+        self.site = site
         self.base = base
         self.before = before
         self.commit = commit
-        self.changes = changes
-        self._applied: Sequence[Change] | None = None
+        self.say = say
+        self._name = name
+        self._variant: Variant | None = None
         self._rebuilds = True
         self._steps = 0
+        self._has_files = False
+        self._on_the_base: dict[Invocation, Run] = {}
+        self._results_area = f"cache/results-{site.repository.key}-{before}"
+        site.shown_to_scripts["RESULTS"] = self._results_area
 
-    async def arrange(self, applied: Sequence[Change]) -> None:
-        """Makes a clean checkout of `before` with some of the changes, built from them, and starts its services."""
-        workspace = self.workspace
-        step = self._step()
-        await workspace.execution.machine.close(workspace.execution.job.key)
-        build = await building.check_out(workspace, step, PROOF, self.base)
+    async def send(self) -> None:
+        """Brings the commits to the Machine."""
+        commits = dict.fromkeys([self.base, self.before, self.commit])
+        await self.site.send(f"{self._name}-send", commits, reviewed=self.base)
+        contents = self.site.contents
+        if lost := set(contents[self.commit].missing) - set(contents[self.before].missing):
+            raise Refused(f"the change cannot be checked out whole. {min(lost)}")
+
+    async def arrange(self, variant: Variant = BASE) -> None:
+        """Makes a clean checkout of a variant, builds it and starts its services."""
+        site, step = self.site, self._step()
+        self._variant = None
+        await site.execution.machine.close(site.execution.key)
+        build = await building.check_out(site, step, PROOF, self.base)
         if self.before != self.base:
-            await workspace.move(f"{step}-before", PROOF, self.before, force=True)
-        submodules = workspace.submodule_lines(self.commit if any(one.is_submodule for one in applied) else self.before)
-        names = "".join(f"{change.path}\0" for change in applied)
-        area = workspace.area(PROOF)
-        await workspace.run_script(
-            f"{step}-apply", area, "contents", "apply", stdin=names, SOURCE=self.commit, SUBMODULES=submodules
-        )
-        if build.inputs and self._rebuilds and not await self._rebuild(step, build, applied):
+            await site.move(f"{step}-before", PROOF, self.before, force=True)
+        await self._apply(step, variant)
+        if build.inputs and self._rebuilds and not await self._rebuild(step, build, variant):
             self._rebuilds = False
-            await self.arrange(applied)
-        elif workspace.repo.services and (notice := (await self._shell("true")).text):
+            await self.arrange(variant)
+        elif site.repo.services and (notice := (await self._shell("true")).text):
             raise ServiceFailed(f"the tests could not be run.\n{fenced(notice)}")
-        self._applied = applied
+        self._variant = variant
 
-    async def run(self, command: str) -> Run:
-        """Runs tests in the checkout as it is."""
-        output = await self._shell(_BEGIN + command)
-        step = self._step()
-        await self.workspace.run_script(step, self.workspace.area(PROOF), "junit")
-        reports = await self.workspace.execution.whole_output(f"{self.workspace.execution.job.key}/{step}")
-        return Run(output, results.read(reports, output.text) if output.ending is Ending.EXITED else None)
+    async def hold(self, variant: Variant) -> None:
+        """Makes sure that the checkout has a variant, on which tests may have run already."""
+        if variant != self._variant:
+            await self.arrange(variant)
 
-    async def run_with(self, applied: Sequence[Change], command: str) -> Run:
-        await self.arrange(applied)
-        return await self.run(command)
+    async def run(self, command: Invocation, seconds: float | None = None) -> Run:
+        """Runs tests in the checkout as it is, for at most `seconds` or else the repository's time limit."""
+        parts: list[runs.Part] = []
+        for folder, text in command.parts:
+            if not parts or parts[-1].output.ending is Ending.EXITED:
+                parts.append(await self._run_part(folder, text, seconds, is_first=not parts))
+        return await asyncio.to_thread(runs.read, parts)
 
-    async def append(self, path: str, text: str) -> None:
-        self._applied = None
-        await self._shell(f"cat >> {shlex.quote(f'./{path}')}", text)
+    async def run_afresh(self, command: Invocation, variant: Variant, seconds: float | None = None) -> Run:
+        await self.arrange(variant)
+        return await self.run(command, seconds)
 
-    async def leave_whole_change(self) -> None:
-        """Leaves a checkout of the whole change behind, in which the Reviewer can read and try it."""
-        if self._applied != self.changes:
-            await self.arrange(self.changes)
+    async def run_on_the_base(self, command: Invocation) -> Run:
+        """Runs a command without the change. The Machine keeps the result for all Proofs of that commit and recipe."""
+        if command not in self._on_the_base:
+            repo = self.site.repo
+            recipe = ascii([command, repo.model_dump(include=_RECIPE), repo.env_values])
+            name = hashlib.sha256(recipe.encode()).hexdigest()[:24]
+            async with self.site.execution.locks[f"{self._results_area}/{name}"]:
+                self._on_the_base[command] = await self._kept_run(name) or await self._run_and_keep(command, name)
+        return self._on_the_base[command]
 
-    async def _rebuild(self, step: str, build: building.Build, applied: Sequence[Change]) -> bool:
+    async def append(self, texts: Mapping[str, str]) -> None:
+        """Adds to the end of some files."""
+        self._variant = None
+        for path, text in texts.items():
+            await self._shell(f"cat >> {shlex.quote(f'./{path}')}", stdin=text)
+
+    async def files_left(self) -> dict[str, bytes]:
+        """Returns the pictures that the last run has left in `$PROOF_FILES`. One beyond the limits is empty."""
+        if not self._has_files:
+            return {}
+        fields = (await self._script("pictures")).split(b"\0")
+        names = (name.decode(errors="replace") for name in fields[1::2])
+        return dict(zip(names, map(base64.b64decode, fields[2::2]), strict=False))
+
+    async def _run_part(self, folder: str, command: str, seconds: float | None, is_first: bool) -> runs.Part:
+        env = {"PROOF_FOLDER": folder, "PROOF_COMMAND": command, "PROOF_BEGINS": "yes" * is_first}
+        output = await self._shell(script("run-tests"), env=env, seconds=seconds)
+        text = (await self._whole_output()).decode(errors="replace")
+        heading, *reports = (await self._script("reports")).split(b"\0")
+        took, _, has_files = heading.decode(errors="replace").partition(" ")
+        self._has_files = bool(has_files)
+        seconds = seconds or self.site.repo.timeout_seconds
+        with suppress(ValueError):
+            seconds = float(took.replace(",", "."))
+        return runs.Part(folder, output, text, reports, seconds)
+
+    async def _kept_run(self, name: str) -> Run | None:
+        # It is read by a command, so that a Job which is resumed gets the same answer and takes the same course.
+        with suppress(ValidationError):
+            return _RUN.validate_json(await self._script("kept-run", NAME=name))
+        return None
+
+    async def _run_and_keep(self, command: Invocation, name: str) -> Run:
+        self.say(f"On the base: {command}")
+        run = await self.run_afresh(command, BASE)
+        if run.finished and not run.unexplained:  # Any other failure may be the Machine's, and may pass.
+            kept = json.dumps(encodable_json(_RUN.dump_python(replace(run, text=""))))
+            await self.site.execution.put(self._results_area, name, BytesIO(kept.encode()))
+        return run
+
+    async def _apply(self, step: str, variant: Variant) -> None:
+        site, area = self.site, self.site.area(PROOF)
+        if variant.files:
+            submodules = site.submodule_lines(
+                self.commit if any(change.is_submodule for change in variant.files) else self.before
+            )
+            paths = "".join(sorted(f"{change.path}\0" for change in variant.files))
+            await site.run_script(
+                f"{step}-apply", area, "contents", "apply", stdin=paths, SOURCE=self.commit, SUBMODULES=submodules
+            )
+        for number, (change, text) in enumerate(variant.texts):
+            await site.run_script(f"{step}-write{number}", area, "overwrite", stdin=text, FILE=change.path)
+
+    async def _rebuild(self, step: str, build: building.Build, variant: Variant) -> bool:
         """Returns False if `setup` could not run again, and the base's build will do."""
-        workspace = self.workspace
-        unbuilt = [*await workspace.repository.mirror.changes(self.base, self.before), *applied]
+        site = self.site
+        behind = await site.repository.mirror.changes(self.base, self.before) if self.base != self.before else []
+        unbuilt = [*behind, *variant.changes]
         try:
-            await building.rebuild(workspace, step, PROOF, build, unbuilt)
+            await building.rebuild(site, step, PROOF, build, unbuilt)
         except building.SetupFailed as failure:
-            if building.only_metadata_is_stale(workspace, build, unbuilt):
+            if building.only_metadata_is_stale(site, build, unbuilt):
                 return False
-            hint = "" if workspace.repo.allow_hosts else " It has no network, as the repository has no allow_hosts."
+            is_online = site.repo.allow_hosts or site.repo.network
+            hint = "" if is_online else " It has no network, as the repository has no allow_hosts."
             raise CannotBuild(
                 f"the change touches what `setup` reads, so that was run again.{hint} {failure}"
             ) from None
         return True
 
-    async def _shell(self, command: str, stdin: str = "") -> Output:
-        output = await self.workspace.shell(self._step(), command, which=PROOF, stdin=stdin, with_services=True)
+    async def _shell(
+        self, command: str, stdin: str = "", env: dict[str, str] | None = None, seconds: float | None = None
+    ) -> Output:
+        output = await self.site.shell(
+            self._step(), command, which=PROOF, stdin=stdin, env=env, seconds=seconds, with_services=True
+        )
         if output.ending is Ending.INTERRUPTED:
             raise Refused("it was interrupted by a restart of its Machine. Propose again.")
         return output
 
+    async def _script(self, name: str, **env: str) -> bytes:
+        await self.site.run_script(self._step(), self.site.area(PROOF), name, reads=None, stdin="", **env)
+        return await self._whole_output()
+
+    async def _whole_output(self) -> bytes:
+        """Returns all that the last command has printed."""
+        return await self.site.execution.whole_output(f"{self.site.execution.key}/{self._name}{self._steps}")
+
     def _step(self) -> str:
         """Names the next command. A Job that is resumed takes the same course, and so gives the same names."""
         self._steps += 1
-        return f"trial{self._steps}"
+        return f"{self._name}{self._steps}"

@@ -1,0 +1,2 @@
+# Replaces the content of $FILE in the checkout by standard input.
+cat > "repo/$FILE"

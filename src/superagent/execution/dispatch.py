@@ -9,16 +9,17 @@ import logging
 import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import IO, Any
 
 import sqlalchemy as sa
 
 from superagent.domain import jobs
 from superagent.domain.tasks import placement, record
+from superagent.execution.procedure import Interrupted as Interrupted
+from superagent.execution.procedure import Procedure, scripts_sandbox_of
 from superagent.machine import protocol
-from superagent.machine.protocol import CHUNK_BYTES, Command, Denied, Ending
+from superagent.machine.protocol import Denied
 from superagent.store.database import Store
 from superagent.store.documents import Pins
 from superagent.store.kinds import JobKind, JobResult, JobState
@@ -33,70 +34,18 @@ Conclusion = Callable[[Tx], None]
 """What a Job writes when it ends. It is dropped if the Job was stopped meanwhile."""
 Runner = Callable[["Execution"], Awaitable[Conclusion]]
 
-_LIVE_OUTPUT_SECONDS = 1
-_LIVE_OUTPUT_BYTES = 4000
-_ENDINGS: dict[Ending, str] = {
-    Ending.TIMEOUT: "It ran out of time and was ended.",
-    Ending.STOPPED: "It was stopped.",
-    Ending.INTERRUPTED: "It was interrupted by a restart of its Machine, and may have done part of its work.",
-    Ending.TOO_MUCH_OUTPUT: f"It printed more than {protocol.MAX_OUTPUT_BYTES:,} bytes and was ended.",
-    Ending.TOO_MANY_PROCESSES: f"It had more than {protocol.MAX_PROCESSES} processes and was ended.",
-    Ending.TOO_MUCH_MEMORY: "The Task's processes passed their memory limit (memory_mb), and were ended.",
-    Ending.TOO_MUCH_DISK: "The Task's files passed their disk limit (disk_mb), and it was ended. Delete some.",
-    Ending.DISK_NEARLY_FULL: "It was ended because it was filling the Machine's disk. Delete what it wrote.",
-}
 
-
-class Interrupted(Problem):
-    """Something outside the Job, such as a restart of its Machine, cut it short. Another attempt may succeed."""
-
-
-@dataclass(frozen=True)
-class Output:
-    data: bytes
-    """The output, without its middle if it is longer than two chunks."""
-    ending: Ending
-    code: int
-    hosts: dict[str, bool]
-    """The hosts that it asked the proxy for, each with whether it was allowed."""
-
-    @property
-    def text(self) -> str:
-        return self.data.decode(errors="replace")
-
-    @property
-    def ok(self) -> bool:
-        return self.ending == Ending.EXITED and self.code == 0
-
-    @property
-    def status(self) -> str:
-        advice = "Do without them, or say in your report that they need adding."
-        refusal = f" Not in allow_hosts: {', '.join(self.refused_hosts)}. {advice}" if self.refused_hosts else ""
-        return (_ENDINGS.get(self.ending) or f"Exit code {self.code}.") + refusal
-
-    @property
-    def refused_hosts(self) -> list[str]:
-        return [host for host, allowed in self.hosts.items() if not allowed]
-
-    def problem(self, text: str) -> Problem:
-        """Returns the error to raise because this command failed."""
-        return Interrupted(text) if self.ending is Ending.INTERRUPTED else Problem(text)
-
-
-class Execution:
-    """Lets one Job run commands and move files on its Machine."""
+class Execution(Procedure):
+    """The Procedure of one Job."""
 
     def __init__(
         self, store: Store, machine: protocol.Executor, job: Job, task: Task, locks: Mapping[str, asyncio.Lock]
     ) -> None:
+        super().__init__(machine, job.key, locks)
         self.store = store
-        self.machine = machine
         self.job = job
         self.task = task
-        self.locks = locks
-        """Locks by name, which all of the Machine's Jobs share."""
         self._pinned = job.pinned
-        self._has_own_sandbox = False
 
     def done(self, output: str, ok: bool = True) -> Conclusion:
         return partial(
@@ -112,61 +61,11 @@ class Execution:
             await self.store.write(lambda tx: tx.update(Job, self.job.id, pinned=pinned))
         return pinned
 
-    def sandbox_for_scripts(self) -> str:
-        """Names the sandbox that this Job's own scripts share, in which no Worker's or repository's command runs."""
-        self._has_own_sandbox = True
-        return _sandbox_for_scripts(self.job)
+    async def show_progress(self, output: bytes) -> None:
+        await self.store.write(self._show, output)
 
-    async def close_sandbox_for_scripts(self) -> None:
-        if self._has_own_sandbox:
-            await self.machine.close(self.sandbox_for_scripts())
-
-    async def has_started(self, step: str) -> bool:
-        return await self.machine.watch(f"{self.job.key}/{step}", 0, 0) is not None
-
-    async def run(self, step: str, **command: Any) -> Output:
-        id, seen = f"{self.job.key}/{step}", 0
-        await self.machine.start(Command(id=id, **command))
-        head = progress = await self._watch(id, 0)
-        while progress.ending is None:
-            if progress.size > seen:
-                seen = progress.size
-                await self.store.write(
-                    partial(self._show, output=(await self._watch(id, seen - _LIVE_OUTPUT_BYTES, 0)).output)
-                )
-            progress = await self._watch(id, seen)
-        if head is not progress:
-            head = await self._watch(id, 0)
-        data = head.output
-        if head.size > len(data):
-            start = max(len(data), head.size - CHUNK_BYTES)
-            data += (b"\n[...]\n" if start > len(data) else b"") + (await self._watch(id, start)).output
-        output = Output(data, progress.ending, progress.code, progress.hosts)
-        if output.refused_hosts:
-            await self.store.write(lambda tx: record.note_refused_hosts(tx, self.task.id, output.refused_hosts))
-        return output
-
-    async def whole_output(self, command_id: str) -> bytes:
-        data = bytearray()
-        while (progress := await self.machine.watch(command_id, len(data), 0)) and progress.output:
-            data += progress.output
-        return bytes(data)
-
-    async def put(self, area: str, name: str, source: IO[bytes]) -> None:
-        offset = 0
-        while (chunk := source.read(CHUNK_BYTES)) or not offset:
-            await self.machine.put(area, name, offset, chunk)
-            offset += len(chunk) or 1
-
-    async def get(self, area: str, name: str, limit: int) -> bytes | None:
-        """Downloads a file from the Machine, or returns None if it is larger than `limit`."""
-        data = bytearray()
-        while len(data) <= limit and (chunk := await self.machine.get(area, name, len(data))):
-            data += chunk
-        return bytes(data) if len(data) <= limit else None
-
-    async def _watch(self, id: str, offset: int, seconds: float = _LIVE_OUTPUT_SECONDS) -> protocol.Progress:
-        return await self.machine.watch(id, max(0, offset), seconds) or protocol.Progress(b"", 0, Ending.INTERRUPTED)
+    async def note_refused_hosts(self, hosts: list[str]) -> None:
+        await self.store.write(record.note_refused_hosts, self.task.id, hosts)
 
     def _show(self, tx: Tx, output: bytes) -> None:
         if tx.get(Job, self.job.id).state is JobState.RUNNING:
@@ -264,7 +163,7 @@ class Link:
                 await cancel(earlier)
                 await self._machine.stop(job.key)
                 await self._machine.close(job.key)
-                await self._machine.close(_sandbox_for_scripts(job))
+                await self._machine.close(scripts_sandbox_of(job.key))
                 await self._store.write(jobs.finish, job.id, "Stopped.", JobResult.FAILED)
             else:
                 conclusion = await self._execute(job, task)
@@ -313,10 +212,6 @@ _NEWS = (
     .where((Job.state == JobState.STOPPING) | Job.id.not_in(sa.bindparam("begun", expanding=True)))
     .order_by(Job.id)
 )
-
-
-def _sandbox_for_scripts(job: Job) -> str:
-    return f"{job.key}-scripts"
 
 
 def _if_still_running(tx: Tx, job: Job, conclusion: Conclusion) -> None:

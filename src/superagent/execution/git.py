@@ -159,16 +159,19 @@ class Mirror:
 
     async def kept_in_lfs(self, commit: str, paths: list[str]) -> list[str]:
         """Returns those of the paths that the commit's `.gitattributes` put into LFS."""
-        if not await self.uses_lfs(commit):
-            return []
+        filters = await self.attribute(commit, "filter", paths)
+        return [path for path in paths if filters.get(path) == "lfs"]
+
+    async def attribute(self, commit: str, name: str, paths: list[str]) -> dict[str, str]:
+        """Returns a git attribute of some paths, as `git check-attr` words it. It is empty if the commit has none."""
+        if not any(entry.path.endswith(".gitattributes") for entry in await self.landmarks(commit)):
+            return {}
         with tempfile.TemporaryDirectory() as folder:
             index = {"GIT_INDEX_FILE": f"{folder}/index"}
             await self.run("read-tree", commit, env=index)
-            asked = await self.run(
-                "check-attr", "--cached", "-z", "--stdin", "filter", stdin="\0".join(paths), env=index
-            )
+            asked = await self.run("check-attr", "--cached", "-z", "--stdin", name, stdin="\0".join(paths), env=index)
         fields = asked.split("\0")
-        return [path for path, value in zip(fields[::3], fields[2::3], strict=False) if value == "lfs"]
+        return dict(zip(fields[::3], fields[2::3], strict=False))
 
     async def tags_in(self, commit: str) -> dict[str, str]:
         """Returns the object of each tag in a commit's history, by the name of its ref."""
@@ -259,13 +262,6 @@ class Mirror:
         with suppress(GitFailed):
             return await self.merge_base(one, other)
         return ""
-
-    async def mentions(self, commit: str, word: str, suffix: str) -> bool:
-        """Whether any file with that suffix has the word in it."""
-        with suppress(GitFailed):
-            files = await self.run("grep", "-lzwF", "-e", word, commit)
-            return any(file.endswith(suffix) for file in files.split("\0")[:-1])
-        return False
 
     async def is_ancestor(self, older: str, newer: str) -> bool:
         return older == newer or not await self.run("rev-list", "-n1", older, f"^{newer}")

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 DEPENDENCIES = (
-    *("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "requirements/", "constraints*.txt", "Pipfile"),
-    *("*.lock", "*-lock.*", "package.json", ".npmrc", "go.mod", "go.sum", "Cargo.toml", "Gemfile", "*.gemspec"),
+    *("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "constraints*.txt", "Pipfile"),
+    *("*.lock", "package.json", ".npmrc", "go.mod", "go.sum", "Cargo.toml", "Gemfile", "*.gemspec"),
     *("pom.xml", "*.gradle", "*.gradle.kts", "composer.json", "*.csproj", "mix.exs", "Package.swift"),
-    *("pnpm-workspace.yaml", ".yarnrc*", "go.work", "*.versions.toml"),
+    *("pnpm-workspace.yaml", ".yarnrc*", "go.work", "*.versions.toml", "package-lock.json", "pnpm-lock.yaml"),
+    *("npm-shrinkwrap.json", "requirements/*.txt", "*/requirements/*.txt", "requirements/*.in", "*requirements*.in"),
 )
 """The files that declare dependencies."""
 

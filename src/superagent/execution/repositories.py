@@ -16,8 +16,8 @@ from superagent.connectors.forges.plain import PlainGit
 from superagent.connectors.sources.base import Source
 from superagent.execution import contents
 from superagent.execution.contents import Contents
-from superagent.execution.dispatch import Interrupted
 from superagent.execution.git import CredentialsRefused, GitFailed, Mirror, PushRefused
+from superagent.execution.procedure import Interrupted
 from superagent.util.clock import Clock
 from superagent.util.concurrency import in_background
 from superagent.util.credentials import describe

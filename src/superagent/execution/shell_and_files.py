@@ -8,9 +8,11 @@ from superagent.domain import ids, inbox, jobs
 from superagent.domain.job_arguments import EditFile, ReadFile, ReadOutput, RunCommand, RunSetup, WriteFile
 from superagent.domain.tasks import record
 from superagent.execution import instructions
-from superagent.execution.dispatch import Conclusion, Output
+from superagent.execution.dispatch import Conclusion
+from superagent.execution.procedure import Output
+from superagent.execution.site import WORK, Access, script
 from superagent.execution.text_files import TextFile
-from superagent.execution.workspace import WORK, Access, Workspace, script
+from superagent.execution.workspace import Workspace
 from superagent.machine.protocol import CHUNK_BYTES
 from superagent.store.tables import Image, Job, Task
 from superagent.store.transaction import Tx

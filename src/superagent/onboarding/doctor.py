@@ -18,6 +18,7 @@ from superagent.machine.protocol import Denied
 from superagent.machine.sandbox import find_sandbox
 from superagent.onboarding import live, model_checks
 from superagent.proof.checkout import ProofCheckout
+from superagent.proof.commands import Invocation
 from superagent.server.own_machine import WAIVER
 from superagent.store import connecting, migrating
 from superagent.store.kinds import Ground
@@ -137,8 +138,10 @@ async def _repository(settings: Settings, repo: Repo) -> list[CheckResult]:
             return results
         try:
             async with bench.trial(repo) as trial:
-                results += [CheckResult(False, missing) for missing in trial.workspace.contents[base].missing]
-                await trial.arrange(())
+                warnings = await trial.site.read_repo_file(base)
+                results += [CheckResult(False, fault) for fault in (*warnings, *trial.site.contents[base].missing)]
+                repo = trial.site.repo
+                await trial.arrange()
                 return results + [await _check(trial, one) for one in repo.all_folders if one.check or not repo.folders]
         except (Problem, Refused) as problem:
             return [*results, CheckResult(False, f"{problem} Fix `setup`, or add its toolchain to `mounts`.")]
@@ -148,16 +151,14 @@ async def _check(trial: ProofCheckout, folder: Folder) -> CheckResult:
     where = "" if folder.path == "." else f" in {folder.path}"
     if not folder.check:
         return CheckResult(True, "It has no `check`, so a Proposal runs only its own test.")
-    run = await trial.run(folder.script(folder.check))
+    run = await trial.run(Invocation.of(folder.check, folder.path))
     if run.ok:
         return CheckResult(True, f"`setup` and `check` pass{where} in a clean checkout.")
-    if run.results and run.results.passed and run.results.failed:
-        passed = len(run.results.passed)
-        failed = len(run.results.failed)
+    if run.results.passed and run.results.broken:
+        passed = run.results.passed.total()
+        failed = run.results.broken.total()
         return CheckResult(
             True, f"`check`{where} passes {passed} tests and fails {failed}. Only new failures will block."
         )
     remedy = "Fix it, or add its toolchain to `mounts`. Tests that are known to fail need a JUnit XML report."
-    return CheckResult(
-        False, f"`check` fails{where}. {run.output.status} {one_line(run.output.text[-400:], 400)} {remedy}"
-    )
+    return CheckResult(False, f"`check` fails{where}. {run.status} {one_line(run.text[-400:], 400)} {remedy}")

@@ -18,7 +18,9 @@ from superagent.onboarding.detecting import Table
 from superagent.onboarding.hints import Hints
 from superagent.onboarding.recipes import Recipe, Runner
 from superagent.proof import commands
-from superagent.proof.checkout import ProofCheckout, Run, ServiceFailed
+from superagent.proof.checkout import ProofCheckout, ServiceFailed
+from superagent.proof.commands import Invocation
+from superagent.proof.runs import Run
 from superagent.trials.workbench import Workbench
 from superagent.util.errors import Problem, Refused
 from superagent.util.text import clip_output, one_line
@@ -93,7 +95,7 @@ class Tryout:
         repo = Repo.model_validate(
             detecting.table_for(self.root, [bare], self.ci) | {"allow_hosts": ["*", *self.allow_hosts()]}
         )
-        settings = self.bench.store.settings
+        settings = self.bench.settings
         text = _REQUEST + "\n\n".join(self.failures[-6:])
         answer = await rehearsal.ask_a_worker(
             settings, self.bench.folder / "worker", repo, "Find the test commands", text, settings.budget.task_usd
@@ -116,12 +118,12 @@ class Tryout:
 
     async def _try(self, recipe: Recipe) -> ScoredRecipe:
         async with self.bench.trial(self.repo_with([recipe]), self.commit) as trial:
-            trial.workspace.hosts_of_setup = self.hosts
+            trial.site.hosts_of_setup = self.hosts
             self.say(
                 f"{recipe.name}{'' if recipe.path == '.' else f' in {recipe.path}'}: {recipe.setups[0] or 'no setup'}"
             )
             try:
-                await trial.arrange(())
+                await trial.arrange()
             except (Problem, Refused) as failure:
                 if isinstance(failure, ServiceFailed) and self.ci.services:
                     raise
@@ -154,14 +156,14 @@ class Tryout:
 
     async def _score(self, trial: ProofCheckout, folder: Folder, command: str, written_tests: int = 0) -> float:
         self.say(f"  {command}" + ("" if folder.path == "." else f"  (in {folder.path})"))
-        run = await trial.run(folder.script(command))
+        run = await trial.run(Invocation.of(command, folder.path))
         score = _share_that_passes(run)
         if not score:
-            self._failed(command, f"{run.output.status} {run.kept}")
+            self._failed(command, run.excerpt())
         else:
-            failing = f", and {len(run.results.failed)} fail" if run.results and run.results.failed else ""
-            self.say(f"    {len(run.results.passed):,} tests pass{failing}." if run.results else "    It passes.")
-        if score > _USABLE and run.results and 10 * len(run.results.passed | run.results.skipped) < written_tests:
+            failing = f", and {run.results.broken.total()} fail" if run.results.broken else ""
+            self.say(f"    {run.results.passed.total():,} tests pass{failing}." if run.results else "    It passes.")
+        if score > _USABLE and run.results and 10 * (run.results.passed + run.results.skipped).total() < written_tests:
             self.say(f"    That is few of the {written_tests:,} that are written, so another command may be better.")
             return _USABLE
         return score
@@ -174,8 +176,8 @@ class Tryout:
 def _share_that_passes(run: Run) -> float:
     found = run.results
     if not found:
-        return _PASSES if run.ok and "Ran 0 tests" not in run.output.text else 0
-    if run.ok or not found.failed:
+        return _PASSES if run.ok and "Ran 0 tests" not in run.text else 0
+    if run.ok or not found.broken:
         return _PASSES if run.ok and found.passed else 0
     # A file that cannot be loaded stands for many tests.
-    return len(found.passed) / (len(found.passed) + len(found.failed) + 50 * len(found.not_loaded))
+    return found.passed.total() / (found.passed.total() + found.failed.total() + 50 * found.not_loaded.total())

@@ -61,10 +61,10 @@ class ProofCheckout:
         self._has_files = False
         self._on_the_base: dict[Invocation, Run] = {}
         self._results_area = f"cache/results-{site.repository.key}-{before}"
-        site.shown_to_scripts["RESULTS"] = self._results_area
 
     async def send(self) -> None:
         """Brings the commits to the Machine."""
+        self.site.shown_to_scripts["RESULTS"] = self._results_area
         commits = dict.fromkeys([self.base, self.before, self.commit])
         await self.site.send(f"{self._name}-send", commits, reviewed=self.base)
         contents = self.site.contents
@@ -108,7 +108,8 @@ class ProofCheckout:
         """Runs a command without the change. The Machine keeps the result for all Proofs of that commit and recipe."""
         if command not in self._on_the_base:
             repo = self.site.repo
-            recipe = ascii([command, repo.model_dump(include=_RECIPE), repo.env_values])
+            image = await self.site.image_digest(self._step(), PROOF)
+            recipe = ascii([command, repo.model_dump(include=_RECIPE), repo.env_values, image])
             name = hashlib.sha256(recipe.encode()).hexdigest()[:24]
             async with self.site.execution.locks[f"{self._results_area}/{name}"]:
                 self._on_the_base[command] = await self._kept_run(name) or await self._run_and_keep(command, name)

@@ -1,4 +1,4 @@
-"""A change divided into its tests, its docs and its code, and the variants of it that can be put together from those."""
+"""A change divided into its tests, its docs and its code, and the variants that can be put together from those."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ from superagent.execution.paths import matches
 from superagent.proof.source import SourceFile, is_import, words
 
 _MOST_FILES_READ = 200
-_MOST_BYTES_READ = 1_000_000
+MOST_BYTES_READ = 1_000_000
 _CHANGELOGS = (
     *("CHANGE*", "Change[Ll]og*", "changelog*.*", "NEWS*", "HISTORY*", "History.*", "RELEASE*NOTES*", "AUTHORS*"),
     *("changelog/", "changelog.d/", ".changeset/", "changes/", "news/", "newsfragments/", "releasenotes/"),
@@ -158,9 +158,11 @@ async def read(
     """Reads a change. A file counts as a test if the repository's patterns say so, or if it is among `named_tests`."""
     readable = [change.path for change in changes if not change.binary][:_MOST_FILES_READ]
     sizes = [await mirror.sizes(side, readable) for side in (before, commit)]
-    readable = [path for path in readable if all(side.get(path, 0) <= _MOST_BYTES_READ for side in sizes)]
+    readable = [path for path in readable if all(side.get(path, 0) <= MOST_BYTES_READ for side in sizes)]
     old, new = [await mirror.texts(side, readable) for side in (before, commit)]
-    edits = [Edit(change, *(SourceFile(change.path, side.get(change.path, "")) for side in (old, new))) for change in changes]
+    edits = [
+        Edit(change, *(SourceFile(change.path, side.get(change.path, "")) for side in (old, new))) for change in changes
+    ]
     return divide(repo, before, commit, edits, named_tests)
 
 

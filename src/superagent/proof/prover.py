@@ -108,7 +108,9 @@ class _Prover:
 
     def _can_try_without_files(self) -> bool:
         shown = self.verdict.reproduction
-        return bool(self._reproducer and not self._reproducer.is_the_check and shown.reproduce and shown.kind != "flake")
+        return bool(
+            self._reproducer and not self._reproducer.is_the_check and shown.reproduce and shown.kind != "flake"
+        )
 
     async def _spare(self, edits: list[Edit]) -> list[Edit]:
         assert self._reproducer

@@ -39,7 +39,7 @@ def _on_old_tests(patch: Patch) -> Iterator[str]:
         if edit.deletes:
             yield f"It deletes {edit.path}. Is all that this file tested still tested?"
         elif line := _first_lost_line(edit):
-            yield f"In {edit.path} it changes or removes {_quoted(line)}. Does that test still ask for as much as it did?"
+            yield f"In {edit.path} it changes or removes {_quoted(line)}. Does that test still ask for as much?"
         elif line := _first_switch(edit):
             yield f"In {edit.path} it adds {_quoted(line)}. Does that switch off a test that was there?"
     if snapshots := [edit for edit in patch.tests if edit.is_snapshot and edit.removed]:

@@ -286,7 +286,9 @@ class Reproducer:
         return not self.is_the_check or after.seconds < _QUICK_SECONDS
 
     def _runs(self, after: Run) -> int:
-        uses_chance = self._may_be_flaky or any(_CHANCE.search(line) for edit in self._patch.tests for line in edit.added)
+        uses_chance = self._may_be_flaky or any(
+            _CHANCE.search(line) for edit in self._patch.tests for line in edit.added
+        )
         return max(self._claim.runs, _RUNS_OF_A_CHANCY_TEST if uses_chance and after.seconds < _QUICK_SECONDS else 0)
 
     async def _plant(self, comments: dict[str, str]) -> bool:

@@ -22,7 +22,9 @@ _FAILURE_BEGINS = re.compile(
     r"^(?:(?:FAIL|ERROR): \w|_+ .+ _+$|=== RUN |--- FAIL: |---- .+ stdout ----|  \u25cf | FAIL  |  \d+\) | *not ok )",
     re.MULTILINE,
 )
-_FAILURE_ENDS = re.compile(r"^(?:={10,}|-+ Captured |-+\nRan \d|failures:$| *ok \d|--- PASS|Test Suites: )", re.MULTILINE)
+_FAILURE_ENDS = re.compile(
+    r"^(?:={10,}|-+ Captured |-+\nRan \d|failures:$| *ok \d|--- PASS|Test Suites: )", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)

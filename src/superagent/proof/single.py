@@ -27,16 +27,18 @@ class Tested:
     output: str
 
 
-async def run_test(site: Site, name: str, commit: str, source: str, paths: Sequence[str], command: str) -> Tested:
+async def run_test(
+    site: Site, name: str, commit: str, source: str, paths: Sequence[str], command: str, base: str = ""
+) -> Tested:
     """Runs `command` on `commit`, with `paths` as the commit `source` has them. The mirror must have both commits.
 
-    `setup` runs on `commit` with the network, so that must be one of the team's own. `name` must differ between the
-    calls of one Job. A test that fails on `commit` without these files too is none of their doing, and does not count.
+    `setup` runs with the network and its secrets, so unless `commit` is one of the team's own, give a `base` that is.
+    `name` must differ between the calls of one Job. A test that fails without these files too does not count.
     """
     mirror = site.repository.mirror
     with_test = await mirror.with_files_of(commit, source, list(paths)) if paths else commit
     variant = Variant(frozenset(await mirror.changes(commit, with_test)))
-    checkout = ProofCheckout(site, commit, commit, with_test, name=name)
+    checkout = ProofCheckout(site, base or commit, commit, with_test, name=name)
     invocation = Invocation.of(command)
     try:
         await checkout.send()

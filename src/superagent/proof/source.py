@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 
 from pygments import lexers
 from pygments.lexer import Lexer
-from pygments.token import Comment, String, _TokenType
+from pygments.token import Comment, String, _TokenType, is_token_subtype
 from pygments.util import ClassNotFound
 
 _DIRECTIVES = (Comment.Preproc, Comment.PreprocFile, Comment.Hashbang)
@@ -42,9 +42,9 @@ class SourceFile:
     def code(self) -> str:
         """The text without its comments and empty lines."""
         kept = (
-            text.replace("\n", "\0") if kind in String else text
+            text.replace("\n", "\0") if is_token_subtype(kind, String) else text
             for _, kind, text in self._tokens
-            if kind not in Comment or kind in _DIRECTIVES
+            if not is_token_subtype(kind, Comment) or kind in _DIRECTIVES
         )
         return "\n".join(filter(None, map(str.rstrip, "".join(kept).split("\n"))))
 
@@ -124,11 +124,11 @@ class SourceFile:
     @cached_property
     def _lines_in_strings(self) -> set[int]:
         """The lines that begin inside a string, where indentation means nothing."""
-        inside = set()
+        inside = set[int]()
         line = 0
         for _, kind, text in self._tokens:
             breaks = text.count("\n")
-            if kind in String and (kind not in String.Doc or not text.endswith("\n")):
+            if is_token_subtype(kind, String) and (kind is not String.Doc or not text.endswith("\n")):
                 inside.update(range(line + 1, line + breaks + 1))
             line += breaks
         return inside

@@ -11,7 +11,9 @@ from superagent.util.errors import Refused
 from superagent.util.text import fenced
 
 RUNS = 2
-_FLAKY = re.compile(r"flak[eiy]|\brac(?:e|es|y)\b|intermittent|sporadic|non-?determin|at random|randomly|sometimes", re.I)
+_FLAKY = re.compile(
+    r"flak[eiy]|\brac(?:e|es|y)\b|intermittent|sporadic|non-?determin|at random|randomly|sometimes", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -83,3 +85,7 @@ class Verdict:
     def proven(self) -> bool:
         is_judged = self.check.verdict is not CheckVerdict.UNKNOWN
         return bool(self.reproduction.reproduce) and is_judged and not self.breaks_something
+
+    def raise_if_not_shown(self) -> None:
+        if self.not_shown:
+            raise self.not_shown

@@ -2,10 +2,12 @@
 
 import re
 
+from superagent.proof import wording
+from superagent.proof.wording import folded
 from superagent.store.documents import KeptTest
 from superagent.store.kinds import CheckVerdict
 from superagent.store.tables import Proposal
-from superagent.util.text import clip, fenced, one_line, some
+from superagent.util.text import fenced
 
 DRAFTS = (CheckVerdict.FAILED, CheckVerdict.UNKNOWN)
 _CHECK = {
@@ -32,21 +34,15 @@ def pull_request_body(latest: Proposal, issues: list[str], companions: list[str]
 
 
 def proof_in_markdown(proposal: Proposal) -> str:
-    commit = proposal.commit
     proof = proposal.proof
-    parts = [f"## Proof\n\nRun by superagent on commit {commit}, in clean checkouts of {proof.on[:12]}."]
-    if command := proof.reproduce:
-        parts.append(fenced(command, "sh"))
-        times = "twice" if proof.runs == 2 else f"{proof.runs} times"
-        parts.append(_folded(f"With only the tests, it fails (run {times})", proof.before))
-        parts.append(_folded(f"With the whole change, it passes (run {times})", proof.after))
-    else:
-        parts.append("No failing test was offered for this change.")
-    check = proof.check
-    parts.append(about_the_check(proposal))
-    if check.output:
-        parts.append(_folded("Output of the check", f"$ {check.command}\n{check.output}"))
-    return "\n\n".join(parts)
+    heading = f"## Proof\n\nRun by superagent on commit {proposal.commit}, in clean checkouts of {proof.on[:12]}."
+    parts = [heading, *wording.reproduction_in_markdown(proof), about_the_check(proposal)]
+    if proof.check.output:
+        parts.append(folded("Output of the check", f"$ {proof.check.command}\n{proof.check.output}"))
+    if proof.questions and proposal.review:
+        parts.append(f"### What the Reviewer was asked\n\n{wording.numbered(proof.questions)}")
+        parts.append(proposal.review.reason if proposal.review.publish else "")
+    return "\n\n".join(filter(None, parts))
 
 
 def verdict(proposal: Proposal) -> str:
@@ -59,8 +55,7 @@ def verdict(proposal: Proposal) -> str:
     ]
     if proposal.review and not proposal.review.publish:
         lines.append(f"The Reviewer has doubts, which people will see:\n{fenced(proposal.review.reason)}")
-    if before := proposal.proof.before:
-        lines.append(f"Without the fix, your test printed:\n{fenced(clip(before, 900))}")
+    lines += proposal.proof.notes
     if proposal.draft:
         lines += [fenced(check.output), "Fix what your change broke and propose again, or report and say so."]
     else:
@@ -69,26 +64,12 @@ def verdict(proposal: Proposal) -> str:
 
 
 def failing_test(test: KeptTest) -> str:
-    shown = _folded("This test fails. superagent has run it twice", test.diff, "diff")
-    return "\n\n".join([shown, _folded("Its output", f"$ {test.command}\n{test.output}")])
+    shown = folded("This test fails. superagent has run it twice", test.diff, "diff")
+    return "\n\n".join([shown, folded("Its output", f"$ {test.command}\n{test.output}")])
 
 
 def about_the_check(proposal: Proposal) -> str:
     check = proposal.proof.check
     was_a_draft = check.verdict in DRAFTS and not proposal.draft
-    sentences = ["The repository's check failed in the Proof, but CI passes." if was_a_draft else _CHECK[check.verdict]]
-    for what, names in (
-        ("These now fail or are skipped", check.new_failures),
-        ("These no longer run", check.gone),
-        ("Flaky, as it failed once and passed when it was run again", check.flaky),
-    ):
-        sentences += [f"{what}: {some([_as_code(name) for name in names])}."] if names else []
-    return " ".join(sentences)
-
-
-def _as_code(name: str) -> str:
-    return f"`{one_line(name).replace('`', ' ')}`"
-
-
-def _folded(title: str, output: str, language: str = "text") -> str:
-    return f"<details><summary>{title}</summary>\n\n{fenced(output, language)}\n\n</details>"
+    result = "The repository's check failed in the Proof, but CI passes." if was_a_draft else _CHECK[check.verdict]
+    return " ".join([result, *wording.casualties(check, proposal.proof.changed)])

@@ -1,5 +1,6 @@
 """Shows a bug by a failing test, keeps that with its Finding, and reruns it when the base has moved."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,22 +10,23 @@ from superagent.domain import audience, findings, ids, jobs
 from superagent.domain.job_arguments import Propose, Retest
 from superagent.domain.tasks import lifecycle, placement, record
 from superagent.execution.dispatch import Conclusion
-from superagent.execution.git import NO_FILE
 from superagent.execution.repositories import Repositories
-from superagent.execution.workspace import PROOF, Workspace, script
-from superagent.proof import commands
-from superagent.proof.checkout import ProofCheckout
-from superagent.proof.edits import Sides
-from superagent.proof.prover import RUNS, Prover
-from superagent.publishing import candidate, proposing
+from superagent.execution.workspace import Workspace
+from superagent.proof import patch as patches
+from superagent.proof.reproducing import command_for
+from superagent.proof.single import Showing, run_test
+from superagent.proof.verdict import Claim
+from superagent.publishing import candidate, judging
 from superagent.store.database import Store
-from superagent.store.documents import KeptTest, Reproduction
-from superagent.store.kinds import CheckVerdict, FindingState, JobKind, TaskState, WakeKind
+from superagent.store.documents import KeptTest
+from superagent.store.kinds import FindingState, JobKind, TaskState, WakeKind
 from superagent.store.tables import Finding, Job, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Problem, Refused
+from superagent.util.text import fenced
 
 _MOST_DIFF_CHARS = 40_000
+_SHOWS_NOTHING = "shows no bug: your test cannot be found or loaded, or is flaky, or it fails without your test too"
 _ENDED = sa.select(Task.id).where(Task.ended.is_not(None))
 
 
@@ -37,28 +39,33 @@ class Shown:
 
 async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, ...]) -> Shown:
     """Runs the Workspace's new tests without the rest of its change, and refuses unless they fail."""
-    repo, mirror, arguments = workspace.repo, workspace.repository.mirror, Propose("Tests", "", reproduce, tests)
+    mirror = workspace.repository.mirror
+    arguments = Propose("Tests", "", reproduce, tests)
     whole = await candidate.build(workspace, arguments, candidate.destination_of(workspace.task, None, ""), None)
-    paths = [change.path for change in Sides.of(repo, whole.changes).tests if change.mode != NO_FILE]
+    before = whole.before
+    await workspace.read_repo_file(whole.base)
+    repo = workspace.repo
+    written = await patches.read(mirror, repo, before, whole.commit, whole.changes)
+    # A test that stands among the code cannot be kept without what else has changed in its file.
+    code = {edit.path for edit in written.code}
+    paths = [edit.path for edit in written.tests if not edit.deletes and edit.path not in code]
     if not paths:
         raise Refused("there is no new test in the Workspace. Write one that fails because of the bug.")
-    commit = await mirror.with_files_of(whole.before, whole.commit, paths)
-    trial = ProofCheckout(workspace, whole.base, whole.before, commit, await mirror.changes(whole.before, commit))
-    if len(diff := await proposing.check_contents(trial)) > _MOST_DIFF_CHARS:
+    commit = await mirror.with_files_of(before, whole.commit, paths)
+    patch = await patches.read(mirror, repo, before, commit, await mirror.changes(before, commit))
+    diff = await judging.check_contents(workspace, patch)
+    if len(diff) > _MOST_DIFF_CHARS:
         raise Refused(f"a test that is kept may have {_MOST_DIFF_CHARS:,} characters.")
-    asked = Reproduction(reproduce=reproduce or await _last_command(workspace), tests=tests or tuple(paths))
-    command, named = await proposing.reproduction_for(trial, asked, needs_a_test=False)
-    await proposing.send(trial)
-    prover = Prover(trial)
-    if not command and not (command := commands.check_for(repo, paths)):
+    named = await judging.named_tests(workspace, commit, tests or paths)
+    command = str(command_for(repo, Claim(named, reproduce or await _last_command(workspace)), patch))
+    if not command:
         raise Refused("give `reproduce`, the command that runs your test.")
-    failing = await prover.must_fail(command, named)
-    # A command that runs old tests too may fail because of those.
-    has_old_tests = not any(change.is_new for change in trial.changes) or command == commands.check_for(repo, paths)
-    if has_old_tests and (await prover.compare(command, trial.changes)).verdict is not CheckVerdict.FAILED:
-        raise Refused(f"`{command}` fails without your test too. Give a `reproduce` that runs only your test.")
-    test = KeptTest(commit=commit, paths=tuple(paths), command=command, diff=diff, output=failing.kept)
-    return Shown(test, await mirror.pack(commit, [whole.before]), whole.before)
+    tested = await run_test(workspace, "show", before, commit, paths, command, whole.base)
+    if tested.showing is not Showing.FAILS:
+        fault = "passes" if tested.showing is Showing.PASSES else _SHOWS_NOTHING
+        raise Refused(f"on the base with only the test files applied, `{command}` {fault}.\n{fenced(tested.output)}")
+    test = KeptTest(commit=commit, paths=tuple(paths), command=command, diff=diff, output=tested.output)
+    return Shown(test, await mirror.pack(commit, [before]), before)
 
 
 async def confirm(workspace: Workspace, arguments: Propose) -> Conclusion:
@@ -98,23 +105,21 @@ async def look_for_work(store: Store, repositories: Repositories, _: str) -> Non
 
 
 async def retest(workspace: Workspace, arguments: Retest) -> Conclusion:
-    execution, repository, base = workspace.execution, workspace.repository, arguments.base
+    execution = workspace.execution
+    repository = workspace.repository
+    base = arguments.base
     finding = await execution.store.read(lambda tx: tx.get(Finding, arguments.finding))
-    assert finding.test and finding.bundle
-    mirror, passes = repository.mirror, True
-    try:
-        if not await mirror.has(base):
+    test = finding.test
+    assert test and finding.bundle
+    passes = False
+    with suppress(Refused, Problem):  # A base that cannot be had says nothing about the bug.
+        if not await repository.mirror.has(base):
             await repository.fetch(await repository.base_branch())
-        await mirror.unpack(finding.bundle)
-        commit = await mirror.with_files_of(base, finding.test.commit, list(finding.test.paths))
-        await proposing.send(trial := ProofCheckout(workspace, base, base, commit, await mirror.changes(base, commit)))
-        await trial.arrange(trial.changes)
-        for _ in range(RUNS):
-            passes = passes and (await trial.run(finding.test.command)).ok
-    except (Refused, Problem):
-        passes = False  # A base that cannot be built says nothing about the bug.
-    await execution.machine.close(execution.job.key)
-    await execution.run("free", area=workspace.area(PROOF), script=script("empty"), timeout=600)
+        await repository.mirror.unpack(finding.bundle)
+        await workspace.read_repo_file(base)
+        tested = await run_test(workspace, "retest", base, test.commit, test.paths, test.command)
+        passes = tested.showing is Showing.PASSES
+    await workspace.free()
     return partial(_retested, job=execution.job, arguments=arguments, passes=passes)
 
 

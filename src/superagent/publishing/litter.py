@@ -1,13 +1,13 @@
 """Keeps secrets, logs and what a build leaves behind out of every Proposal."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from re import Pattern
 
-from superagent.config.repos import Repo
-from superagent.execution.git import NO_FILE, Change, Mirror
+from superagent.execution.git import Mirror
 from superagent.execution.paths import matches
+from superagent.proof.patch import Edit, Patch
 from superagent.util.errors import Refused
 
 _LITTER = (
@@ -24,13 +24,25 @@ _PIECE_CHARS = 2000
 _OVERLAP_CHARS = 300
 
 
-async def refuse(repo: Repo, mirror: Mirror, before: str, changes: Sequence[Change], diff: str) -> None:
-    for path in (change.path for change in changes if change.is_new and change.mode != NO_FILE):
-        is_test_data = matches(path, repo.test_patterns) and matches(path, _TEST_DATA)
-        if matches(path, _KEY_FILES) and not matches(path, _TEMPLATES) and not is_test_data:
+def refuse_files(patch: Patch) -> None:
+    for edit in (edit for edit in patch.edits if edit.change.is_new):
+        path = edit.path
+        is_in_a_data_folder = edit in patch.tests and matches(path, _TEST_DATA)
+        if matches(path, _KEY_FILES) and not matches(path, _TEMPLATES) and not is_in_a_data_folder:
             raise Refused(f"{path} is a file for secrets. Take it out of the change.")
-        if matches(path, _LITTER) and not is_test_data:
+        if matches(path, _LITTER) and not is_in_a_data_folder and not _is_named_by_a_test(patch, edit):
             raise Refused(f"{path} is a log or a leftover of a build. Take it out of the change.")
+
+
+def _is_named_by_a_test(patch: Patch, data: Edit) -> bool:
+    """Whether a file lies among the tests, and one of them names it, or a folder of its own that holds it."""
+    *folders, name = data.path.split("/")
+    names = {name.partition(".")[0], *folders[1:][-1:]} - {""}
+    others = (edit for edit in patch.tests if not matches(edit.path, _LITTER))
+    return data in patch.tests and any(name in edit.new.text for edit in others for name in names)
+
+
+async def refuse_secrets(mirror: Mirror, before: str, diff: str) -> None:
     for path, kind, secret in await asyncio.to_thread(_secrets_in, diff):
         if secret not in await mirror.text(before, path):
             raise Refused(f"{path} holds what looks like a secret ({kind}). Take it out; a test can make its own.")

@@ -1,13 +1,14 @@
 """Remembers what a Task's earlier Proofs have found, so that proposing a quiet fix again cannot win by chance."""
 
-from collections.abc import AsyncIterator
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from superagent.execution.dispatch import Execution
-from superagent.proof import edits
-from superagent.proof.prover import RUNS, Flaky, NotShown
-from superagent.quiet.fixes import QuietFix
+from superagent.proof.patch import Edit, Patch
+from superagent.proof.verdict import RUNS, Claim, Fault, NotShown
 from superagent.store.documents import Pins
 from superagent.store.kinds import JobKind, JobState
 from superagent.store.tables import Job
@@ -17,10 +18,12 @@ from superagent.util.errors import Refused
 _MOST_RUNS = 8
 
 
-async def recall(execution: Execution, fix: QuietFix, before: str, command: str) -> int:
+async def recall(execution: Execution, patch: Patch, claim: Claim, command: str) -> int:
     """Refuses a fix that was refused before. Returns how often to run its test, which is more after each refusal."""
-    change = edits.digest([*fix.tests, *fix.code], before, command)
-    digests = await execution.pin(Pins(change=change, tests=edits.digest(fix.tests, command)))
+    # A lexer takes a second for a very large file, and the service must not stand still meanwhile.
+    tests = await asyncio.to_thread(_digest, patch.tests, command, claim.is_of_a_flake)
+    change = await asyncio.to_thread(_digest, patch.code, tests, patch.before)
+    digests = await execution.pin(Pins(change=change, tests=tests))
     proofs = await execution.store.read(
         lambda tx: tx.find(Job, task_id=execution.task.id, kind=JobKind.PROOF, state=JobState.DONE)
     )
@@ -37,9 +40,15 @@ async def remembering(execution: Execution) -> AsyncIterator[None]:
     try:
         yield
     except NotShown as refusal:
-        await execution.pin(Pins(refused="tests" if isinstance(refusal, Flaky) else "change"))
+        is_the_tests_fault = refusal.fault in (Fault.BY_CHANCE, Fault.READS_THE_SOURCE)
+        await execution.pin(Pins(refused="tests" if is_the_tests_fault else "change"))
         raise
 
 
 def note_objection(tx: Tx, job_id: int) -> None:
     tx.update(Job, job_id, pinned=replace(tx.get(Job, job_id).pinned, refused="change"))
+
+
+def _digest(edits: Iterable[Edit], *context: object) -> str:
+    """Identifies what the edits do, so that a change which differs only in its comments gets the same verdict."""
+    return hashlib.sha256(ascii([context, [(edit.path, edit.new.code) for edit in edits]]).encode()).hexdigest()

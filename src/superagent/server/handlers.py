@@ -22,6 +22,7 @@ from superagent.messaging.intake import unanswered
 from superagent.messaging.outbox import Courier, Messages, Outbox, Reactions
 from superagent.publishing import kept_tests, proposing
 from superagent.publishing.publications import Publications, Refreshes
+from superagent.quiet import broken_base
 from superagent.server import housekeeping
 from superagent.store.database import Store
 from superagent.store.engine import Engine, Handler
@@ -47,7 +48,7 @@ def for_wakes(
         WakeKind.MACHINE_REVIEW: transaction(placement.review),
         WakeKind.ANSWER_OVERDUE: transaction(unanswered.run_out_of_patience),
         WakeKind.REMINDER: transaction(reminders.fire),
-        WakeKind.BASE_WATCH: partial(proposing.watch_base, store, repositories),
+        WakeKind.BASE_WATCH: partial(broken_base.watch, store, repositories),
         WakeKind.FINDING_DUE: transaction(findings.look_again),
         WakeKind.KEPT_TESTS: partial(kept_tests.look_for_work, store, repositories),
         WakeKind.DIGEST: transaction(findings.send_digest),

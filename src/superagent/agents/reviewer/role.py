@@ -11,10 +11,11 @@ from superagent.config.models import RoleName
 from superagent.domain import ids, inbox, jobs, proposals
 from superagent.domain.job_arguments import ReadFile, RunCommand
 from superagent.domain.tasks import approval, lifecycle, queries
-from superagent.execution.workspace import PROOF
+from superagent.execution.site import PROOF
 from superagent.loop.role import MAX_STRIKES, Pinned, Role, Setup, Stall, StallKind, prompt_of
 from superagent.loop.tool import Await, Context, Noted, toolbox
 from superagent.memory import privacy
+from superagent.proof import wording
 from superagent.publishing import describing
 from superagent.quiet import verdicts
 from superagent.store.documents import Review
@@ -23,11 +24,10 @@ from superagent.store.tables import Event, Job, Proposal, Session, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util import phrases
 from superagent.util.errors import Refused
-from superagent.util.text import clip, clip_output, fenced, one_line
+from superagent.util.text import clip, fenced, one_line
 
 _OBJECTIONS_PASSED_BACK = 2
 _MOST_JOBS = 20
-_OUTPUT_CHARS = 1200
 
 
 def bash(context: Context, command: Shell) -> Await:
@@ -41,14 +41,18 @@ def read(context: Context, path: FilePath, offset: PositiveInt = 1, limit: Posit
 
 
 def verdict(context: Context, publish: bool, reason: Annotated[str, StringConstraints(max_length=3000)]) -> Noted:
-    """Say whether the change is right and should be published, and why."""
+    """Say whether the change is right and should be published, and why. `reason` answers the Proof's questions."""
     tx = context.tx
     task = task_of(context)
     if context.awaited:
         raise Refused("Read the results of your other calls first.")
     if not publish and not reason.strip():
         raise Refused("An objection needs its reason.")
-    if not publish and not _proposal(tx, context.session).quiet:  # These words go into the pull request.
+    proposal = _proposal(tx, context.session)
+    if proposal.proof.questions and not reason.strip():
+        raise Refused("Answer the Proof's questions in `reason`.")
+    is_shown = bool(proposal.proof.questions) if publish else not proposal.quiet
+    if is_shown:  # These words go into the pull request.
         privacy.check(tx, task, reason)
     _conclude(tx, context.session, Review(publish=publish, reason=reason.strip()))
     return Noted()
@@ -68,6 +72,7 @@ class Reviewer(Role):
         proof = proposal.proof
         reasons = proposals.reasons_by_file(tx, task)
         standing = "Nobody asked for this change." if proposal.quiet else "A person asked for this change."
+        fails = f"Without the change, `{proof.reproduce}` {wording.without_the_fix(proof)}:"
         sections = {
             phrases.TASK(id=ids.name(Task, task.id), title=one_line(task.title)): [standing],
             **briefing.what_people_said(tx, task, chars // 2),
@@ -76,10 +81,12 @@ class Reviewer(Role):
             "The change, as its author describes it": [fenced(clip(f"{proposal.title}\n\n{proposal.body}", 2000))],
             "The diff": [fenced(clip(proposal.diff, 2 * chars, "`git diff HEAD` has all of it"), "diff")],
             "The Proof": [
-                f"Without the change, `{proof.reproduce}` prints:" if proof.reproduce else "It offers no failing test.",
-                proof.before and fenced(clip_output(proof.before, _OUTPUT_CHARS)),
+                fails if proof.reproduce else "It offers no failing test.",
+                proof.before and fenced(proof.before),
+                *proof.notes,
                 describing.about_the_check(proposal),
             ],
+            "Questions that your verdict must answer": [wording.numbered(proof.questions)],
         }
         return Pinned(briefing.in_sections(sections))
 

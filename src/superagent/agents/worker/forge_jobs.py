@@ -15,7 +15,7 @@ from superagent.execution.shell_and_files import SHOWN_CHARS
 from superagent.execution.workspace import Workspace
 from superagent.memory import privacy
 from superagent.messaging.outbox import Courier, Record
-from superagent.publishing import describing, kept_tests, proposing
+from superagent.publishing import describing, judging, kept_tests
 from superagent.store.kinds import JobResult, JobState
 from superagent.store.tables import Effect, Finding, Job, Task
 from superagent.store.transaction import Tx
@@ -64,7 +64,7 @@ async def review(workspace: Workspace, arguments: ReviewPull) -> Conclusion:
             test = (await kept_tests.show_failing(workspace, arguments.reproduce, arguments.tests)).test
         finally:
             await execution.machine.close(execution.job.key)
-        await execution.store.read(privacy.check, workspace.task, "", proposing.added_lines(test.diff))
+        await execution.store.read(privacy.check, workspace.task, "", judging.added_lines(test.diff))
         summary += f"\n\n{describing.failing_test(test)}"
     posting = effects.PostReview(
         repo=workspace.repo.name,

@@ -1,5 +1,5 @@
-# Notes the files of the area $FROM, which is a true copy of the cache's $ENTRY. Tests cannot write to this area.
-rm -f entry
-if listing "$FROM" > files; then
-    echo "$ENTRY" > entry
+# Notes the files of this area, which is a true copy of the cache's $ENTRY. Tests never see this sandbox's $TMPDIR.
+rm -f "$TMPDIR/entry"
+if listing . > "$TMPDIR/files"; then
+    echo "$ENTRY" > "$TMPDIR/entry"
 fi

@@ -14,8 +14,7 @@ proof_goes_on() { [[ $1 == *\\$'\n' || -n $(bash -n 2>&1 <<< "$1" || :) ]]; }
 
 exec 8>&1
 TIMEFORMAT=%R
-{ time (
-    exec 2>&8
+{ time { (
     set -E -o pipefail
     trap 'printf "\036failed %s\036" "$BASH_COMMAND" >&8' ERR
     while [ -n "$proof_rest" ]; do
@@ -31,4 +30,4 @@ TIMEFORMAT=%R
             proof_line=
         fi
     done
-); } 2> "$AREA/tests-took"
+) 2>&8; }; } 2> "$AREA/tests-took"

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 
 from superagent.config.repos import Repo
 from superagent.connectors.forges.base import Remote
-from superagent.execution.git import NO_FILE, Commit
+from superagent.execution.git import Commit
 from superagent.execution.paths import matches
-from superagent.proof import commands
+from superagent.execution.site import Site
+from superagent.proof import patch as patches
+from superagent.proof import wording
 from superagent.proof.checkout import ProofCheckout
-from superagent.proof.prover import PassesAnyway, Prover
-from superagent.publishing import proposing
-from superagent.quiet import fixes
+from superagent.proof.prover import claim_of, prove
+from superagent.proof.single import Showing, run_test
+from superagent.proof.verdict import Fault, NotShown, Verdict
+from superagent.publishing import judging
+from superagent.quiet import fixes, limits
 from superagent.quiet.limits import NotSimple
-from superagent.store.kinds import CheckVerdict
 from superagent.trials.evals import past_fixes
 from superagent.trials.workbench import Workbench
 from superagent.util.errors import Problem, Refused
@@ -30,7 +33,10 @@ class Case:
     proven: bool = False
     reason: str = ""
     """Why it is not proven, or else why it is no quiet fix."""
+    output: str = ""
+    """What the run that stood in the way has printed."""
     quiet: bool = False
+    questions: tuple[str, ...] = ()
     passes_anyway: bool = False
     """Whether its tests pass without its change too, so that they show no bug."""
     with_earlier_commands: bool = False
@@ -72,46 +78,44 @@ async def evaluate(
 
 
 async def _try(bench: Workbench, repo: Repo, fix: Commit) -> tuple[Case, str]:
+    """Returns the case, and the command that shows its bug."""
     case = Case(fix.id, past_fixes.title_of(fix))
     try:
-        async with bench.trial(repo, fix.parents[0], fix.id) as trial:
-            return case, await _prove(trial, case)
-    except (Refused, Problem) as refusal:
-        case.reason = str(refusal)
-        case.passes_anyway = isinstance(refusal, PassesAnyway)
+        async with bench.site(repo) as site:
+            return case, await _prove(site, fix, case)
+    except NotShown as refusal:
+        case.reason = wording.reason(Verdict(not_shown=refusal))
+        case.output = refusal.output
+        case.passes_anyway = refusal.fault is Fault.PASSES_ANYWAY
+    except (Refused, Problem) as failure:
+        case.reason, _, case.output = str(failure).partition("\n")
     return case, ""
 
 
-async def _prove(trial: ProofCheckout, case: Case) -> str:
-    """Fills in the case, and returns the command that shows its bug."""
-    repo = trial.workspace.repo
-    prover = Prover(trial)
-    tests = [change.path for change in prover.test_side(()) if change.mode != NO_FILE]
-    if not tests:
-        raise Refused("it changes no test.")
-    runnable = commands.runnable(tests)
-    command = (runnable and commands.test_for(repo, runnable)) or commands.check_for(repo, tests)
-    if not command:
-        raise Refused("the repository has neither `test` nor `check`.")
-    await proposing.check_contents(trial)
+async def _prove(site: Site, fix: Commit, case: Case) -> str:
+    mirror = site.repository.mirror
+    parent = fix.parents[0]
+    await site.read_repo_file(parent)
+    changes = await mirror.changes(parent, fix.id)
+    patch = await patches.read(mirror, site.repo, parent, fix.id, changes)
+    verdict = await prove(
+        ProofCheckout(site, parent, parent, fix.id), patch, claim_of(patch, fix.message), Verdict.raise_if_not_shown
+    )
+    case.proven = verdict.proven
+    case.questions = verdict.questions
+    if not verdict.proven:
+        case.reason = wording.reason(verdict)
+        case.output = verdict.check.output
+        return ""
     try:
-        fix = await fixes.read(trial)
-    except NotSimple as refusal:
-        fix = None
-        case.reason = f"A quiet fix {refusal.fault}."
-    await prover.reproduce(command, tests, decoys=fix.code if fix else ())
-    check = await prover.check()
-    fixes.refuse_failure(check)
-    case.proven = True
-    if check.verdict is CheckVerdict.UNKNOWN:
-        case.reason = "`check` fails with and without it, and gives no report to compare, so it would be a draft."
-    elif fix:
-        try:
-            await fixes.check_by_running(prover, fix, command)
-            case.quiet = True
-        except Refused as refusal:
-            case.reason = str(refusal)
-    return command
+        await limits.check_unread(site.repo, mirror, fix.id, changes)
+        await limits.check(site.repo, mirror, patch)
+        fixes.judge(patch, verdict)
+        await judging.check_contents(site, patch)
+        case.quiet = True
+    except Refused as refusal:
+        case.reason = f"A quiet fix {refusal.fault}." if isinstance(refusal, NotSimple) else str(refusal)
+    return verdict.reproduction.reproduce
 
 
 async def _let_a_worker_try(bench: Workbench, repo: Repo, fix: Commit, command: str, case: Case, usd: float) -> None:
@@ -126,15 +130,16 @@ async def _let_a_worker_try(bench: Workbench, repo: Repo, fix: Commit, command: 
     await mirror.export(parent, copy)
     text = f"Fix this bug, with a regression test. Nobody is here to answer a question.\n\n{fix.message}"
     earlier = repo.model_copy(update={"url": str(copy), "base": ""})
-    answer = await rehearsal.ask_a_worker(bench.store.settings, folder, earlier, case.title, text, usd)
+    answer = await rehearsal.ask_a_worker(bench.settings, folder, earlier, case.title, text, usd)
     case.solved = False
     case.cost_usd = answer.cost_usd
     if answer.branch:
         own = await mirror.fetch(Remote(str(copy)), f"refs/heads/{answer.branch}")
-        tests = [path for path in fix.paths if matches(path, repo.test_patterns)]
-        try:
-            async with bench.trial(repo, parent, await mirror.with_files_of(own, fix.id, tests)) as trial:
-                await Prover(trial).reproduce(command, tests, runs=1)
-            case.solved = True
-        except Refused as refusal:
-            case.reason = f"The Worker's fix does not pass the merged test: {refusal}"
+        tests = [path for path in fix.paths if matches(path, repo.test_paths)]
+        async with bench.site(repo) as site:
+            await site.read_repo_file(parent)
+            tested = await run_test(site, "oracle", own, fix.id, tests, command, base=parent)
+        case.solved = tested.showing is Showing.PASSES
+        if not case.solved:
+            case.reason = "The Worker's fix does not pass the merged test."
+            case.output = tested.output

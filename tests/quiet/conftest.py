@@ -1,0 +1,1 @@
+from tests.proof.conftest import rig  # noqa: F401

@@ -89,4 +89,4 @@ def test_a_single_test_stays_single_and_data_is_not_given_to_the_runner():
         ("python -m pytest -q 'tests/test_a.py::A::test_b[1]'", "pytest 'tests/test_a.py::A::test_b[1]'"),
         ("make test", "pytest tests/test_a.py"),
     ):
-        assert commands.test_for(repo, commands.narrowed(tests, reproduce)) == expected
+        assert str(commands.test_for(repo, commands.narrowed(tests, reproduce))) == expected

@@ -64,6 +64,7 @@ t.test('sums', async t => {
   t.skip('skipped', async t => t.equal(1, 1))
 })
 END
+rm -rf node_modules
 ln -s "$(dirname "$(dirname "$(command -v tap)")")" node_modules
 record tap tap --reporter=tap --disable-coverage --allow-empty-coverage a.test.js b.test.js
 

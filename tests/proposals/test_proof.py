@@ -1,20 +1,17 @@
 """Promises 15 to 17 of `docs/promises.md`: nothing is published without a Proof."""
 
-import sys
 from pathlib import Path
 
 import pytest
 
+from superagent.machine.enclosure import SharedEnclosure
 from superagent.store.tables import Proposal
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, PROPOSE, RUN_TEST, WRITE_TEST, bash, by_title, fixer, report, routes, spawn, steps
 from tests.support import program
-from tests.team import git, make_repo
+from tests.team import git, make_repo, need_sandbox
 
 BREAK_DOUBLE = call("edit", path="calc.py", old="2 * a", new="3 * a")
-BROKEN_TEST = {
-    "tests/test_old.py": "import unittest\nclass Old(unittest.TestCase):\n    def test_old(self):\n        assert 0\n"
-}
 
 
 def propose(**changes):
@@ -44,29 +41,10 @@ async def test_a_bug_mentioned_in_passing_becomes_a_proven_branch_and_one_messag
 UNPROVEN = {
     "no change": ([PROPOSE], "holds no change"),
     "no test": ([FIX, propose(tests=[], reproduce="")], "needs a regression test"),
-    "a test that passed already": (
-        [FIX, bash("cp tests/test_double.py tests/test_add.py"), PROPOSE],
-        "passes without the fix",
-    ),
-    "a fix that does not work": (
-        [WRITE_TEST, call("edit", path="calc.py", old="a - b", new="a * b + 1"), PROPOSE],
-        "with the whole change",
-    ),
-    "a test that cannot load": (
-        [FIX, bash("echo 'import no_such_module' > tests/test_add.py"), PROPOSE],
-        "cannot be found or loaded",
-    ),
-    "a missing command": ([WRITE_TEST, FIX, propose(reproduce="no-such-runner")], "could not be run"),
-    "a flaky test": ([WRITE_TEST, FIX, propose(reproduce="test -e ran || ! touch ran")], "flaky"),
-    "a broken check": ([WRITE_TEST, FIX, BREAK_DOUBLE, PROPOSE], "fails with the change"),
-    "too many lines": ([WRITE_TEST, FIX, bash("seq 61 >> calc.py"), PROPOSE], "may change 60 lines"),
-    "too many files": ([WRITE_TEST, FIX, bash("touch a.py b.py c.py"), PROPOSE], "in 3 files"),
-    "too many test lines": ([WRITE_TEST, FIX, bash("seq 200 >> tests/test_add.py"), PROPOSE], "200 lines of tests"),
-    "a weakened test": ([WRITE_TEST, FIX, bash("rm tests/test_double.py"), PROPOSE], "only add to test files"),
-    "a binary": ([WRITE_TEST, FIX, bash("head -c 9 /dev/zero > blob"), PROPOSE], "no binaries or links"),
-    "a link": ([WRITE_TEST, FIX, bash("ln -s calc.py link"), PROPOSE], "no binaries or links"),
-    "configuration": ([WRITE_TEST, FIX, bash("touch tests/conftest.py"), PROPOSE], "test configuration"),
     "the fix passed off as a test": ([WRITE_TEST, FIX, propose(tests=["calc.py"])], "not a test file"),
+    "a missing command": ([WRITE_TEST, FIX, propose(reproduce="no-such-runner")], "could not be run"),
+    "a broken check": ([WRITE_TEST, FIX, BREAK_DOUBLE, PROPOSE], "6 != 4"),
+    "too many lines": ([WRITE_TEST, FIX, bash("seq 61 >> calc.py"), PROPOSE], "may change 60 lines"),
     "a protected path": ([WRITE_TEST, FIX, bash("mkdir db; touch db/x.sql"), PROPOSE], "protected paths"),
 }
 
@@ -84,15 +62,6 @@ async def test_a_quiet_fix_that_is_unproven_or_not_simple_leaves_no_trace(team):
         assert "Proof failed" in told and reason in told, name
     assert await team.states() == ["dropped"] * len(UNPROVEN)
     assert (await team.heard(), team.branches()) == ([], [])
-
-
-async def test_a_reproduction_that_times_out_proves_nothing(team):
-    team.worker = steps([WRITE_TEST, FIX, propose(reproduce="grep -q 'a + b' calc.py || sleep 600")], report())
-    await team.start(repo={"timeout_seconds": 2})
-    await team.say(BUG)
-    await team.settled()
-    assert "did not end by itself" in team.told("worker")
-    assert team.branches() == []
 
 
 async def test_the_worker_may_try_again_but_not_for_ever(team):
@@ -131,15 +100,36 @@ async def test_a_requested_change_needs_no_reproduction_and_is_a_draft_if_the_ch
     assert "(a draft: the repository's check fails)" in (await team.heard("bad"))[0]
 
 
-async def test_the_repositorys_test_setting_replaces_the_models_command(team):
-    team.worker = steps(
-        [FIX, bash("cp tests/test_double.py tests/test_add.py"), propose(reproduce="grep -q 'a + b' calc.py")], report()
+async def test_the_bases_own_file_gives_commands_that_replace_the_models_and_grants_nothing(team, monkeypatch):
+    monkeypatch.setenv("DEPLOY_KEY", "the-deploy-key")
+    team.commit(
+        {".superagent.toml": 'setup = "touch built"\ntest = "python3 -m unittest {tests}"\nenv = ["DEPLOY_KEY"]'}
     )
-    await team.start(repo={"test": "python3 -m unittest {tests}"})
+    look = bash('ls built; echo "key: ${DEPLOY_KEY-none}"; echo \'test = "true"\' > .superagent.toml')
+    team.worker = steps([WRITE_TEST, FIX, look], propose(reproduce="grep -q 'a + b' calc.py"), report())
+    await team.start()
+    await team.ask(BUG)
+    await team.settled()
+    assert "its `env` is ignored" in team.asked("worker")[0].text
+    assert "built\nkey: none" in team.told("worker")
+    assert "calc.py` by `python3 -m unittest tests/test_add.py`" in team.told("worker").partition("Proof passed")[2]
+
+
+async def test_a_fix_of_one_line_starts_few_sandboxes_and_the_next_task_shares_the_bases_result(team, monkeypatch):
+    need_sandbox()
+    opened = []
+    open_one = SharedEnclosure.open
+    monkeypatch.setattr(SharedEnclosure, "open", lambda *arguments: opened.append(1) or open_one(*arguments))
+    team.worker = fixer()
+    await team.start(repo={"check": "python3 -m unittest; echo the check $((6 * 7))"})
     await team.say(BUG)
     await team.settled()
-    assert "`python3 -m unittest tests/test_add.py` passes without the fix" in team.told("worker")
-    assert team.branches() == []
+    assert len(team.branches()) == 1 and len(opened) <= 15
+
+    await team.ask("fix add once more")
+    await team.settled()
+    logs = [log.read_bytes() for log in team.folder.glob("state/machine/jobs/*/*.log")]
+    assert (len(team.branches()), sum(b"the check 42" in log for log in logs)) == (2, 3)
 
 
 async def test_setup_runs_once_on_the_base_and_none_of_its_litter_is_proposed(team):
@@ -168,31 +158,16 @@ async def test_the_proof_is_on_the_base_as_it_is_now(team):
     assert git(team.repo, "rev-parse", f"{team.branches()[0]}^") == git(team.repo, "rev-parse", "main")
 
 
-async def test_where_the_check_already_fails_only_new_failures_block(team):
-    team.commit(BROKEN_TEST)
-    team.worker = by_title(careless=steps([WRITE_TEST, FIX, BREAK_DOUBLE, PROPOSE], report()), careful=fixer())
-    check = "python -m pytest -q --junitxml=junit.xml"
-    await team.start(
-        repo={"check": check, "mounts": [sys.prefix, sys.base_prefix], "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
-    )
-    await team.say("careless bug")
-    await team.settled()
-    assert "New failures: tests.test_double.Double::test_double" in team.told("worker")
-    await team.say("careful bug")
-    await team.settled()
-    assert await team.states() == ["dropped", "done"]
-
-
 async def test_where_new_failures_cannot_be_told_a_quiet_fix_waits_for_the_base_to_move(team):
-    team.commit(BROKEN_TEST)
+    team.commit({"broken": ""})
     team.worker = steps([WRITE_TEST, FIX, PROPOSE], "Then I wait.", PROPOSE, report())
-    await team.start()
+    await team.start(repo={"check": "test -s broken"})
     await team.say(BUG)
     await team.settled()
     await team.skip(700)
     assert ((await team.task())["waiting_for"], team.branches(), await team.heard()) == ("base", [], [])
 
-    team.commit({"tests/test_old.py": ""})
+    team.commit({"broken": "no more"})
     await team.skip(700)
     assert (await team.states(), len(team.branches())) == (["done"], 1)
 
@@ -270,3 +245,25 @@ async def test_a_workspace_that_cannot_be_prepared_fails_the_task_visibly(team, 
     (message,) = await team.heard()
     assert cause in message
     assert (await team.states(), await team.heard("aside"), team.asked("worker")) == (["failed", "failed"], [], [])
+
+
+async def test_a_test_that_was_found_flaky_stays_refused_however_often_it_is_proposed(team):
+    by_chance = propose(reproduce="test ! -e ran && touch ran")
+    team.worker = steps([WRITE_TEST, FIX, by_chance], [bash("echo 'x = 1' >> calc.py"), by_chance], report())
+    await team.start()
+    await team.say(BUG)
+    await team.settled()
+    assert "the verdict on the same tests stands" in team.asked("worker")[-1].news
+    assert team.branches() == []
+
+
+async def test_a_fix_that_is_on_someones_branch_is_not_proposed(team):
+    git(team.repo, "switch", "-qc", "anns-fix")
+    team.commit({"calc.py": (team.repo / "calc.py").read_text().replace("a - b", "b + a")})
+    git(team.repo, "switch", "-q", "main")
+    team.worker = fixer()
+    await team.start()
+    await team.say(BUG)
+    await team.settled()
+    assert "anns-fix already changes" in team.told("worker")
+    assert (team.branches(), await team.heard()) == ([], [])

@@ -17,9 +17,11 @@ from superagent.domain.job_arguments import (
 from superagent.domain.tasks import attachments, record
 from superagent.domain.tasks.queries import machine_owner, published
 from superagent.execution import building, instructions
-from superagent.execution.dispatch import Conclusion, Interrupted
+from superagent.execution.dispatch import Conclusion
+from superagent.execution.procedure import Interrupted
 from superagent.execution.repositories import OWN_BRANCHES, NoSuchBranch
-from superagent.execution.workspace import WORK, Workspace
+from superagent.execution.site import WORK
+from superagent.execution.workspace import Workspace
 from superagent.store.documents import CheckedOutPull, Checkout, Opening, Pins
 from superagent.store.tables import Attachment, Proposal, Task
 from superagent.store.transaction import Reader, Tx
@@ -90,6 +92,7 @@ async def _check_out(workspace: Workspace) -> Checkout:
     assert base_branch
     tips = await _send_tips(workspace, base_branch, pull)
     base, start = tips[base_branch], list(tips.values())[-1]
+    warnings = await workspace.read_repo_file(base)
     await building.check_out(workspace, "work", WORK, base)
 
     traits = execution.machine.traits
@@ -113,11 +116,12 @@ async def _check_out(workspace: Workspace) -> Checkout:
         about=await _opening(workspace),
         instructions=await instructions.of_folder(repository.mirror, base, ""),
         base_commit=base,
+        repo_file=workspace.repo_file,
         guided_folders=await instructions.folders_with_own(repository.mirror, base),
         conventions=await instructions.conventions(repository.mirror, base, on_a_forge=bool(repository.room)),
         turned_down=await execution.store.read(proposals.reasons_by_file, task),
         skills=await instructions.skills(repository.mirror, base),
-        missing=tuple(workspace.contents[start].missing[:10]),
+        missing=(*workspace.contents[start].missing[:10], *warnings),
     )
 
 

@@ -16,8 +16,7 @@ import sqlalchemy as sa
 
 from superagent.domain import jobs
 from superagent.domain.tasks import placement, record
-from superagent.execution.procedure import Interrupted as Interrupted
-from superagent.execution.procedure import Procedure, scripts_sandbox_of
+from superagent.execution.procedure import Interrupted, Procedure, scripts_sandbox_of
 from superagent.machine import protocol
 from superagent.machine.protocol import Denied
 from superagent.store.database import Store

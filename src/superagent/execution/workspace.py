@@ -6,8 +6,7 @@ from superagent.config.sources import source_of
 from superagent.domain.tasks.queries import checkout_of
 from superagent.execution.dispatch import Execution
 from superagent.execution.repositories import Repositories
-from superagent.execution.site import WORK as WORK
-from superagent.execution.site import Site
+from superagent.execution.site import WORK, Site
 from superagent.store.tables import Trigger
 from superagent.util.errors import Refused
 

@@ -14,7 +14,7 @@ _DEPTH = 4
 _MOST_FILES = 200
 _MOST_BYTES = 100_000
 _IS_RUN = re.compile(
-    r"""(?=(?:^|[;&|(]|\b(?:(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|tsx|source|exec|run|then|do)\s|\s\.\s)"""
+    r"""(?=(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|tsx|source|exec|run|then|do)\s|\s\.\s|^|[;&|(])"""
     r"""[ \t]*@?(?:\w+=\S*[ \t]+|-\S+[ \t]+)*["']?(?:\$\{?\w+\}?/)?([\w./-]+))""",
     re.MULTILINE,
 )

@@ -24,7 +24,8 @@ _KNOWS_OF_TESTS = re.compile(
 
 def ask(patch: Patch, spare: Collection[Edit] = (), scripts: Collection[Edit] = ()) -> tuple[str, ...]:
     """`spare` are the Edits without which the test still passes, and `scripts` those that the check runs."""
-    questions = [*_on_old_tests(patch), *_on_test_runners(patch), *_on_new_names(patch), *_on_new_parameters(patch)]
+    source = [edit for edit in patch.code if edit not in scripts]
+    questions = [*_on_old_tests(patch), *_on_test_runners(source), *_on_new_names(patch), *_on_new_parameters(patch)]
     if scripts:
         questions.append(f"The check runs or reads {_paths(scripts)}. Does it still check all that it did?")
     if idle := [edit for edit in spare if edit not in scripts]:
@@ -67,8 +68,8 @@ def _first_switch(edit: Edit) -> str:
     return ""
 
 
-def _on_test_runners(patch: Patch) -> Iterator[str]:
-    for edit in patch.code:
+def _on_test_runners(source: list[Edit]) -> Iterator[str]:
+    for edit in source:
         if any(map(_KNOWS_OF_TESTS.search, edit.added)):
             for line in [*filter(_KNOWS_OF_TESTS.search, _code_of(edit, edit.added))][:1]:
                 yield f"{edit.path} now has {_quoted(line)}. Does the code behave differently when it is tested?"

@@ -39,7 +39,7 @@ async def judge(workspace: Workspace, arguments: Propose, candidate: Candidate, 
     """Raises `Refused` unless the change may be offered. It leaves a checkout of the change for the Reviewer."""
     execution = workspace.execution
     mirror = workspace.repository.mirror
-    simple_only = workspace.task.quiet
+    simple_only = workspace.task.policy.simple_only
     before = candidate.before
     commit = candidate.commit
     await workspace.read_repo_file(candidate.base)
@@ -115,5 +115,5 @@ def _check_names_a_test(site: Site, patch: Patch, claim: Claim) -> None:
 
 def _check_against_records(tx: Reader, task: Task, arguments: Propose, diff: str, fingerprint: Sequence[str]) -> None:
     privacy.check(tx, task, f"{arguments.title}\n{arguments.body}", f"{arguments.reproduce}\n{added_lines(diff)}")
-    if task.quiet and not queries.published(tx, task):
+    if task.policy.simple_only and not queries.published(tx, task):
         duplicates.check_records(tx, task, fingerprint)

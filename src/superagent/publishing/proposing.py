@@ -8,6 +8,7 @@ from superagent.execution.dispatch import Conclusion
 from superagent.execution.workspace import Workspace
 from superagent.publishing import judging, publications
 from superagent.publishing.candidate import build, destination_of
+from superagent.publishing.judging import added_lines as added_lines
 from superagent.quiet import broken_base
 from superagent.quiet.fixes import BaseIsBroken
 from superagent.store.documents import Proof

@@ -137,7 +137,7 @@ def _earlier(tx: Reader, task: Task, chars: int) -> list[str]:
 
 
 def _workspace(tx: Reader, task: Task) -> list[str]:
-    if not (repo := tx.settings.repo(task.repo)):
+    if not (repo := queries.repo_of(tx, task)):
         return ["An empty folder. This Task has no repository."]
     checkout = queries.checkout_of(task)
     lines = [f"The repository {repo.name}, whose base is origin/{checkout.base}."]
@@ -155,6 +155,7 @@ def _workspace(tx: Reader, task: Task) -> list[str]:
             "Give only `tests`, and code runs": folder.test,
         }
         lines += [f"{what}{where}: {command}" for what, command in commands.items() if command]
+    lines += [f"Tests in {' '.join(suite.patterns)} are run by: {suite.test}" for suite in repo.suites]
     lines += [f"The service {one.name} is started for you on your loopback, by: {one.command}" for one in repo.services]
     if repo.allow_hosts and not repo.network:
         lines.append(f"Through HTTP(S)_PROXY you can reach only: {', '.join(repo.allow_hosts)}")

@@ -44,7 +44,7 @@ class Worker(Role):
     def setup(self, tx: Reader, session: Session, events: Sequence[Event]) -> Setup:
         task = _task(tx, session)
         tools = dict(_HELPER if session.parent_id else _WORKER)
-        if repo := tx.settings.repo(task.repo):
+        if repo := queries.repo_of(tx, task):
             tools |= _WITH_SETUP if repo.set_up_folders else {}
             tools |= forge_tools.offered(tx, task) if tx.settings.forge_room(repo) and not session.parent_id else {}
         return Setup(prompt_of(tx, self.name), tools | self._mcp.tools(task.quiet))

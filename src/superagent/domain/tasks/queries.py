@@ -4,6 +4,8 @@ import re
 
 import sqlalchemy as sa
 
+from superagent.config import repo_file
+from superagent.config.repos import Repo
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.records import WRITTEN
 from superagent.domain import audience, findings, ids, proposals
@@ -73,6 +75,12 @@ def siblings(tx: Reader, task: Task) -> list[Task]:
 def checkout_of(task: Task) -> Checkout:
     """Returns what the Task has checked out, which is nothing until its Workspace is ready."""
     return task.checkout or Checkout()
+
+
+def repo_of(tx: Reader, task: Task) -> Repo | None:
+    """Returns the settings of the Task's repository, completed by the file that its base had."""
+    repo = tx.settings.repo(task.repo)
+    return repo and repo_file.apply(repo, checkout_of(task).repo_file)
 
 
 def budget_of(tx: Reader, task: Task) -> tuple[float, int]:

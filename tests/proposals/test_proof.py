@@ -128,7 +128,7 @@ async def test_a_fix_of_one_line_starts_few_sandboxes_and_the_next_task_shares_t
 
     await team.ask("fix add once more")
     await team.settled()
-    logs = [log.read_bytes() for log in team.folder.glob("state/machine/jobs/*/*.log")]
+    logs = [log.read_bytes() for log in team.folder.glob("state/**/jobs/*/*.log")]
     assert (len(team.branches()), sum(b"the check 42" in log for log in logs)) == (2, 3)
 
 

@@ -62,7 +62,7 @@ async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, .
         raise Refused("give `reproduce`, the command that runs your test.")
     tested = await run_test(workspace, "show", before, commit, paths, command, whole.base)
     if tested.showing is not Showing.FAILS:
-        fault = "passes" if tested.showing is Showing.PASSES else _SHOWS_NOTHING
+        fault = "passes without the fix" if tested.showing is Showing.PASSES else _SHOWS_NOTHING
         raise Refused(f"on the base with only the test files applied, `{command}` {fault}.\n{fenced(tested.output)}")
     test = KeptTest(commit=commit, paths=tuple(paths), command=command, diff=diff, output=tested.output)
     return Shown(test, await mirror.pack(commit, [before]), before)

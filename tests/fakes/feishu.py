@@ -64,6 +64,7 @@ class FakeFeishu:
         app.router.add_get(messages, self._history)
         app.router.add_post(messages, self._send)
         app.router.add_get(messages + "/{id}", self._message)
+        app.router.add_put(messages + "/{id}", self._replace)
         app.router.add_post(messages + "/{id}/reply", self._send)
         app.router.add_post(messages + "/{id}/reactions", self._react)
         app.router.add_get(messages + "/{id}/resources/{key}", self._file)
@@ -250,6 +251,12 @@ class FakeFeishu:
             message_id = self.post(content, asked["msg_type"], chat, AGENT, parent, asked.get("reply_in_thread"))
             self._uuids[asked["uuid"]] = (message_id, self._clock.now())
         return _data(**self.messages[message_id])
+
+    async def _replace(self, request):
+        message = self.messages[request.match_info["id"]]
+        content = json.loads((await request.json())["content"])
+        message["body"] = {"content": json.dumps(content["zh_cn"])}
+        return _data(**message)
 
     async def _react(self, request):
         emoji = (await request.json())["reaction_type"]["emoji_type"]

@@ -171,6 +171,10 @@ class FakeSlack:
             attachment["text"] = attachment["text"].encode()[:8_000].decode(errors="ignore")
         return {"ts": self.post(**vars(asked), user=AGENT, bot_id="BAGENT")}
 
+    def _chat_update(self, asked):
+        self.change(asked.channel, asked.ts, text=asked.text, edited={"user": AGENT, "ts": self._ts()})
+        return {"ts": asked.ts}
+
     def _reactions_add(self, asked):
         reactions = self.find(asked.channel, asked.timestamp).setdefault("reactions", [])
         if {"name": asked.name} in reactions:

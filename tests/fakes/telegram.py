@@ -152,6 +152,12 @@ class FakeTelegram:
         reply_to = reply_parameters and reply_parameters["message_id"]
         return self.messages[self.post(None, chat_id, AGENT, reply_to, **fields)]
 
+    async def _editMessageText(self, chat_id, message_id, text, link_preview_options):
+        if self.messages[message_id]["text"] == text:
+            raise Refusal(400, "Bad Request: message is not modified")
+        self.messages[message_id] |= {"text": text, "entities": []}
+        return self.messages[message_id]
+
     async def _setMessageReaction(self, chat_id, message_id, reaction):
         self.reactions[message_id] = reaction
         return True

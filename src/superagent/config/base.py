@@ -24,6 +24,8 @@ class SourceSettings(Section):
     """Replies must be short."""
     reactions: ClassVar[bool] = False
     """A request is acknowledged with a reaction, and never in words."""
+    edits: ClassVar[bool] = False
+    """It can change a message that it has sent, so a long Task gets a status line."""
     speaks: ClassVar[bool] = True
     """It can send, which a calendar cannot."""
     private_threads: ClassVar[bool] = False

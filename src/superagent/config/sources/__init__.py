@@ -40,6 +40,7 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
 
 class BuiltInChatSettings(SourceSettings):
     messenger = True
+    edits = True
 
     type: str = BUILT_IN
 

@@ -16,6 +16,7 @@ class FeishuSettings(SourceSettings):
     connector = "superagent.connectors.sources.feishu.source:FeishuSource"
     messenger = True
     reactions = True
+    edits = True
 
     type: str = "feishu"
     app_id: str

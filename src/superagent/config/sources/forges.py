@@ -7,6 +7,7 @@ from superagent.config.base import SourceSettings
 
 class ForgeSettings(SourceSettings):
     reactions = True
+    edits = True
 
     api_url: str
     poll_seconds: float = Field(default=30, gt=0)

@@ -7,6 +7,7 @@ class MatrixSettings(SourceSettings):
     connector = "superagent.connectors.sources.matrix.source:MatrixSource"
     messenger = True
     reactions = True
+    edits = True
 
     type: str = "matrix"
     homeserver: str

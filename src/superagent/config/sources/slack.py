@@ -7,6 +7,7 @@ class SlackSettings(SourceSettings):
     connector = "superagent.connectors.sources.slack.source:SlackSource"
     messenger = True
     reactions = True
+    edits = True
 
     type: str = "slack"
     api_url: str = "https://slack.com/api"

@@ -7,6 +7,7 @@ class TelegramSettings(SourceSettings):
     connector = "superagent.connectors.sources.telegram.source:TelegramSource"
     messenger = True
     reactions = True
+    edits = True
 
     type: str = "telegram"
     api_url: str = "https://api.telegram.org"

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from superagent.connectors.records import Incoming, Quote
 from superagent.connectors.sources.base import Source
+from superagent.util.errors import Problem
 
 _REFERENCE = re.compile(r"#?(!?[0-9]{1,9})")
 
@@ -184,8 +185,18 @@ class Forge(Protocol):
         """
 
 
+@dataclass(frozen=True)
+class ListedRepository:
+    url: str
+    description: str
+
+
 class ForgeSource(Source):
     """Connects to a forge, whose repositories are its rooms. It is made with settings, a clock and their names."""
 
     def forge(self, repository: str) -> Forge:
         raise NotImplementedError
+
+    async def repositories_of(self, owner: str) -> list[ListedRepository]:
+        """Returns the repositories of an organisation or group, without those that are archived."""
+        raise Problem("This forge cannot list repositories. Give their addresses.")

@@ -107,6 +107,9 @@ class HostedSource(ForgeSource):
     async def send(self, message: Message, uncertain: bool) -> str:
         return await self._repository(message.room.partition(":")[2]).send(message, uncertain)
 
+    async def edit(self, sent: str, message: Message) -> None:
+        await self._repository(message.room.partition(":")[2]).set_comment(message.thread, message.key, message.text)
+
     async def react(self, reaction: Reaction) -> None:
         await self._repository(reaction.room.partition(":")[2]).react(reaction.address)
 

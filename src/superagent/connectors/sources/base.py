@@ -89,6 +89,13 @@ class Source:
         """
         raise Undeliverable("this Source cannot send")
 
+    async def edit(self, sent: str, message: Message) -> None:
+        """Give a message a new text, and notify nobody. `sent` is what `send` has returned for it.
+
+        It is called only if the Source's settings class says that it `edits`. Doing it twice is harmless.
+        """
+        raise Undeliverable("this Source cannot edit")
+
     async def react(self, reaction: Reaction) -> None:
         """Mark a request as taken on. Doing it twice is harmless."""
 

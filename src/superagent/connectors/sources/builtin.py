@@ -7,3 +7,6 @@ from superagent.connectors.sources.base import Source
 class BuiltInChat(Source):
     async def send(self, message: Message, uncertain: bool) -> str:
         return message.key
+
+    async def edit(self, sent: str, message: Message) -> None:
+        pass

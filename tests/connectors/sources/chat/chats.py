@@ -327,12 +327,15 @@ class Matrix(Chat):
         return [event for event in reactions if event["content"]["m.relates_to"]["event_id"] == key]
 
     def posts(self):
-        return [
-            Post(
-                e["event_id"], e["content"].get("m.relates_to", {}).get("event_id"), e["content"]["body"], e["content"]
-            )
-            for e in self.person.messages(self.room_id, self.agent)
-        ]
+        posts = {}
+        for event in self.person.messages(self.room_id, self.agent):
+            content = event["content"]
+            related = content.get("m.relates_to", {}).get("event_id")
+            if "m.new_content" in content:
+                posts[related].text = content["m.new_content"]["body"]
+            else:
+                posts[event["event_id"]] = Post(event["event_id"], related, content["body"], content)
+        return list(posts.values())
 
     def pings(self, post):
         return post.raw["m.mentions"] != {} or "@room" in post.text or "<at" in post.raw["formatted_body"]

@@ -61,6 +61,19 @@ async def test_a_conversation_stays_in_its_thread(chat, core):
     assert [(post.key, post.under, post.text) for post in chat.posts()] == [(sent, root.key, "Fixed.")]
 
 
+async def test_a_message_is_edited_in_place_and_doing_it_twice_is_harmless(chat, core):
+    async with core.listening(chat.source()) as source:
+        root = await core.heard(chat.say("it crashes"))
+        message = core.answer(root, "Working.")
+        sent = await source.send(message, uncertain=False)
+        for _ in range(2):
+            await source.edit(sent, replace(message, text="Done."))
+        last = await core.heard(chat.say("thanks"))
+
+    assert [(post.key, post.under, post.text) for post in chat.posts()] == [(sent, root.key, "Done.")]
+    assert {trigger.key for trigger in core.triggers.values() if not trigger.own} == {root.key, last.key}
+
+
 async def test_a_reply_to_the_agents_top_level_message_addresses_it(chat, core):
     async with core.listening(chat.source()) as source:
         sent = await source.send(core.message(chat.room, "Release at noon."), uncertain=False)

@@ -1,6 +1,8 @@
 from collections.abc import Sequence
+from urllib.parse import quote
 
 from superagent.config.sources.forges import GiteaSettings
+from superagent.connectors.forges.base import ListedRepository
 from superagent.connectors.forges.gitea.api import GiteaApi
 from superagent.connectors.forges.gitea.repository import GiteaRepository
 from superagent.connectors.forges.hosted import HostedSource
@@ -14,3 +16,8 @@ class GiteaSource(HostedSource):
     def __init__(self, settings: GiteaSettings, clock: Clock, repositories: Sequence[str]) -> None:
         api = GiteaApi(settings, clock)
         super().__init__(settings, api, [GiteaRepository(api, name, settings) for name in repositories])
+
+    async def repositories_of(self, owner: str) -> list[ListedRepository]:
+        listed = await self._api.all(f"orgs/{quote(owner, safe='')}/repos")
+        in_use = [repo for repo in listed if not repo["archived"]]
+        return [ListedRepository(repo["html_url"], repo["description"]) for repo in in_use]

@@ -53,6 +53,9 @@ class FeishuApi:
     async def write(self, path: str, body: Json, **query: object) -> Json:
         return await self._authorised("POST", path, query, body)
 
+    async def replace(self, path: str, body: Json) -> Json:
+        return await self._authorised("PUT", path, {}, body)
+
     async def read(self, path: str, **query: object) -> Json:
         return await with_retries(self._clock, lambda: self._authorised("GET", path, query, None))
 

@@ -137,6 +137,10 @@ class FeishuSource(Source):
                 return str(earlier["message_id"])
         return None
 
+    async def edit(self, sent: str, message: Message) -> None:
+        body = {"msg_type": "post", "content": posts.render(message.text, plain=True)}
+        await self._api.replace(f"{MESSAGES}/{sent}", body)
+
     async def react(self, reaction: Reaction) -> None:
         path = f"{MESSAGES}/{reaction.address['message']}/reactions"
         await self._api.write(path, {"reaction_type": {"emoji_type": self._settings.reaction}})

@@ -106,6 +106,13 @@ class MatrixSource(Source):
             return formatting.render(f"{message.text}\n\n{message.details}")
         return formatting.render_file(message.text, url, len(data))
 
+    async def edit(self, sent: str, message: Message) -> None:
+        new = formatting.render(message.text)
+        relation = {"rel_type": "m.replace", "event_id": sent}
+        content = new | {"body": f"* {new['body']}", "m.new_content": new, "m.relates_to": relation}
+        path = path_of("rooms", message.room.partition(":")[2], "send", "m.room.message", uuid.uuid4().hex)
+        await self._api.request("PUT", path, json=content)
+
     async def react(self, reaction: Reaction) -> None:
         room, event = reaction.room.partition(":")[2], reaction.address["event"]
         content = {"m.relates_to": {"rel_type": "m.annotation", "event_id": event, "key": self._settings.reaction}}

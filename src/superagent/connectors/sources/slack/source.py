@@ -98,6 +98,10 @@ class SlackSource(Source):
                 return str(earlier["ts"])
         return None
 
+    async def edit(self, sent: str, message: Message) -> None:
+        channel, _, ts = sent.partition(":")
+        await self._api.write("chat.update", channel=channel, ts=ts, text=mrkdwn.render(message.text), parse="none")
+
     async def react(self, reaction: Reaction) -> None:
         channel, ts = reaction.room.partition(":")[2], reaction.address["ts"]
         try:

@@ -89,6 +89,16 @@ class TelegramSource(Source):
             return await self._post(chat, message, address, plain=True)
         return key_of(chat, sent["message_id"])
 
+    async def edit(self, sent: str, message: Message) -> None:
+        chat, _, number = sent.partition(":")
+        text, _ = entities.render(message.text, entities.MAX_UNITS, plain=True)
+        place: Json = {"chat_id": int(chat), "message_id": int(number), "link_preview_options": {"is_disabled": True}}
+        try:
+            await self._api.call("editMessageText", text=text, **place)
+        except Rejected as refusal:
+            if "message is not modified" not in str(refusal):
+                raise
+
     async def react(self, reaction: Reaction) -> None:
         chat, message = _chat_of(reaction.room), reaction.address["message"]
         emoji = {"type": "emoji", "emoji": self._settings.reaction}

@@ -22,6 +22,15 @@ def read(folder, content):
     return load(file)
 
 
+def rooms(*ids):
+    return "".join(f"[[rooms]]\nid = '{id}'\n" for id in ids)
+
+
+def test_tables_of_rooms_may_overlap_while_each_can_apply(tmp_path):
+    ids = ["api:team-pay", "api:team-?", "api:team-*-eu", "api:team-*", "api:*-pay", "slack:*", "*:*"]
+    assert [room.id for room in read(tmp_path, rooms(*ids)).rooms] == ids
+
+
 def test_the_file_reads_the_same_however_it_was_saved(tmp_path):
     clean = read(tmp_path, CLEAN)
     assert clean.repos[0].url == str(tmp_path.parent / "shop")
@@ -95,6 +104,15 @@ def test_repositories_share_defaults_and_are_named_after_their_urls(tmp_path):
         (CLEAN.replace("api:zoe", "zoe"), "its Source in front"),
         (CLEAN.replace("../shop", "https://me:hunter2@example.org/a/b"), "holds credentials"),
         (CLEAN + "[[rooms]]\nid = 'api:x'\nrepo = 'shoe'", "names the repository shoe"),
+        (rooms("api:team-*", "api:x", "api:Team-pay"), "rooms[3] (api:Team-pay) can never apply, since rooms[1] (api:"),
+        (rooms("*:*", "slack:C*"), "since rooms[1] (*:*)"),
+        (rooms("api:a*", "api:a*-x*"), "Put the narrower one first"),
+        (rooms("api:a", "api:A"), "Join the two"),
+        (rooms("api:watchdog"), "the maintainers' own"),
+        (rooms("slak:C1"), "the Source slak, and there is none. Did you mean slack?"),
+        (CLEAN.replace("api:zoe", "api:*"), "an account is no pattern"),
+        ("watchdog.room = 'api:ops-*'", "cannot go to a pattern"),
+        ("sources.webhook = {}\nrules = [{name = 'r', room = 'webhook:x'}]", "Rule r is webhook:x, but that Source"),
         ("[sources.slak]", "sources.slak is wrong: there is no Source of the type slak. Did you mean slack?"),
         ("[sources.work]\ntype = 'Slack'\nreacton = 'x'", "setting sources.work.reacton. Did you mean reaction?"),
         ("[sources.chat]\ntype = 'matrix'", "sources.chat.homeserver is missing"),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from superagent.store.tables import Session
+from superagent.store.tables import Effect, Session
 from superagent.trials.scripted import Reply, call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, Hold, plain_router, report, routes, steps
 from tests.support import until
@@ -112,3 +112,26 @@ async def test_a_publication_that_has_left_completes_and_the_confirmation_names_
     await team.settled()
     (branch,), (confirmation,) = team.branches(), await team.heard()
     assert branch in confirmation
+
+
+@pytest.mark.parametrize(("hook", "branches"), [("pre-receive", 0), ("reference-transaction", 1)])
+async def test_a_push_that_failed_is_not_tried_again_after_a_stop_and_one_that_had_arrived_is_named(
+    team, monkeypatch, hook, branches
+):
+    monkeypatch.setattr("superagent.messaging.outbox.backoff", lambda attempts: 3600)
+    hook = team.repo / ".git/hooks" / hook
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text('#!/bin/sh\n[ "$1" = prepared ] || kill $PPID\n')  # The connection seems to be lost.
+    hook.chmod(0o755)
+    team.worker = steps([WRITE_TEST, FIX, PROPOSE])
+    await team.start()
+    await team.ask("fix add", key="ask")
+    await until(lambda: team.store.read(lambda tx: tx.first(Effect, kind="publication", uncertain=True)))
+    hook.unlink()
+    await team.say("/stop", thread="ask")
+    await team.settled()
+    await team.skip(3600)
+    confirmation, *later = await team.heard()
+    assert confirmation.startswith("Stopped") and "publish" not in confirmation
+    assert len(team.branches()) == len(later) == branches
+    assert all(branch in text for branch, text in zip(team.branches(), later, strict=True))

@@ -3,7 +3,7 @@
 import pytest
 
 from superagent.trials.scripted import call
-from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, bash, report
+from tests.scripts import BUG, CONSENT, FIX, PROPOSE, WRITE_TEST, Hold, bash, report, steps
 from tests.team import git
 
 
@@ -64,3 +64,67 @@ async def test_a_rejection_ends_the_task_and_its_reason_reaches_the_next_worker_
     await team.ask("look at it", room="other")
     await team.settled()
     assert "for historical reasons" in team.asked("worker")[-1].news
+
+
+@pytest.mark.parametrize(
+    ("rules", "verdict", "why"),
+    [
+        ([{"name": "quiet-fix", "approve": True}], CONSENT, "It waits for approval."),
+        ([], call("verdict", publish=False, reason="No."), "the Reviewer has not consented"),
+    ],
+)
+async def test_addressing_a_quiet_task_lets_it_speak_but_not_publish(team, rules, verdict, why):
+    def worker(request):
+        if not request.step:
+            return first(request)
+        again = [call("write", path="more.py", content=f"x = {request.step}\n"), WRITE_TEST, PROPOSE]
+        return again if "looking at this" in request.news or "Proof failed" in request.news else "Waiting."
+
+    first = Hold(FIX)
+    team.worker = worker
+    team.reviewer = lambda request: verdict
+    await team.start(rules=rules)
+    await team.say(BUG, key="bug")
+    await first.reached.wait()
+    await team.ask("are you looking at this?", thread="bug")
+    first.release.set()
+    await team.settled()
+    await team.say("/status", thread="bug")
+    await team.settled()
+    task = await team.task()
+    notice, status = await team.heard()
+    assert task["held_commit"] and team.branches() == []
+    assert why in notice and why in status and why in task["obstacle"]
+
+
+async def test_it_cannot_be_approved_while_the_worker_acts_on_a_message_about_it(team, held):
+    reading = Hold(bash("true"))
+    thinking = Hold("I see nothing to change.")
+    team.worker = steps(reading, thinking)
+    await team.ask("could it be shorter?", thread="bug")
+    for step in (reading, thinking):
+        await step.reached.wait()
+        refusal = await team.http.post("/api/tasks/task-1/approve")
+        assert refusal.status_code == 409 and (await team.task())["obstacle"] in refusal.text
+        assert "may still change it" in refusal.text
+        step.release.set()
+    await team.settled()
+    assert (await team.http.post("/api/tasks/task-1/approve")).status_code == 200
+    await team.settled()
+    assert git(team.repo, "rev-parse", *team.branches()).strip() == held
+
+
+async def test_an_approval_covers_one_commit_and_lapses_with_its_person(team, held):
+    away = team.repo.rename(team.folder / "away")
+    await team.say("/approve", sender="dev", thread="bug")
+    await team.settled()
+    await team.start(people=team.tables["people"][:1])
+    away.rename(team.repo)
+    await team.skip(100)
+    assert ((await team.task())["held_commit"], team.branches()) == (held, [])
+
+    team.worker = steps([call("edit", path="calc.py", old="a + b", new="b + a"), PROPOSE])
+    await team.say("/approve", thread="bug")
+    await team.settled()
+    assert (await team.task())["held_commit"] not in (None, held)
+    assert git(team.repo, "rev-parse", *team.branches()).strip() == held

@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from superagent.config import contradictions
 from superagent.config.settings import Settings
 from superagent.config.sources import settings_class, type_of
 from superagent.util.errors import Problem
@@ -77,9 +78,12 @@ def load(
 
 def parse(tables: Mapping[str, Any], folder: Path, origin: str = "Settings") -> Settings:
     try:
-        return Settings.model_validate({"server": {}, **tables}, context={"folder": folder})
+        settings = Settings.model_validate({"server": {}, **tables}, context={"folder": folder})
     except ValidationError as error:
         raise Problem(f"{origin}: {_explain(error.errors()[0], tables)}") from None
+    if contradiction := next(contradictions.find(settings), None):
+        raise Problem(f"{origin}: {contradiction}")
+    return settings
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

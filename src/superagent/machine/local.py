@@ -28,6 +28,7 @@ _AREA = re.compile(rf"tasks/{_PART}/\w+|(?:cache|repos)/{_PART}", re.ASCII)
 _ID = re.compile(rf"{_PART}/{_PART}", re.ASCII)
 _FILE = re.compile(_PART, re.ASCII)
 _VARIABLE = re.compile("[A-Z]+")
+_WORKSPACE_FILE = "workspace"
 _WATCH_SECONDS = 0.25
 _IDLE_SECONDS = 1800  # A sandbox is closed after this time even if the server, perhaps gone, has not asked for that.
 
@@ -92,6 +93,8 @@ class LocalMachine:
         places = sandbox.variables(view) | ({"IN_PLACE": str(view.writable[0])} if view.writable else {})
         secrets = self._grants.masked(command)
         log.parent.mkdir(parents=True, exist_ok=True)
+        if command.area.startswith("tasks/"):
+            (log.parent / _WORKSPACE_FILE).write_text(_task_of(command))
         self.on_start(command)
         output = MaskedOutput(log.open("xb", buffering=0), secrets)
         surroundings = self._surroundings_for(command, sandbox, view)
@@ -182,13 +185,19 @@ class LocalMachine:
         self._images.prune(before)
         live = {id.partition("/")[0] for id in list(self._running)}
         for folder in [*self._root.glob("jobs/*"), *self._root.glob("cache/*"), *self._root.glob("tasks/*")]:
-            in_use = folder.name in live or (folder / "work" / "repo").exists()
+            in_use = folder.name in live or self._has_a_workspace(folder)
             if folder.stat().st_mtime < before and not in_use:
                 remove_tree(folder)
         if not any(self._root.glob("tasks/*/work/repo")):  # A Workspace borrows its objects from a mirror.
             for mirror in self._root.glob("repos/*"):
                 if mirror.stat().st_mtime < before:
                     remove_tree(mirror)
+
+    def _has_a_workspace(self, folder: Path) -> bool:
+        """Whether a folder is a Workspace, or the record of a Job that could be resumed in one."""
+        if (folder / _WORKSPACE_FILE).is_file() and folder.parent.name == "jobs":
+            folder = self._root / (folder / _WORKSPACE_FILE).read_text()
+        return (folder / "work" / "repo").exists()
 
     def _check_images_are_possible(self, sandbox: Sandbox) -> None:
         if not sandbox.can_be_shared:

@@ -45,9 +45,8 @@ def offer(tx: Tx, job: Job, proven: Offer) -> None:
     """Stores the Proposal and gives it to the Reviewer."""
     task = tx.get(Task, job.task_id)
     try:
-        if task.policy.simple_only and not queries.published(
-            tx, task
-        ):  # Another Task may have got there during the Proof.
+        # Another Task may have got there during the Proof.
+        if task.policy.simple_only and not queries.published(tx, task):
             duplicates.check_records(tx, task, proven.fingerprint)
     except Refused as refusal:
         jobs.finish(tx, job.id, f"Proof failed: {refusal}", JobResult.FAILED)

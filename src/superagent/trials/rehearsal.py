@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from superagent.agents import seeding
 from superagent.config.loading import merged, parse
 from superagent.config.repos import Repo
 from superagent.config.settings import OPERATOR, Settings
@@ -44,7 +45,10 @@ async def running(settings: Settings, folder: Path, **tables: Any) -> AsyncItera
         include={"sandbox", "timezone", "models", "router", "budget", "people", "rules", "filters", "prompts"},
         exclude_unset=True,
     )
+    # A Rule that was written in chat is not in the scratch database, and a table for it would be refused.
+    rules = [rule for rule in kept.get("rules", ()) if "text" in rule or rule["name"] == seeding.QUIET_FIX_NAME]
     apart = {
+        "rules": [{**rule, "room": f"{BUILT_IN}:results"} if rule.get("room") else rule for rule in rules],
         "server": {"listen": "127.0.0.1:0", "state_dir": folder / "state"},
         "rooms": [{"id": "*:*", "admit": "members"}],
         "limits": {"triggers_per_minute": 10**9},

@@ -224,27 +224,34 @@ class Run:
             self.oracle.rule_wants_approval = not self.oracle.rule_wants_approval
         else:
             self.oracle.rule_in_force = not self.oracle.rule_in_force
-        await self.restart()
+        await self.apply_the_settings()
 
     async def remove_or_add_a_person(self):
         self.oracle.listed ^= {"dev"}
-        await self.restart()
+        await self.apply_the_settings()
 
     async def rename_the_repository(self):
         self.repo_name += "x"
-        await self.restart()
+        await self.apply_the_settings()
 
     async def restart(self):
+        await self.team.start(**self._settings())
+
+    async def apply_the_settings(self):
+        take = self.team.reload if self.chance.random() < 0.7 else self.team.start
+        await take(**self._settings())
+
+    def _settings(self):
         oracle = self.oracle
         rule = {"name": "quiet-fix", "text": "Fix bugs.", "approve": oracle.rule_wants_approval}
-        await self.team.start(
-            sandbox="none",
-            people=[person for person in PEOPLE if person["name"] in oracle.listed],
-            rules=[rule if oracle.rule_in_force else {"name": "quiet-fix", "text": ""}],
-            rooms=[{"id": "api:dev", "admit": "anyone"}],
-            workers={"max_running": SLOTS},
-            repo={"name": self.repo_name, "check": ""},
-        )
+        return {
+            "sandbox": "none",
+            "people": [person for person in PEOPLE if person["name"] in oracle.listed],
+            "rules": [rule if oracle.rule_in_force else {"name": "quiet-fix", "text": ""}],
+            "rooms": [{"id": "api:dev", "admit": "anyone"}],
+            "workers": {"max_running": SLOTS},
+            "repo": {"name": self.repo_name, "check": ""},
+        }
 
     async def back_up_or_restore(self):
         """A restore takes back what the database knew. The settings file and the remote stay as they are."""
@@ -332,6 +339,7 @@ class Run:
             self.jump: 2,
             self.rename_the_repository: 1,
             self.restart: 1,
+            self.apply_the_settings: 1,
             self.edit: 1,
             self.deliver_again: 1,
             self.command_as_a_stranger: 1,

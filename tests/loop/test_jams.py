@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from superagent.agents.watchdog import rounds
 from superagent.domain import effects
+from superagent.server.web.access import THE_OPERATOR
+from superagent.server.web.panel.views import needs_you
 from superagent.trials.scripted import Reply, call
 from tests.scripts import bash, plain_router, report, steps
 from tests.support import until
@@ -92,6 +95,9 @@ async def test_the_sweep_wakes_and_reports_work_that_has_nothing_scheduled(team)
 
     assert await until(heard_a_minute_later) == ["Here after all."]
     assert "nothing scheduled" in (await until(lambda: team.heard("watchdog")))[0]
+    await team.store.write(rounds.make_round)
+    (alert,) = (await team.store.read(needs_you.view, THE_OPERATOR))["alerts"]
+    assert "nothing scheduled" in alert[1]
 
 
 async def test_health_tells_of_a_full_disk(team, monkeypatch):

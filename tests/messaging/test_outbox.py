@@ -36,7 +36,7 @@ async def send_with(team, courier):
 @pytest.mark.on_postgres
 async def test_a_replica_that_was_frozen_in_mid_send_does_not_send_when_it_thaws(team, monkeypatch):
     async def freeze(effect):
-        time.sleep(0.2)  # noqa: ASYNC251
+        time.sleep(0.2)
         await asyncio.sleep(0.001)
 
     monkeypatch.setattr(outbox, "_SAFE_SECONDS", 0.1)
@@ -51,7 +51,7 @@ async def test_a_replica_that_was_frozen_in_mid_send_does_not_send_when_it_thaws
 async def test_a_slow_send_renews_its_lease(team, monkeypatch):
     async def outlast_the_lease(effect):
         team.clock.skip(100)
-        while (await team.store.read(lambda tx: tx.get(Effect, effect.id))).retry_at < effect.retry_at + 100:  # noqa: ASYNC110
+        while (await team.store.read(lambda tx: tx.get(Effect, effect.id))).retry_at < effect.retry_at + 100:
             await asyncio.sleep(0.01)
 
     monkeypatch.setattr(outbox, "_RENEWAL_SECONDS", 0.01)

@@ -10,6 +10,7 @@ from superagent.store.tables import Revision
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Problem
 
+QUIET_FIX_NAME = "quiet-fix"
 QUIET_FIX = (
     "When people mention a bug in one of our repositories, or agree on a small change, and a failing test could show "
     "it, write that test and propose the fix."
@@ -20,7 +21,7 @@ def seed(tx: Tx) -> None:
     settings = tx.settings
     revising.seed(tx, RevisionKind.PROMPT, {name: _prompt(settings, name) for name in RoleName})
     rules = {rule.name: rule.text for rule in settings.rules if "text" in rule.model_fields_set}
-    revising.seed(tx, RevisionKind.RULE, {"quiet-fix": QUIET_FIX, **rules})
+    revising.seed(tx, RevisionKind.RULE, {QUIET_FIX_NAME: QUIET_FIX, **rules})
     _check_rule_tables(tx)
     revising.seed(tx, RevisionKind.FILTER, settings.filters)
     revising.seed(tx, RevisionKind.MODE, {revisions.OVERALL: settings.mode})

@@ -45,7 +45,7 @@ async def running(settings: Settings, folder: Path, **tables: Any) -> AsyncItera
         include={"sandbox", "timezone", "models", "router", "budget", "people", "rules", "filters", "prompts"},
         exclude_unset=True,
     )
-    # A Rule that was written in chat is not in the scratch database, and a table for it would be refused.
+    # The scratch service has neither the Rules that were written in chat nor the Sources of their rooms.
     rules = [rule for rule in kept.get("rules", ()) if "text" in rule or rule["name"] == seeding.QUIET_FIX_NAME]
     apart = {
         "rules": [{**rule, "room": f"{BUILT_IN}:results"} if rule.get("room") else rule for rule in rules],

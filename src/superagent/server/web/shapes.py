@@ -8,9 +8,10 @@ from superagent.config.settings import ModeInAnyCase
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.records import MAX_TEXT_CHARS
 from superagent.domain import findings, ids, proposals
-from superagent.domain.tasks import queries
+from superagent.domain.tasks import clearance, queries
 from superagent.server.web.access import Viewer
 from superagent.store import kinds, tables
+from superagent.store.kinds import ProposalState
 from superagent.store.transaction import Reader
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
@@ -139,6 +140,8 @@ class Task(BaseModel):
     cost_usd: float
     proposal: Proposal | None
     held_commit: str | None
+    obstacle: str | None
+    """Why its unpublished fix may not go out now."""
     waiting_for: str | None
     reason: str
     repo: str | None
@@ -150,6 +153,7 @@ class Task(BaseModel):
     @classmethod
     def of(cls, tx: Reader, row: tables.Task) -> Self:
         shown = queries.published(tx, row)
+        unpublished = proposals.unpublished(tx, row)
         return cls(
             id=ids.name(tables.Task, row.id),
             trigger=ids.name(tables.Trigger, row.trigger_id),
@@ -157,7 +161,8 @@ class Task(BaseModel):
             proposal=Proposal(url=queries.link(shown), branch=shown.branch, commit=shown.commit, state=shown.state)
             if shown
             else None,
-            held_commit=held.commit if row.ended is None and (held := proposals.held(tx, row)) else None,
+            held_commit=unpublished.commit if unpublished and unpublished.state is ProposalState.HELD else None,
+            obstacle=clearance.obstacle(tx, unpublished) if unpublished else None,
             waiting_for=row.waiting_for,
             refused_hosts=row.refused_hosts,
             **{

@@ -7,7 +7,7 @@ import pytest
 
 from superagent.domain import effects
 from superagent.messaging import outbox
-from superagent.store.kinds import EffectKind, WakeKind
+from superagent.store.kinds import EffectKind
 from superagent.store.tables import Effect
 
 
@@ -27,7 +27,7 @@ class Courier(outbox.Courier):
 async def send_with(team, courier):
     def queue(tx):
         effects.say(tx, "greeting", "api:dev", "Hello.")
-        tx.cancel_wake(WakeKind.OUTBOX, "api:dev ")
+        tx.woken.clear()  # The service's own outbox is to leave it alone.
 
     await team.store.write(queue)
     await outbox.Outbox(team.store, {EffectKind.MESSAGE: courier}).drain("api:dev ")

@@ -47,7 +47,7 @@ def _show(rows: list[dict[str, Any]], as_json: bool, *columns: str) -> None:
 def panel(config: ConfigFile = None, server: Server = "") -> None:
     """Print a link that signs you in to the panel."""
     client = _client(config, server)
-    print(f"{client.public_url}/sign-in#{client.token}")
+    print(f"{client.public_url}/sign-in#{quote(client.token, safe='')}")
 
 
 @commands.command()

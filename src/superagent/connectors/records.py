@@ -84,6 +84,8 @@ class Incoming:
     kind: TriggerKind = TriggerKind.MESSAGE
     time: datetime | None = None
     sender_name: str = ""
+    room_name: str = ""
+    """What people call the room, if its id does not say. It is only shown, and never decides anything."""
     url: str = ""
     address: Address = field(default_factory=dict)
     attachments: tuple[Attachment, ...] = ()

@@ -13,6 +13,7 @@ from superagent.store.tables import Effect, Trigger
 from superagent.store.transaction import Reader, Tx
 
 UNSENT = (EffectState.PENDING, EffectState.SENDING)
+_RECENT_EFFECTS = 2000
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,21 @@ def answer(
     """Gives a Trigger its one answer, and records that as its Decision."""
     say(tx, f"answer to {trigger.id}", trigger, text, details=details)
     decisions.record(tx, trigger, decision, reason, ground=ground, answered=True)
+
+
+def undelivered_answer(tx: Reader, trigger: Trigger) -> str:
+    """Returns why the answer to a Trigger has not arrived, or nothing if no attempt has failed."""
+    effect = tx.first(Effect, key=f"answer to {trigger.id}") if trigger.answered else None
+    return effect.error if effect and effect.state is not EffectState.SENT else ""
+
+
+def last_send_error(tx: Reader, source: str) -> str:
+    """Returns why the last message that was tried through a Source has not arrived, or nothing if it has."""
+    newest = tx.last(Effect)
+    recent = Effect.id > (newest.id if newest else 0) - _RECENT_EFFECTS
+    was_tried = (Effect.state == EffectState.SENT) | (Effect.error != "")
+    tried = tx.last(Effect, recent, was_tried, Effect.lane.startswith(f"{source}:"), kind=EffectKind.MESSAGE)
+    return tried.error if tried and tried.state is not EffectState.SENT else ""
 
 
 def acknowledge(tx: Tx, trigger: Trigger) -> None:

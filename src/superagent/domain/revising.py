@@ -6,7 +6,7 @@ from superagent.domain import revisions
 from superagent.domain.tasks import brake
 from superagent.store.kinds import RevisionKind
 from superagent.store.tables import Revision
-from superagent.store.transaction import Tx
+from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
 
 
@@ -19,7 +19,21 @@ def revise(tx: Tx, kind: RevisionKind, name: str, text: str, author: str) -> Rev
 
 def revert(tx: Tx, revision: Revision, author: str) -> Revision:
     """Puts back the text that stood before a revision."""
+    if obstacle := obstacle_to_reverting(tx, revision):
+        raise Refused(obstacle)
     return revise(tx, revision.kind, revision.name, revisions.text_before(tx, revision), author)
+
+
+def obstacle_to_reverting(tx: Reader, revision: Revision) -> str:
+    """Returns why a revision cannot be reverted, or nothing if it can."""
+    before = revisions.text_before(tx, revision)
+    if revision.kind is RevisionKind.EXAMPLES:
+        return "The examples follow the marks on Decisions. Change those instead."
+    if revision.kind in (RevisionKind.PROMPT, RevisionKind.MODE) and not before:
+        return "Nothing stood before that revision."
+    if before == revisions.current(tx, revision.kind, revision.name):
+        return "It is already as it was before that revision."
+    return ""
 
 
 def apply_draft(tx: Tx, revision: Revision, author: str) -> Revision:

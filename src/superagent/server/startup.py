@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from urllib.parse import quote
 
 from superagent.config import operator
 from superagent.config.loading import SettingsFile
@@ -23,7 +24,8 @@ class Served:
     @property
     def panel_link(self) -> str:
         """A link that signs the operator in. Its token is in the fragment, which browsers never send to a server."""
-        return f"{self.runtime.store.settings.server.public_url.rstrip('/') or self.url}/sign-in#{self.token}"
+        address = self.runtime.store.settings.server.public_url.rstrip("/") or self.url
+        return f"{address}/sign-in#{quote(self.token, safe='')}"
 
 
 @asynccontextmanager

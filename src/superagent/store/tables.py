@@ -114,6 +114,14 @@ class Presence(Row):
     """Whether the circle is the person's direct chat with the agent."""
 
 
+class RoomName(Row):
+    """What a room is called in its service, where its id does not say."""
+
+    __tablename__ = "room_names"
+    room: Mapped[str] = column(key=True)
+    name: Mapped[str] = column()
+
+
 class SourceState(Row):
     __tablename__ = "sources"
     name: Mapped[str] = column(key=True)
@@ -217,7 +225,9 @@ class Call(Numbered):
     cached_tokens: Mapped[int] = column(0)
     output_tokens: Mapped[int] = column(0)
     events: Mapped[int] = column(0)
-    seconds: Mapped[float | None] = column()
+    attempt: Mapped[int] = column(0)
+    """How many calls of its Session had failed in a row before it. Each failure moves on to the next fallback."""
+    seconds: Mapped[float | None] = column(index=True)
     error: Mapped[str] = column("")
 
 

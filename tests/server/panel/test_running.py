@@ -26,7 +26,7 @@ async def test_spend_keeps_reservations_apart_and_gives_figures_by_day_role_repo
     paid, reserved = await team.store.read(lambda tx: tx.find(Call, role="worker"))
     await sign_in(page, team, "/spend")
     await expect(page.get_by_text("reserved by calls")).to_contain_text(f"${reserved.usd:.2f}")
-    for table, row in (("role", "worker"), ("day", "%"), ("repo", "calc"), ("task", "paint it")):
+    for table, row in (("role", "worker"), ("day", "$"), ("repo", "calc"), ("task", "paint it")):
         await expect(page.locator(f"#by-{table} tr", has_text=row).last).to_contain_text(f"${paid.usd:.2f}")
     await expect(page.get_by_text("tokens are left today")).to_contain_text("50,000,000 of 50,000,000")
 

@@ -42,6 +42,7 @@ async def test_a_row_that_leaves_the_list_keeps_its_place_under_the_pointer_and_
     await expect(page.locator("#failure-3")).to_have_count(0)
     await page.mouse.click(*place)
     await expect(page.locator("#failure-2.gone")).to_be_visible()
+    await expect(page.locator("[id^=failure-] .title")).to_have_text(["chore 2", "chore 1"])
     await expect(page.locator("[aria-busy]")).to_have_count(0)
     await page.mouse.click(*place)
     await expect(page.get_by_role("status")).to_contain_text("nothing was done")
@@ -121,3 +122,38 @@ async def test_older_messages_load_when_the_chat_is_scrolled_up_and_the_place_is
     await team.say("line 70")
     await expect(page.locator(".message")).to_have_count(71)
     assert abs((await middle_of(page.get_by_text("line 20")))[1] - place[1]) <= 1
+
+
+async def test_a_question_that_a_colleague_answers_stays_where_one_is_typing(team, page):
+    team.worker = steps(report("question", "Red or blue?"), report())
+    await team.start(repos=[])
+    for name in ("door", "gate", "shed"):
+        await team.ask(f"paint the {name}", key=name)
+    await team.reaches("waiting", "waiting", "waiting")
+    await sign_in(page, team)
+    await page.locator("#question-3 textarea").fill("blue, I thi")
+    await team.say("red", thread="shed")
+    await expect(page.locator("#question-3.gone textarea")).to_have_value("blue, I thi")
+    titles = page.locator("[id^=question-] .title")
+    await expect(titles).to_have_text(["paint the shed", "paint the gate", "paint the door"])
+
+
+async def test_on_a_phone_a_reply_stays_at_its_thread_and_a_message_ends_a_search(team, page):
+    await team.start(repos=[], mode="off")
+    for number in range(30):
+        await team.say(f"line {number}.")
+    await page.set_viewport_size({"width": 375, "height": 700})
+    await sign_in(page, team, "/chat?room=dev")
+    await expect(page.get_by_text("line 29.")).to_be_in_viewport()
+    await expect(page.get_by_role("link", name="Findings")).to_be_in_viewport()
+    await page.locator("#trigger-9").get_by_role("link", name="Reply").click()
+    await expect(page.locator("#replying")).to_have_text("Replying to lead: “line 8.”")
+    await expect(page.locator("#trigger-9")).to_be_in_viewport()
+
+    await page.goto(f"{team.url}/chat?room=dev&q=zebra")
+    for text in ("hello there", "and again"):
+        await page.get_by_label("Said in passing").check()
+        await page.get_by_label("Message").fill(text)
+        await page.keyboard.press("Enter")
+        await expect(page.locator(".message", has_text=text)).to_be_visible()
+        await expect(page.get_by_label("Said in passing")).not_to_be_checked()

@@ -132,9 +132,11 @@ async def test_a_held_fix_is_judged_changed_and_rejected_on_one_screen_of_a_phon
         await expect(page.locator(part)).to_contain_text(text)
     assert "running" not in (await page.inner_text("main")).lower()
 
+    await page.get_by_label("Why not?").fill("It is meant")
     await page.get_by_label("What should be different?").fill("Put b first.")
     await page.keyboard.press("Enter")
     await expect(page.locator(".diff .added").first).to_contain_text("return b + a")
+    await expect(page.locator("#decision:not(.gone)").get_by_label("Why not?")).to_have_value("It is meant")
     page.agrees = False
     await page.get_by_role("button", name="Publish").press("Enter")
     assert (await team.task())["held_commit"][:12] in page.questions[0]
@@ -177,8 +179,6 @@ async def test_findings_are_merged_fixed_and_dismissed(team, page):
     await page.keyboard.press("Enter")
     await expect(page.locator("#mentions .message")).to_have_count(2)
     await expect(page.get_by_role("status")).to_have_text("Merged.")
-    await page.get_by_role("button", name="File as an issue").press("Enter")
-    await expect(page.get_by_role("status")).to_contain_text("is on no forge")
 
     await page.get_by_role("link", name="Findings").press("Enter")
     await expect(page.locator("#rows .title")).to_have_text(["totals are off", "login is slow"])

@@ -10,7 +10,6 @@ from superagent.domain.tasks import record
 from superagent.execution.dispatch import Conclusion
 from superagent.execution.workspace import Workspace
 from superagent.loop import budget
-from superagent.loop.role import OUT_OF_BUDGET
 from superagent.store.kinds import IncidentKind, JobKind, TaskState, WakeKind
 from superagent.store.tables import Incident, Job, Task
 from superagent.store.transaction import Tx
@@ -26,10 +25,10 @@ def schedule(tx: Tx) -> None:
 def make_round(tx: Tx, _: str = "") -> None:
     schedule(tx)
     alert_untold(tx, older_than=tx.settings.router.patience_seconds)
-    found, today = faults.find(tx), [budget.incident_key(tx, kind) for kind in OUT_OF_BUDGET]
+    found = faults.find(tx)
     for incident in incidents.all_ongoing(tx):
         fixed = incident.kind is IncidentKind.FAULT and incident.key not in found
-        if fixed or (incident.kind is IncidentKind.BUDGET and incident.key not in today):
+        if fixed or budget.is_outdated(tx, incident):
             incidents.end(tx, incident.key)
     for key, text in found.items():
         is_new, incident = not incidents.ongoing(tx, key), incidents.note(tx, IncidentKind.FAULT, key, text)

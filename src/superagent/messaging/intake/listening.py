@@ -7,8 +7,9 @@ from enum import StrEnum, auto
 
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.records import Incoming
-from superagent.connectors.sources.base import Accept, Cursor, Source
+from superagent.connectors.sources.base import Accept, Cursor, RetryLater, Source
 from superagent.connectors.sources.registry import Sources
+from superagent.domain import effects
 from superagent.messaging.intake import accepting
 from superagent.store.database import Store
 from superagent.store.tables import SourceState
@@ -19,6 +20,7 @@ from superagent.util.credentials import describe
 log = logging.getLogger(__name__)
 DEAF_AFTER_SECONDS = 600
 _PER_TRANSACTION = 50
+_RATE_LIMIT_REMEDY = "It tries again by itself. If that keeps happening, give the agent a token that nothing else uses."
 
 
 class HealthState(StrEnum):
@@ -26,6 +28,8 @@ class HealthState(StrEnum):
     STARTING = auto()
     DEAF = auto()
     DOWN = auto()
+    FAILING = auto()
+    """It hears its service, but its last message was not delivered."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ async def _listen(store: Store, sources: Sources, name: str) -> None:
         began = store.clock.now()
         try:
             await sources[name].listen(state.cursor if state else None, acceptor(store, name))
+        except RetryLater as error:
+            fault = f"{describe(error).rstrip('.')}. {_RATE_LIMIT_REMEDY}"
         except Exception as error:
             fault = describe(error)
         else:
@@ -92,10 +98,12 @@ def health(tx: Reader) -> dict[str, Health]:
 
 
 def _health(tx: Reader, name: str, state: SourceState | None) -> Health:
-    if not state:
-        return Health(HealthState.OK if name == BUILT_IN else HealthState.STARTING)
-    if state.fault:
+    if state and state.fault:
         return Health(HealthState.DOWN, state.fault)
-    if state.heard and (silence := tx.now - state.heard) > DEAF_AFTER_SECONDS:
-        return Health(HealthState.DEAF, f"It has had no sign of its service for {silence // 60:.0f} minutes.")
-    return Health(HealthState.OK)
+    silence = tx.now - state.heard if state and state.heard else 0
+    if silence > DEAF_AFTER_SECONDS:
+        cause = f"It has had no sign of its service for {silence // 60:.0f} minutes."
+        return Health(HealthState.DEAF, f"{cause} Check its credentials and the network with `superagent doctor`.")
+    if error := effects.last_send_error(tx, name):
+        return Health(HealthState.FAILING, f"Its last message was not delivered: {error}")
+    return Health(HealthState.OK if state or name == BUILT_IN else HealthState.STARTING)

@@ -76,11 +76,11 @@ def reject(tx: Tx, viewer: Viewer, name: str, reason: str, commit: str) -> Task:
 def promote(tx: Tx, viewer: Viewer, name: str) -> Task:
     trigger = viewer.find(tx, Trigger, name)
     if trigger.decision is not Decision.WOULD_ACCEPT or not trigger.plan:
-        raise Refused("That Trigger does not wait to be taken up.")
+        raise Refused("Only a 'would accept' Trigger can be started.")
     finding = findings.of_trigger(tx, trigger)
     if finding and (task := tx.first(Task, id=finding.task_id)) and queries.is_live(task):
         raise Refused(f"{ids.name(Task, task.id)} is already on that bug.")
-    decisions.mark(tx, trigger, Mark.RIGHT)
+    mark(tx, viewer, name, Mark.RIGHT)
     return lifecycle.start(tx, trigger, trigger.plan, asked_by=viewer.name)
 
 
@@ -106,10 +106,6 @@ def revert_or_apply(tx: Tx, viewer: Viewer, name: str) -> None:
     revision = ids.cited(tx, Revision, name)
     if revision.draft:
         revising.apply_draft(tx, revision, viewer.name)
-    elif revision.kind is RevisionKind.EXAMPLES:
-        raise Refused("The examples follow the marks on Decisions. Change those instead.")
-    elif revision.kind in (RevisionKind.PROMPT, RevisionKind.MODE) and not revisions.text_before(tx, revision):
-        raise Refused("Nothing stood before that revision.")
     else:
         revising.revert(tx, revision, viewer.name)
 

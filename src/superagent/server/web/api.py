@@ -12,7 +12,7 @@ from superagent.connectors.records import Incoming, TriggerKind
 from superagent.domain import ids, revisions
 from superagent.memory import showing
 from superagent.server.reloading import Reload
-from superagent.server.web import actions, finding_actions, shapes
+from superagent.server.web import actions, files, finding_actions, shapes
 from superagent.server.web.access import Caller, Running, caller, runtime_of
 from superagent.store.kinds import Decision, Mark
 from superagent.store.tables import Finding, Machine, Note, Numbered, Task, Token, Trigger
@@ -74,6 +74,12 @@ async def list_messages(room: str, viewer: Caller, runtime: Running, page: Paged
     elsewhere = ":" in room and source_of(room) in runtime.sources.names
     here = Trigger.room == (room if elsewhere else actions.built_in(room))
     return await page.of(Trigger, shapes.Message.of, here, Trigger.kind != TriggerKind.REMINDER, viewer.sees(Trigger))
+
+
+@router.get("/files/{id}", response_class=Response)
+async def get_file(id: str, viewer: Caller, runtime: Running) -> Response:
+    """Download a file that came with a message."""
+    return await runtime.store.read_in_thread(files.download, viewer, id)
 
 
 @router.get("/tasks")

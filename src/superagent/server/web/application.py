@@ -12,7 +12,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from superagent.server.runtime import Runtime
-from superagent.server.web import access, api, daemons, operations
+from superagent.server.web import access, api, daemons, operations, validation
 from superagent.server.web.panel import pages, posts, signing_in
 from superagent.server.web.panel.rendering import STATIC, error_page
 from superagent.util.errors import Problem, Refused
@@ -66,7 +66,7 @@ async def _explain(request: Request, error: Exception) -> Response:
             fault = error.errors()[0]
             place = ".".join(part for part in fault["loc"][1:] if isinstance(part, str)) or "The body"
             status = 413 if fault["type"] == "string_too_long" and place == "text" else 422
-            detail = f"{place[:100]} is wrong: {fault['msg']}. Fix it and send it again."
+            detail = validation.explain(place, fault)
             if request.url.path.startswith("/api/"):
                 try:
                     await access.caller(request)

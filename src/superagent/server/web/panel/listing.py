@@ -1,6 +1,7 @@
 """The search, filter and page of a list, all of which are in its address."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import date, datetime, time
 from typing import Annotated, Any
@@ -20,6 +21,18 @@ _MOST_WORDS = 8
 _WORD_OR_PHRASE = re.compile(r'"([^"]+)"|(\S+)')
 _Word = Annotated[str, Query(max_length=200)]
 _Day = Annotated[date | None, BeforeValidator(lambda typed: typed or None), Query()]
+
+
+Columns = tuple[sa.SQLColumnExpression[Any], ...]
+
+
+@dataclass(frozen=True)
+class Related:
+    """Rows of another table by whose text a listed row is found too, such as a Task's requests."""
+
+    owners: sa.Select[Any]
+    """Selects the id of the listed row that each belongs to."""
+    columns: Columns
 
 
 @dataclass(frozen=True)
@@ -45,7 +58,9 @@ class Listing:
         values = asdict(self) | {"before": 0, "skip": 0, "count": PAGE} | changes
         return "?" + urlencode({name: value for name, value in values.items() if value != usual.get(name)})
 
-    def where(self, tx: Reader, table: type[Numbered], *searched: sa.SQLColumnExpression[Any]) -> list[Condition]:
+    def where(
+        self, tx: Reader, table: type[Numbered], *searched: sa.SQLColumnExpression[Any], related: Sequence[Related] = ()
+    ) -> list[Condition]:
         """Returns the conditions for the page, the dates, and each word or quoted phrase being in one of `searched`."""
         conditions: list[Condition] = [table.id < self.before] if self.before else []
         if self.since:
@@ -55,10 +70,13 @@ class Listing:
         if ids.names_a(table, self.q) and (named := ids.find(tx, table, self.q)):
             return [*conditions, table.id == named.id]
         words = [phrase or word for phrase, word in _WORD_OR_PHRASE.findall(self.q.replace("\0", " "))]
-        return conditions + [_is_in(tx, word, searched) for word in words[:_MOST_WORDS]]
+        for word in words[:_MOST_WORDS]:
+            elsewhere = [table.id.in_(rows.owners.where(_is_in(tx, word, rows.columns))) for rows in related]
+            conditions.append(sa.or_(_is_in(tx, word, searched), *elsewhere))
+        return conditions
 
 
-def _is_in(tx: Reader, word: str, columns: tuple[sa.SQLColumnExpression[Any], ...]) -> Condition:
+def _is_in(tx: Reader, word: str, columns: Columns) -> sa.ColumnElement[bool]:
     """SQLite's LIKE ignores the case of ASCII letters only, so other words are tried in their usual spellings."""
     spellings = {word} if word.isascii() else {word, word.lower(), word.capitalize(), word.upper()}
     tests = [column.icontains if tx.is_shared else column.contains for column in columns]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from superagent.server.web import files
 from superagent.server.web.access import Running
 from superagent.server.web.panel.listing import Listed
 from superagent.server.web.panel.rendering import HEADERS, render
@@ -67,6 +68,11 @@ async def tasks_page(page: Page) -> Response:
 @router.get("/tasks/{name}")
 async def task_page(page: Page, name: str, steps: Annotated[int, Query(ge=0, le=10**6)] = 0) -> Response:
     return await page("task", tasks.one, name, steps)
+
+
+@router.get("/files/{name}")
+async def file(name: str, visit: Visiting, runtime: Running) -> Response:
+    return await runtime.store.read_in_thread(files.download, visit.viewer, name)
 
 
 @router.get("/findings")

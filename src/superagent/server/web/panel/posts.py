@@ -5,16 +5,18 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
+from starlette.datastructures import URL
 
 from superagent.config.settings import ModeInAnyCase
 from superagent.connectors.records import MAX_TEXT_CHARS, Incoming
 from superagent.domain import ids, incidents
-from superagent.domain.tasks import record
+from superagent.domain.tasks import queries, record
 from superagent.server.web import actions, finding_actions
 from superagent.server.web.access import Running
 from superagent.server.web.panel.signing_in import Visiting, within_the_panel
 from superagent.store.kinds import Mark
 from superagent.store.tables import Finding, Incident, Task
+from superagent.store.transaction import Tx
 from superagent.util.errors import Refused
 
 router = APIRouter()
@@ -23,8 +25,10 @@ Reason = Annotated[str, Form(max_length=2000)]
 Short = Annotated[str, Form(max_length=200)]
 
 
-def _back(request: Request) -> Response:
-    return RedirectResponse(within_the_panel(request.headers.get("referer", "/")), 303)
+def _back(request: Request, outcome: str = "") -> Response:
+    """Returns to the form's page. The script shows `outcome` in place of the form's usual confirmation."""
+    page = URL(within_the_panel(request.headers.get("referer", "/")))
+    return RedirectResponse(page.include_query_params(outcome=outcome) if outcome else page, 303)
 
 
 def _typed(text: str) -> str:
@@ -48,7 +52,9 @@ async def say(
         member=True,
     )
     await runtime.store.write(actions.say, visit.viewer, said)
-    return _back(request)
+    # A search or an older page would not show the new message.
+    page = URL(within_the_panel(request.headers.get("referer", "/chat")))
+    return RedirectResponse(page.remove_query_params(("q", "since", "until", "before")), 303)
 
 
 @router.post("/tasks/{name}/steer")
@@ -73,8 +79,16 @@ async def reject(
 
 @router.post("/tasks/{name}/stop")
 async def stop(request: Request, visit: Visiting, runtime: Running, name: str) -> Response:
-    await runtime.store.write(actions.stop, visit.viewer, name)
-    return _back(request)
+    def stop_if_live(tx: Tx) -> str:
+        task = visit.viewer.find(tx, Task, name)
+        published = queries.published(tx, task)
+        remains = f" It had already published {queries.link(published)}" if published else ""
+        if not queries.is_live(task):
+            raise Refused(f"There was nothing to stop: the Task had already ended as {task.state}.{remains}")
+        actions.stop(tx, visit.viewer, name)
+        return f"Stopped.{remains}"
+
+    return _back(request, await runtime.store.write(stop_if_live))
 
 
 @router.post("/tasks/{name}/dismiss")

@@ -15,7 +15,6 @@ from superagent.server.web.panel.rendering import render
 from superagent.store.tables import Token
 from superagent.store.transaction import Tx
 
-COOKIE = "superagent"
 _DESTINATION = "superagent_destination"
 """This cookie remembers for ten minutes which page someone wanted when they were sent to sign in."""
 
@@ -43,7 +42,7 @@ async def check_origin(request: Request, runtime: Running) -> None:
 
 
 async def visit(request: Request, runtime: Running, _: Annotated[None, Depends(check_origin)]) -> Visit:
-    cookie = request.cookies.get(COOKIE, "")
+    cookie = request.cookies.get(_cookie_name(request), "")
     viewer = await runtime.store.read(
         access.holder, access.digest(cookie), request.app.state.operator_hash, cookie=True
     )
@@ -86,15 +85,17 @@ async def sign_in(request: Request, runtime: Running, token: Annotated[str, Form
     response = RedirectResponse(within_the_panel(unquote(request.cookies.get(_DESTINATION, "/"))), 303)
     response.delete_cookie(_DESTINATION, "/sign-in")
     secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
-    response.set_cookie(COOKIE, cookie, access.COOKIE_SECONDS, secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(
+        _cookie_name(request), cookie, access.COOKIE_SECONDS, secure=secure, httponly=True, samesite="lax"
+    )
     return response
 
 
 @router.post("/sign-out")
 async def sign_out(request: Request, runtime: Running, _: Visiting) -> Response:
-    await runtime.store.write(lambda tx: tx.delete(Token, hash=access.digest(request.cookies[COOKIE])))
+    await runtime.store.write(lambda tx: tx.delete(Token, hash=access.digest(request.cookies[_cookie_name(request)])))
     response = RedirectResponse("/sign-in", 303)
-    response.delete_cookie(COOKIE)
+    response.delete_cookie(_cookie_name(request))
     return response
 
 
@@ -102,6 +103,13 @@ def within_the_panel(address: str) -> str:
     """Returns the path and query of an address, in a form that cannot lead to another site."""
     page = urlsplit(address)
     return "/" + page.path.lstrip("/\\") + (f"?{page.query}" if page.query else "")
+
+
+def _cookie_name(request: Request) -> str:
+    """Browsers share cookies among all ports of a host, so each port's panel needs a name of its own."""
+    public_url = request.app.state.runtime.store.settings.server.public_url
+    port = urlsplit(public_url).port if public_url else request.url.port
+    return f"superagent-{port}" if port else "superagent"
 
 
 def _is_address(host: str) -> bool:

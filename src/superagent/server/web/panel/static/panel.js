@@ -8,6 +8,7 @@ const NOTICE_MS = 5000;
 const AS_HTML = { Accept: "text/html" };
 const byId = (id) => document.getElementById(id);
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+const placeOf = (url) => `${url.pathname}?${url.searchParams}`;
 const draftKey = (box) => `${location.pathname} ${box.form.room?.value} ${box.id}`;
 
 let noticeTimer;
@@ -38,6 +39,7 @@ async function look() {
       if (response.redirected) return location.assign(response.url);
       byId("offline").hidden = response.status < 500;
       if (response.ok) show(parse(await response.text()), { older });
+      restoreDrafts();
     }
   } catch {
     byId("offline").hidden = false;
@@ -53,19 +55,21 @@ async function send(event) {
   if (form.ariaBusy || (box?.required && !sent.trim())) return;
   if (form.closest(".gone") && !box) return tell("That has changed in the meantime, so nothing was done.", true);
   if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
-  const done = form.dataset.done ?? "";
   form.ariaBusy = "true";
   try {
     const response = await fetch(form.action, { method: "POST", body, headers: AS_HTML });
     if (!response.ok) {
       return tell(parse(await response.text()).getElementById("detail")?.textContent ?? response.statusText, true);
     }
-    const landed = new URL(response.url).pathname;
-    if (landed === "/sign-in") return location.assign(response.url);
+    const landed = new URL(response.url);
+    if (landed.pathname === "/sign-in") return location.assign(landed);
+    const done = landed.searchParams.get("outcome") ?? form.dataset.done ?? "";
+    landed.searchParams.delete("outcome");
+    for (const tick of form.querySelectorAll("[type=checkbox]")) tick.checked = false;
     if (box?.value.startsWith(sent)) keepDraft(Object.assign(box, { value: box.value.slice(sent.length) }));
-    if (landed !== location.pathname) {
+    if (placeOf(landed) !== placeOf(new URL(location))) {
       sessionStorage.setItem("notice", done);
-      return location.assign(response.url);
+      return location.assign(landed);
     }
     tell(done);
     await refresh();
@@ -78,6 +82,18 @@ async function send(event) {
 
 function keepDraft(box) {
   if (box.tagName === "TEXTAREA") sessionStorage.setItem(draftKey(box), box.value);
+}
+
+function restoreDrafts() {
+  for (const box of document.querySelectorAll("textarea")) box.value ||= sessionStorage.getItem(draftKey(box)) ?? "";
+}
+
+// Keeps the thread that is being answered in view, in place of the chat's end.
+function beginReply() {
+  const thread = document.querySelector(".thread.chosen");
+  if (!thread) return;
+  thread.scrollIntoView({ block: "center" });
+  byId("say-text").focus({ preventScroll: true });
 }
 
 let changes;
@@ -104,7 +120,9 @@ function listen() {
   };
 }
 
+// On a phone the rooms and the search are above the messages, so there only the link loads older ones.
 function loadOlder() {
+  if (matchMedia("(max-width: 46rem)").matches) return;
   if (!byId("older") || looking || byId("older").getBoundingClientRect().bottom < 0 || scrollY > 300) return;
   history.replaceState(null, "", byId("older").href);
   wantsOlder = true;
@@ -113,7 +131,7 @@ function loadOlder() {
 
 function signInByLink() {
   if (!location.hash) return;
-  byId("token").value = decodeURIComponent(location.hash.slice(1));
+  byId("token").value = decodeURIComponent(location.hash.slice(1).replace(/%(?![0-9a-f]{2})/gi, "%25"));
   history.replaceState(null, "", location.pathname);
   byId("sign-in").submit();
 }
@@ -123,10 +141,11 @@ if (byId("sign-in")) {
   signInByLink();
   addEventListener("hashchange", signInByLink);
 } else if (byId("live")) {
-  for (const box of document.querySelectorAll("textarea")) box.value ||= sessionStorage.getItem(draftKey(box)) ?? "";
+  restoreDrafts();
   tell(sessionStorage.getItem("notice") ?? "");
   sessionStorage.removeItem("notice");
   follow();
+  beginReply();
   listen();
   byId("notice").addEventListener("click", () => tell(""));
   document.addEventListener("visibilitychange", listen);

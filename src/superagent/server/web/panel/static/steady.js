@@ -40,21 +40,40 @@ function putBack(element, top) {
   scrollTo(scrollX, Math.max(0, wanted));
 }
 
+// Puts a copy of a row into the new page, beside the nearest of its neighbours that is still there.
+function graft(row, page) {
+  const counterpart = (element) => element.id && page.getElementById(element.id);
+  const siblings = [...row.parentElement.children];
+  const place = siblings.indexOf(row);
+  const before = siblings.slice(0, place).map(counterpart).findLast(Boolean);
+  const after = siblings.slice(place + 1).map(counterpart).find(Boolean);
+  const parent = counterpart(row.parentElement);
+  const copy = row.cloneNode(true);
+  copy.classList.add("gone");
+  for (const moved of [...copy.querySelectorAll("[id]")].filter(counterpart)) moved.remove();
+  if (before) before.after(copy);
+  else if (after) after.before(copy);
+  else if (parent) parent.append(copy);
+}
+
+// A row that is in use stays where it is, faded, so that no other slides into its place.
+function keepRowsInUse(page, pointed) {
+  for (const row of document.querySelectorAll("main [id]")) {
+    const isLeaving = !page.getElementById(row.id) && page.getElementById(row.parentElement.closest("[id]").id);
+    if (isLeaving && (row.contains(pointed) || hasDraft(row) || isSelected(row))) graft(row, page);
+  }
+}
+
 export function show(page, { older = false } = {}) {
   const [pointed, steady, ends] = [pointedAt(), anchor(older), followed().filter((box) => !(older && box === root))];
   const top = steady && topOf(steady);
   const places = [...document.querySelectorAll("main a, main button")].map((one) => [one, one.getBoundingClientRect()]);
+  keepRowsInUse(page, pointed);
   Idiomorph.morph(document.getElementById("live"), page.getElementById("live"), {
     callbacks: {
       // What someone has typed, ticked, selected or unfolded is theirs.
       beforeNodeMorphed: (node) => !isField(node) && !(node.nodeType === Node.TEXT_NODE && isSelected(node)),
       beforeAttributeUpdated: (name) => name !== "open" && name !== "aria-busy",
-      // A row that is in use stays, faded, so that no other slides into its place.
-      beforeNodeRemoved: (node) => {
-        const inUse = (node.contains(pointed) && !page.getElementById(pointed.id)) || hasDraft(node) || isSelected(node);
-        if (inUse) node.classList?.add("gone");
-        return !inUse;
-      },
     },
   });
   root.style.removeProperty("--room-above");

@@ -32,6 +32,7 @@ def view(tx: Reader, viewer: Viewer, listing: Listing, thread: str) -> Values:
         "room_mode": revisions.mode_of(tx, room),
         "rooms": sorted(name.partition(":")[2] for name in {"api:chat", room, *_rooms(tx, viewer)} - {WATCHDOG_ROOM}),
         "thread": thread,
+        "opening": tx.first(Trigger, viewer.sees(Trigger), room=room, thread=thread) if thread else None,
         "threads": threads,
         "tasks_of": _tasks_of(tx, viewer, said),
         "oldest": said[-1].id if has_older else None,

@@ -4,6 +4,7 @@ from collections import Counter
 
 import sqlalchemy as sa
 
+from superagent.domain import effects
 from superagent.server.web.access import Viewer
 from superagent.server.web.panel.listing import PAGE, Listing
 from superagent.server.web.panel.views import tasks
@@ -24,6 +25,7 @@ def view(tx: Reader, viewer: Viewer, listing: Listing) -> Values:
     rows = tx.find(Trigger, ~Trigger.own, viewer.sees(Trigger), *wanted, newest=True, limit=PAGE + 1)
     return _track_record(tx) | {
         "rows": rows[:PAGE],
+        "undelivered": {row.id: effects.undelivered_answer(tx, row) for row in rows},
         "has_more": len(rows) > PAGE,
         "filters": ["all", *Decision],
         "silent": tx.find(Task, viewer.sees(Task), *tasks.FILTERS["silent"], newest=True, limit=_SILENT_TASKS),

@@ -1,6 +1,6 @@
 """The Rules and filters in force, and every revision of them, of the prompts and of the mode."""
 
-from superagent.domain import revisions
+from superagent.domain import revising, revisions
 from superagent.server.web.access import Viewer
 from superagent.server.web.panel.listing import PAGE, Listing
 from superagent.server.web.panel.views.frame import Values
@@ -17,6 +17,7 @@ def view(tx: Reader, viewer: Viewer, listing: Listing) -> Values:
         "rows": [_shown(tx, row) for row in rows[:PAGE] if _may_see(tx, viewer, row)],
         "oldest": rows[PAGE - 1].id if len(rows) > PAGE else None,
         "rules": revisions.in_force(tx, RevisionKind.RULE),
+        "rule_settings": {rule.name: rule for rule in tx.settings.rules},
         "filters": {name: text for name, text in filters.items() if viewer.may_know_of(tx, text)},
     }
 
@@ -32,6 +33,7 @@ def _shown(tx: Reader, row: Revision) -> Values:
     return {
         "revision": row,
         "diff": revisions.diff(tx, row, whole=row.kind is RevisionKind.EXAMPLES),
+        "can_revert": not revising.obstacle_to_reverting(tx, row),
         "is_first": not revisions.text_before(tx, row),
         "fate": later and ("applied" if later.text == row.text else "outdated"),
     }

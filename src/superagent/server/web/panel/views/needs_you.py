@@ -7,11 +7,12 @@ import sqlalchemy as sa
 from superagent.agents.watchdog import faults
 from superagent.domain import incidents, proposals
 from superagent.domain.tasks import clearance, queries
+from superagent.loop import budget
 from superagent.server.web.access import Viewer
 from superagent.server.web.panel.listing import PAGE
 from superagent.server.web.panel.views.frame import DAY, Values
-from superagent.store.kinds import ProposalState, TaskState, WaitingFor
-from superagent.store.tables import Incident, Proposal, Task
+from superagent.store.kinds import Outcome, ProposalState, TaskState, WaitingFor
+from superagent.store.tables import Incident, Proposal, Report, Task
 from superagent.store.transaction import Condition, Reader
 
 
@@ -28,7 +29,7 @@ def view(tx: Reader, viewer: Viewer) -> Values:
     unapproved = tasks(state=TaskState.WAITING, waiting_for=WaitingFor.APPROVAL)
     held = [(task, proposals.held(tx, task)) for task in unapproved]
     return {
-        "questions": tasks(Task.question != "", state=queries.LIVE),
+        "questions": [(task, _details(tx, task)) for task in tasks(Task.question != "", state=queries.LIVE)],
         "approvals": [(task, fix, clearance.obstacle(tx, fix)) for task, fix in held if fix],
         "reviews": reviews,
         "failures": stuck + tasks(lately, state=TaskState.FAILED, quiet=False, dismissed=False),
@@ -38,9 +39,19 @@ def view(tx: Reader, viewer: Viewer) -> Values:
     }
 
 
+def _details(tx: Reader, task: Task) -> str:
+    """Returns what the Worker has added to its open question."""
+    report = tx.last(Report, task_id=task.id, outcome=Outcome.QUESTION, summary=task.question)
+    return report.details if report else ""
+
+
 def _alerts(tx: Reader) -> list[tuple[Incident, str]]:
     """Gives each alert the cause that its fault has now, since the Watchdog's next round may be minutes away."""
-    ongoing = [one for one in incidents.all_ongoing(tx) if not one.dismissed]
+    ongoing = [incident for incident in incidents.all_ongoing(tx) if not incident.dismissed]
     found = faults.find(tx) if ongoing else {}
-    worded = [(one, found.get(one.key, "") if one.key.startswith(faults.KEY) else one.text) for one in ongoing]
-    return [(incident, text) for incident, text in worded if text]
+    alerts = []
+    for incident in ongoing:
+        text = found.get(incident.key, "") if incident.key.startswith(faults.KEY) else incident.text
+        if text and not budget.is_outdated(tx, incident):
+            alerts.append((incident, text))
+    return alerts

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from superagent.domain import proposals
 from superagent.domain.tasks import queries
 from superagent.loop import budget
+from superagent.loop.role import StallKind
 from superagent.server.web.access import Viewer
-from superagent.server.web.panel.listing import MOST_ROWS
 from superagent.server.web.panel.views.frame import DAY, Values
 from superagent.store.kinds import EffectKind, EffectState, ProposalState
 from superagent.store.tables import Call, Effect, Finding, Proposal, Spend, Task, Trigger
@@ -25,7 +25,7 @@ Figures = defaultdict[str, float]
 def view(tx: Reader, viewer: Viewer) -> Values:
     last_day = date.fromisoformat(budget.day_of(tx, tx.now))
     days = [str(last_day - timedelta(ago)) for ago in reversed(range(_DAYS))]
-    under_way = budget.under_way(tx, among_last=MOST_ROWS)
+    under_way = budget.under_way(tx)
     by_day: dict[str, dict[str, float]] = {day: defaultdict(float) for day in days}
     by_role: dict[str, Figures] = defaultdict(lambda: defaultdict(float))
     today: Figures = defaultdict(float)
@@ -40,6 +40,7 @@ def view(tx: Reader, viewer: Viewer) -> Values:
             by_role[role][name] += amount
             today[name] += amount * (day == days[-1])
     total = sum(figures["usd"] for figures in by_role.values())
+    dollars = budget.allowances(tx, priced=True)
     return {
         "by_day": by_day,
         "by_role": dict(sorted(by_role.items())),
@@ -49,6 +50,11 @@ def view(tx: Reader, viewer: Viewer) -> Values:
         "reserved_usd": sum(call.usd for call in under_way),
         "reserved_tokens": -sum(_taken_back(call)["unpriced_tokens"] for call in under_way),
         "budget": tx.settings.budget,
+        "dollars": dollars[StallKind.DAY_BUDGET],
+        "tokens": budget.allowances(tx, priced=False)[StallKind.DAY_BUDGET],
+        "unasked": dollars[StallKind.INFERRED_BUDGET],
+        "unasked_is_paused": budget.unasked_work_is_paused(tx),
+        "lost": budget.lost(tx, since=tx.now - _DAYS * DAY),
         **_by_task(tx, viewer, under_way),
         **_outcome(tx),
     }

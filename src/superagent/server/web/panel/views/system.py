@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from superagent.config.models import ModelSettings, RoleName
+from superagent.config.models import RoleName
 from superagent.config.sources import BUILT_IN
 from superagent.execution.repositories import Repositories, Repository
 from superagent.loop import budget
@@ -47,10 +47,13 @@ def _models(tx: Reader, viewer: Viewer, role: RoleName) -> Iterator[Part]:
         return
     ended = (Call.seconds.is_not(None), Call.error != budget.ABANDONED)
     calls = tx.find(Call, *ended, role=role, newest=True, limit=_RECENT_CALLS)
-    model: ModelSettings | None = tx.settings.models.by_role()[role]
-    about = f"for the {role.capitalize()}"
-    while model:
-        last = next((call for call in calls if call.model == model.name), None)
+    chain = [tx.settings.models.by_role()[role]]
+    while chain[-1].fallback:
+        chain.append(chain[-1].fallback)
+    for place, model in enumerate(chain):
+        about = f"{'fallback ' if place else ''}for the {role.capitalize()}"
+        its_own = (call for call in calls if call.model == model.name and call.attempt % len(chain) == place)
+        last = next(its_own, None)
         if not last:
             yield Part(model.name, about, "not called yet")
         elif last.error:
@@ -58,8 +61,6 @@ def _models(tx: Reader, viewer: Viewer, role: RoleName) -> Iterator[Part]:
             yield Part(model.name, about, "failing", cause, last.created)
         else:
             yield Part(model.name, about, "ok", seen=last.created)
-        model = model.fallback
-        about = f"fallback for the {role.capitalize()}"
 
 
 def _machine(machine: Machine) -> Part:

@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from superagent.domain import findings, jobs, proposals
 from superagent.domain.tasks import clearance, queries
-from superagent.loop import transcript
 from superagent.server.web.access import Viewer
-from superagent.server.web.panel.listing import MOST_ROWS, PAGE, Listing
+from superagent.server.web.panel.listing import MOST_ROWS, PAGE, Listing, Related
+from superagent.server.web.panel.views import steps
 from superagent.server.web.panel.views.frame import DAY, Values
 from superagent.store.kinds import JobKind, TaskState
 from superagent.store.tables import Call, Entry, Proposal, Request, Task, Trigger
@@ -17,9 +17,11 @@ from superagent.store.transaction import Condition, Reader
 FILTERS: dict[str, list[Condition]] = {
     "all": [],
     "open": [Task.state.in_(queries.LIVE)],
+    "waiting": [Task.state == TaskState.WAITING],
     "done": [Task.state == TaskState.DONE],
     "failed": [Task.state == TaskState.FAILED],
     "stopped": [Task.state == TaskState.STOPPED],
+    "dropped": [Task.state == TaskState.DROPPED],
     "silent": [Task.quiet, Task.state.in_((TaskState.DROPPED, TaskState.FAILED))],
 }
 _STEPS_PER_PAGE = 200
@@ -27,7 +29,13 @@ _MOST_LANES = 12
 
 
 def listed(tx: Reader, viewer: Viewer, listing: Listing) -> Values:
-    wanted = listing.where(tx, Task, Task.title, Task.brief, Task.reason, Task.repo, Task.requester, Task.room)
+    requests = sa.select(Request.task_id).join(Trigger.__table__, Trigger.id == Request.trigger_id)
+    related = [
+        Related(requests.where(viewer.sees(Trigger)), (Trigger.text,)),
+        Related(sa.select(Proposal.task_id), (Proposal.title, Proposal.branch, Proposal.url, Proposal.commit)),
+    ]
+    columns = (Task.title, Task.brief, Task.reason, Task.repo, Task.requester, Task.room)
+    wanted = listing.where(tx, Task, *columns, related=related)
     tasks = tx.find(Task, viewer.sees(Task), *wanted, *FILTERS.get(listing.show, []), newest=True, limit=PAGE + 1)
     lanes = [task for task in tasks if (task.ended or tx.now) > tx.now - DAY and not listing.is_search][:_MOST_LANES]
     return {
@@ -72,7 +80,7 @@ def _steps(tx: Reader, viewer: Viewer, task: Task, page: int) -> Values:
     unfinished = jobs.live(tx, task_id=task.id) if may_read else []
     return {
         "may_read_steps": may_read,
-        "steps": [(entry, transcript.calls_of(entry)) for entry in entries],
+        "steps": [(entry, steps.actions_of(entry)) for entry in entries],
         "step_page": page,
         "step_pages": math.ceil(total / _STEPS_PER_PAGE),
         "running": [job for job in unfinished if job.state in jobs.ON_A_MACHINE or job.kind is not JobKind.PROOF],

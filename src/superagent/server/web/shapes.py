@@ -9,6 +9,7 @@ from superagent.config.sources import BUILT_IN
 from superagent.connectors.records import MAX_TEXT_CHARS
 from superagent.domain import findings, ids, proposals
 from superagent.domain.tasks import clearance, queries
+from superagent.server.web import files
 from superagent.server.web.access import Viewer
 from superagent.store import kinds, tables
 from superagent.store.kinds import ProposalState
@@ -100,6 +101,12 @@ class Secret(Created):
     token: str
 
 
+class File(BaseModel):
+    name: str
+    url: str
+    """It takes the same token."""
+
+
 class Message(BaseModel):
     id: str
     thread: str
@@ -107,6 +114,7 @@ class Message(BaseModel):
     text: str
     details: str
     from_agent: bool
+    files: list[File]
     time: float
 
     @classmethod
@@ -120,6 +128,10 @@ class Message(BaseModel):
             text=row.text,
             details=row.details,
             from_agent=row.own,
+            files=[
+                File(name=file.name, url=f"/api/files/{ids.name(tables.Attachment, file.id)}")
+                for file in files.of_message(tx, row)
+            ],
             time=row.time,
         )
 

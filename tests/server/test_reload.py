@@ -2,11 +2,13 @@
 
 import asyncio
 import signal
+import sys
 
 import pytest
 
+from superagent.store.tables import Job
 from superagent.trials.scripted import Endpoint
-from tests.scripts import Hold, bash, report, routes, spawn
+from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, Hold, bash, report, routes, spawn, steps
 from tests.support import until
 from tests.team import PEOPLE, STARTED_FILE, make_repo
 
@@ -69,6 +71,22 @@ async def test_a_wrong_file_changes_nothing_and_only_maintainers_can_reload(team
     token = (await team.http.post("/api/tokens", json={"person": "dev"})).json()["token"]
     assert (await team.http.post("/api/reload", headers={"Authorization": f"Bearer {token}"})).status_code == 403
     assert (await team.decision(await team.ask("let me in", sender="sam")))["decision"] == "dropped"
+
+
+async def test_a_repository_is_renamed_in_the_middle_of_a_proof(team):
+    gate = team.folder / "gate"
+    gate.mkdir()
+    team.configure(repo={"check": f"until [ -f {gate}/open ]; do sleep 0.05; done; python3 -m unittest"})
+    team.configure(repo={"mounts": [sys.base_prefix, str(gate)]})
+    team.worker = steps([WRITE_TEST, FIX, PROPOSE], report())
+    await team.start()
+    await team.ask(BUG)
+    await until(lambda: team.store.read(lambda tx: tx.first(Job, kind="proof", state="running")))
+    await team.reload(repo={"name": "maths"})
+    (gate / "open").touch()
+    await team.settled()
+    task = await team.task()
+    assert (task["state"], task["repo"], len(team.branches())) == ("done", "maths", 1)
 
 
 @pytest.mark.on_postgres

@@ -11,6 +11,10 @@ from superagent.config import operator
 from superagent.util.errors import Problem
 
 
+class NoService(Problem):
+    """No service seems to run."""
+
+
 class Client:
     def __init__(self, config: Path | None, url: str = "") -> None:
         server = load_settings(config).server
@@ -18,17 +22,23 @@ class Client:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         own = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         self.url = (url or os.environ.get("SUPERAGENT_URL") or own).rstrip("/")
+        self._announced = operator.find_address(server.state_dir) if self.url == own else ""
         self.public_url = server.public_url.rstrip("/") or self.url
         token = operator.find_token(server.state_dir)
         if not token:
-            raise Problem(
+            raise NoService(
                 f"There is no token in {server.state_dir}. Start `superagent serve`, or set SUPERAGENT_TOKEN."
             )
         self.token = token
         self._http = httpx2.Client(headers={"Authorization": f"Bearer {token}"}, timeout=30, trust_env=self.url != own)
 
     def call(self, method: str, path: str, **body: Any) -> Any:
-        response = self._request(method, f"{self.url}/api/{path}", body or None)
+        try:
+            response = self._request(method, f"{self.url}/api/{path}", body or None)
+        except NoService:
+            if self._announced in ("", self.url):
+                raise
+            response = self._request(method, f"{self._announced}/api/{path}", body or None)
         return response.json() if response.content else None
 
     def list(self, path: str, **query: str) -> list[Any]:
@@ -44,7 +54,8 @@ class Client:
         try:
             response = self._http.request(method, url, json=body)
         except httpx2.HTTPError as error:
-            raise Problem(f"Cannot reach {self.url} ({error}). Start `superagent serve`, or pass --server.") from None
+            kind = NoService if isinstance(error, httpx2.ConnectError) else Problem
+            raise kind(f"Cannot reach {self.url} ({error}). Start `superagent serve`, or pass --server.") from None
         if response.is_success:
             return response
         ours = response.headers.get("content-type") == "application/json" and "detail" in response.json()

@@ -175,9 +175,21 @@ class Repository:
 class Repositories:
     def __init__(self, settings: Settings, folder: Path, source: Callable[[str], Source]) -> None:
         self.folder = folder
-        turns = asyncio.Semaphore(_LOOKS_AT_ONCE)
-        self.all = {
-            repo.name: Repository(repo, settings.forge_room(repo), folder, source, turns) for repo in settings.repos
+        self.all: dict[str, Repository] = {}
+        self._by_former_name: dict[str, Repository] = {}
+        """A Job that began before its repository was renamed goes on under the old name."""
+        self._source = source
+        self._turns = asyncio.Semaphore(_LOOKS_AT_ONCE)
+        self.follow(settings)
+
+    def follow(self, settings: Settings) -> None:
+        urls = {repo.url for repo in settings.repos}
+        earlier = self._by_former_name | self.all
+        self.all = {repo.name: self._kept_or_new(repo, settings.forge_room(repo)) for repo in settings.repos}
+        self._by_former_name = {
+            name: repository
+            for name, repository in earlier.items()
+            if name not in self.all and repository.settings.url in urls
         }
 
     def look_again(self) -> None:
@@ -185,6 +197,18 @@ class Repositories:
             repository.wanted.set()
 
     def __getitem__(self, name: str) -> Repository:
-        if name not in self.all:
+        repository = self.all.get(name) or self._by_former_name.get(name)
+        if not repository:
             raise Problem(f"The repository {name} is no longer in the settings. Put it back to go on with it.")
-        return self.all[name]
+        return repository
+
+    def _kept_or_new(self, repo: Repo, room: str | None) -> Repository:
+        """Keeps one that has the same name and URL, since the locks of its mirror may be held."""
+        kept = self.all.get(repo.name) or self._by_former_name.get(repo.name)
+        if not kept or kept.settings.url != repo.url:
+            return Repository(repo, room, self.folder, self._source, self._turns)
+        if (kept.settings, kept.room) != (repo, room):
+            kept.wanted.set()
+        kept.settings = repo
+        kept.room = room
+        return kept

@@ -107,14 +107,7 @@ class Reloader:
         store = self._store
         settings = store.settings
         self._sources.follow(settings)
-        known = self._repositories.all
-        fresh = Repositories(settings, self._repositories.folder, self._sources.__getitem__).all
-        for name, repository in fresh.items():
-            if name in known and known[name].key == repository.key:
-                known[name].settings = repository.settings
-                known[name].room = repository.room
-                fresh[name] = known[name]
-        self._repositories.all = fresh
+        self._repositories.follow(settings)
         try:
             self.models.update(self._clients.chains(settings.models))
         except Problem as problem:  # The replica that has read the file had a key which this one lacks.

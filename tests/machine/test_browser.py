@@ -5,6 +5,8 @@ import os
 import psutil
 import pytest
 
+from superagent.config.loading import parse
+from superagent.onboarding import doctor
 from superagent.trials.scripted import call
 from tests.scripts import bash, report, steps
 from tests.support import program, until
@@ -46,7 +48,16 @@ async def test_the_browser_starts_when_it_is_used_keeps_its_page_and_goes_with_t
     await team.ask("do it")
     await team.reaches("done")
     told = team.told("worker")
-    assert before_its_use == []
+    assert "agent-browser" in team.asked("worker")[0].text and before_its_use == []
     assert "Clicked 2" in told and "is an image" in told and "ERR_CONNECTION_REFUSED" in told
     assert (await team.task())["refused_hosts"] == []
     await until(lambda: not browsers())
+
+
+@pytest.mark.parametrize("works", [True, False])
+async def test_doctor_says_whether_it_works(team, monkeypatch, works):
+    if not works:
+        (team.folder / "chromium").symlink_to(program("false"))
+        monkeypatch.setenv("PATH", str(team.folder), prepend=os.pathsep)
+    results = doctor.examine(parse(team.tables | {"repos": []}, team.folder))
+    assert [result.ok async for subject, result in results if subject == "browser"] == [works]

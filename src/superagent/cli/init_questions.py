@@ -3,55 +3,127 @@
 import asyncio
 import logging
 import os
+import tempfile
 import time
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from superagent.cli import common
-from superagent.config import loading
-from superagent.config.settings import Settings
+from superagent.config import loading, repo_file
 from superagent.machine.protocol import Denied
-from superagent.onboarding import detecting
-from superagent.onboarding.detecting import Table
-from superagent.onboarding.hints import Hints
-from superagent.onboarding.recipes import Recipe, Runner
+from superagent.onboarding import detecting, formatters, writing
+from superagent.onboarding.detecting import Plan
+from superagent.onboarding.recipes import Language, Recipe, Runner, Table, Tests
 from superagent.util.errors import Problem
 
+if TYPE_CHECKING:
+    from superagent.onboarding.tryout import Scored, Tryout
 
-def repository(
-    root: Path, setup: str | None, check: str | None, model: Table, asking: bool, running: bool
-) -> tuple[Table, bool]:
-    """Returns the `[[repos]]` table, and whether its commands have been seen to work."""
-    recipes, ci = detecting.look_at(root)
-    if check is None and not recipes and asking:
-        check = typer.prompt("Which command runs its tests?", "") or None
-    if setup is not None or check is not None:
-        first = recipes[0] if recipes else Recipe("Your commands", (), [""], {".": []})
-        setups = first.setups if setup is None else [setup]
-        runners = {".": [Runner(check or "")]}
-        recipes = [replace(first, setups=setups, runners=first.runners if check is None else runners)]
-    guessed = detecting.table_for(root, [detecting.first_guess(recipe) for recipe in recipes], ci)
-    has_a_model = bool(model or os.environ.get("DEEPSEEK_API_KEY")) and setup is None and check is None
-    if not running or not (
-        has_a_model or any(one.check for recipe in recipes for each in recipe.runners.values() for one in each)
-    ):
-        return guessed, False
-    settings = loading.load(None, {}, {"models": {"router": model, "worker": model}} if model else {})
+
+@dataclass(frozen=True, kw_only=True)
+class Wishes:
+    setup: str | None = None
+    check: str | None = None
+    model: Table = field(default_factory=dict)
+    fixed: Table = field(default_factory=dict)
+    """Settings of the repository that hold whatever is found."""
+    asking: bool = False
+    running: bool = True
+
+    @property
+    def may_ask_a_model(self) -> bool:
+        return bool(self.model or os.environ.get("DEEPSEEK_API_KEY")) and self.setup is None and self.check is None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    table: Table
+    """The `[[repos]]` table. If no commands work, it has the first guess."""
+    has_own_commands: bool = False
+    """Whether the repository holds its commands itself, so that the table has none."""
+    is_proven: bool = False
+    failure: str = ""
+    """If commands were tried and none works: the cause, and where the log is."""
+
+    @property
+    def summary(self) -> str:
+        folders = (self.table, *self.table.get("folders", ()))
+        checks = "; ".join(folder["check"] for folder in folders if folder.get("check"))
+        if self.has_own_commands:
+            checks = f"as in {repo_file.NAME}"
+        if not checks:
+            return "Its check: none found; add one"
+        warning = "\nIts commands have NOT been seen to work. Fix them, and try them with `superagent doctor`."
+        return f"Its check: {checks}" + ("" if self.is_proven else warning)
+
+
+def repository(root: Path, wishes: Wishes) -> Outcome:
+    outcome = _find(root, wishes)
+    if wishes.setup is None and wishes.check is None and detecting.own_commands(root):
+        return replace(outcome, table=detecting.without_commands(outcome.table), has_own_commands=True)
+    return outcome
+
+
+def offer_repo_file(root: Path, outcome: Outcome, is_wanted: bool, asking: bool) -> Table:
+    """Writes the commands into the repository if that is wanted, and returns what is left for the settings."""
+    rest = detecting.without_commands(outcome.table)
+    commands = {key: value for key, value in outcome.table.items() if key not in rest}
+    file = root / repo_file.NAME
+    if outcome.failure or not commands or os.path.lexists(file):
+        return outcome.table
+    offer = f"the commands into {repo_file.NAME}, so that they change with the code"
+    if not (is_wanted or (asking and typer.confirm(f"Put {offer}?"))):
+        if not asking:
+            print(f"--repo-file would put {offer}.")
+        return outcome.table
+    try:
+        file.write_text(writing.repo_file_text(commands), encoding="utf-8")
+    except OSError as error:
+        typer.echo(f"Cannot write {file}: {error.strerror}. The commands go into the settings.", err=True)
+        return outcome.table
+    print(f"Wrote {file}. Commit it to the base branch, from which it is read.")
+    return rest
+
+
+def _find(root: Path, wishes: Wishes) -> Outcome:
+    plan = detecting.look_at(root)
+    if wishes.check is None and not plan.parts and wishes.asking:
+        wishes = replace(wishes, check=typer.prompt("Which command runs its tests?", "") or None)
+    plan = _as_wished(plan, root, wishes)
+    if not wishes.running or not (plan.parts or wishes.may_ask_a_model):
+        guesses = plan.first_guess()
+        _tell_left_out(plan, guesses)
+        formatter = next(formatters.candidates(detecting.project_at(root)), None)
+        return Outcome(_table(root, guesses, formatter))
     common.start_logging(logging.ERROR)
     try:
-        found = asyncio.run(_try_all(settings, root, recipes, ci, has_a_model, asking))
+        return asyncio.run(_try_all(root, plan, wishes))
     except (Denied, Problem) as problem:
-        typer.echo(f"The commands could not be tried. {problem}", err=True)
-        found = None
-    return found or guessed, found is not None
+        return Outcome(_table(root, plan.first_guess()), failure=f"The commands could not be tried. {problem}")
 
 
-async def _try_all(
-    settings: Settings, root: Path, recipes: list[Recipe], ci: Hints, has_a_model: bool, asking: bool
-) -> Table | None:
-    from superagent.onboarding.trying import Tryout
+def _as_wished(plan: Plan, root: Path, wishes: Wishes) -> Plan:
+    """Puts the commands that were given, or that the repository holds itself, in the place of those found."""
+    first = plan.first_guess()[0] if plan.parts else Recipe(source="")
+    if own := detecting.own_commands(root):
+        bare = Recipe(source=repo_file.NAME, mounts=first.mounts)
+        plan = Plan([[detecting.with_commands(bare, own)]], [])
+    if wishes.setup is None and wishes.check is None:
+        return plan
+    part = plan.parts[0] if plan.parts else [first]
+    if wishes.setup is not None:
+        part = [replace(first, setup=(wishes.setup,) if wishes.setup else (), is_from_ci=False, left_out=())]
+    if wishes.check is not None:
+        tests = (Tests(Language.OTHER, (Runner(wishes.check),)),) if wishes.check else ()
+        part = [replace(recipe, tests=tests) for recipe in part]
+    return Plan([[replace(recipe, source="your commands") for recipe in part]], [])
+
+
+async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
+    from superagent.onboarding.tryout import Tryout
     from superagent.trials import workbench
 
     began = time.monotonic()
@@ -59,22 +131,73 @@ async def _try_all(
     def say(text: str) -> None:
         typer.echo(f"{time.monotonic() - began:4.0f} s  {common.printable(text)}", err=True)
 
-    async with workbench.set_up(settings) as bench:
-        tryout = Tryout(bench, root, ci, say)
-        outcomes = [await tryout.best_of(recipe) for recipe in recipes]
-        working = [outcome.recipe for outcome in outcomes if outcome.works]
-        for recipe in (outcome.recipe for outcome in outcomes if working and not outcome.works):
-            say(f"No commands work for {recipe.name} in {recipe.path}, so it is left out.")
-        if not working and has_a_model:
-            suggested = await tryout.ask_a_worker(recipes[0] if recipes else Recipe("The Worker's", (), [""], {}))
-            works = suggested and (outcome := await tryout.best_of(suggested)).works
-            working = [outcome.recipe] if works and (not asking or typer.confirm("Keep these commands?", True)) else []
+    overrides = {"models": {"router": wishes.model, "worker": wishes.model}} if wishes.model else {}
+    async with workbench.set_up(loading.load(None, {}, overrides)) as bench:
+        tryout = Tryout(bench, root, say, wishes.fixed)
+        working, failed = await _try_parts(tryout, plan, wishes)
+        formatter = None
+        for candidate in formatters.candidates(detecting.project_at(root)) if working else ():
+            if not detecting.own_commands(root) and await tryout.formats(candidate, working):
+                formatter = candidate
+                break
+    notes = [f"{attempt.recipe.source}: no commands work for it" for attempt in failed if working]
+    _tell_left_out(replace(plan, left_out=[*plan.left_out, *notes]), working or [attempt.recipe for attempt in failed])
+    log = _write_log(tryout) if tryout.failures else ""
     if not working:
-        return None
-    table = detecting.table_for(root, working, ci)
+        first = failed[0].failure if failed else None
+        cause = f" `{first.command}` fails: {first.cause}" if first else ""
+        return Outcome(_table(root, plan.first_guess()), failure=f"No commands work.{cause}\n{log}".strip())
+    if log:
+        typer.echo(log, err=True)
+    table = _table(root, working, formatter)
     hosts = tryout.allow_hosts()
     question = f"`setup` used {', '.join(hosts)}. Let Workers reach them too, so that they can add a dependency?"
-    return table | ({"allow_hosts": hosts} if hosts and (not asking or typer.confirm(question, True)) else {})
+    if hosts and (not wishes.asking or typer.confirm(question, True)):
+        table["allow_hosts"] = hosts
+    return Outcome(table, is_proven=True)
+
+
+async def _try_parts(tryout: "Tryout", plan: Plan, wishes: Wishes) -> tuple[list[Recipe], list["Scored"]]:
+    """Returns the Recipes that work, and the best attempt at each part for which none does."""
+    from superagent.onboarding.asking import with_a_worker
+
+    working: list[Recipe] = []
+    failed: list[Scored] = []
+    for part in plan.parts:
+        if working:  # A repository has one root for all its parts.
+            part = [replace(recipe, image=working[0].image) for recipe in part if not recipe.image]
+        outcome = await tryout.best_of(part)
+        if outcome.works:
+            working.append(outcome.recipe)
+        else:
+            failed.append(outcome)
+    lacks_a_main_part = not working or any(attempt.recipe.is_from_ci for attempt in failed)
+    if lacks_a_main_part and wishes.may_ask_a_model and not detecting.own_commands(tryout.root):
+        found = await with_a_worker(tryout, next(iter(failed), None))
+        if found and (not wishes.asking or typer.confirm("Keep the Worker's commands?", True)):
+            return [found, *working], failed[1:]
+    return working, failed
+
+
+def _table(root: Path, recipes: list[Recipe], formatter: formatters.Formatter | None = None) -> Table:
+    if formatter and formatter.install:
+        recipes = [*recipes, Recipe(source="the formatter", setup=(formatter.install,))]
+    return detecting.table_for(root, recipes) | ({"format": formatter.command} if formatter else {})
+
+
+def _tell_left_out(plan: Plan, recipes: list[Recipe]) -> None:
+    notes = dict.fromkeys([*(note for recipe in recipes for note in recipe.left_out), *plan.left_out])
+    if notes:
+        typer.echo(common.printable("\n- ".join(["Left out:", *notes])))
+
+
+def _write_log(tryout: "Tryout") -> str:
+    """Writes all that the failed commands have printed, and returns a sentence on where."""
+    with tempfile.NamedTemporaryFile(
+        "w", encoding="utf-8", prefix="superagent-init-", suffix=".log", delete=False
+    ) as log:
+        log.writelines(f"$ {failure.command}\n{failure.output}\n\n" for failure in tryout.failures)
+    return f"The log of what has failed is {log.name}"
 
 
 def price(model: Table, asking: bool) -> Table:

@@ -59,6 +59,9 @@ def init(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     no_run: Annotated[bool, typer.Option("--no-run", help="Write the first guess without trying it.")] = False,
+    repo_file: Annotated[
+        bool, typer.Option("--repo-file", help="Put the commands into the repository's own .superagent.toml.")
+    ] = False,
 ) -> None:
     """Find out how a repository is tested, try that in the sandbox, and write superagent.toml."""
     from superagent.cli import init_questions
@@ -77,7 +80,9 @@ def init(
         on_forge = "" if forge in (None, "none") else str(forge)
     if on_forge and not origin:
         raise Problem(f"{root} has no remote `origin` on a forge. Add one, or leave --forge out.")
-    repo, works = init_questions.repository(root, setup, check, chosen, asking, running=not no_run)
+    wishes = init_questions.Wishes(setup=setup, check=check, model=chosen, asking=asking, running=not no_run)
+    outcome = init_questions.repository(root, wishes)
+    repo = init_questions.offer_repo_file(root, outcome, repo_file, asking)
     choices = writing.Choices(
         repo=repo | ({"url": origin} if on_forge else {}),
         person=name or detecting.user_name(root),
@@ -92,10 +97,10 @@ def init(
         raise Problem(f"Cannot write {config}: {error.strerror}. Give another --config.") from None
     needs = ["DEEPSEEK_API_KEY"] * (not chosen) + [f"{on_forge.upper()}_TOKEN"] * bool(on_forge)
     unset = " and ".join(variable for variable in needs if variable not in os.environ)
-    checks = "; ".join(one["check"] for one in (repo, *repo.get("folders", ())) if one.get("check"))
-    print(f"Wrote {config} for {repo['name']}. Its check: {checks or 'none found; add one'}")
-    if checks and not works:
-        print("Its commands have NOT been seen to work. Fix them there, and try them with `superagent doctor`.")
+    print(f"Wrote {config} for {repo['name']}. {outcome.summary}")
+    if outcome.failure:
+        typer.echo(common.printable(outcome.failure), err=True)
+        raise typer.Exit(1)
     print(f"Next: {f'set {unset}, then ' if unset else ''}`superagent serve`. `superagent doctor` tries it all first.")
 
 

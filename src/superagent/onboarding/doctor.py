@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -13,7 +14,10 @@ from superagent.config.settings import McpServer, Settings
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.records import WRITTEN, CheckResult
 from superagent.connectors.sources.registry import Sources
+from superagent.execution.building import SetupFailed
+from superagent.execution.procedure import Procedure
 from superagent.loop.failures import ModelFailure
+from superagent.machine.browser import PROGRAM, find_browser
 from superagent.machine.protocol import Denied
 from superagent.machine.sandbox import find_sandbox
 from superagent.onboarding import live, model_checks
@@ -43,6 +47,8 @@ async def examine(
     checks |= {name: _source(sources, name) for name in sources.names if name != BUILT_IN}
     checks |= {f"MCP {server.name}": _mcp(server) for server in settings.mcp}
     checks["sandbox"] = asyncio.to_thread(_sandbox, settings)
+    if settings.server.run_commands:
+        checks["browser"] = _browser(settings)
     checks |= {f"repository {repo.name}": _repository(settings, repo) for repo in settings.repos}
     if is_live:
         checks |= {f"room {room}": live.send_and_find(sources, room) for room in rooms}
@@ -128,6 +134,25 @@ def _sandbox(settings: Settings) -> list[CheckResult]:
     return [CheckResult(True, f"{find_sandbox(WAIVER).name} confines commands.")]
 
 
+async def _browser(settings: Settings) -> list[CheckResult]:
+    """Opens a page with one command, and reads it with the next."""
+    try:
+        find_browser()
+    except Denied as lack:
+        return [CheckResult(True, f"Workers have none. To give them one: {lack}")]
+    async with workbench.set_up(settings) as bench:
+        if not bench.machine.traits.browser:
+            return [CheckResult(True, "Workers have none, since it needs the sandbox bubblewrap.")]
+        procedure = Procedure(bench.machine, "browser", bench.locks)
+        run = partial(procedure.run, area="tasks/doctor/work", sandbox="doctor", timeout=120)
+        opened = await run("open", script=f"{PROGRAM} open 'data:text/html,<p>a page'")
+        read = await run("read", script=f"{PROGRAM} get text p") if opened.ok else opened
+    if read.text.strip() == "a page":
+        return [CheckResult(True, "Chromium starts in the sandbox, and keeps its page between commands.")]
+    remedy = f"Check that Chromium starts outside the sandbox, or uninstall {PROGRAM}."
+    return [CheckResult(False, f"It does not work in the sandbox ({one_line(read.text, 400)}). {remedy}")]
+
+
 async def _repository(settings: Settings, repo: Repo) -> list[CheckResult]:
     async with workbench.set_up(settings) as bench:
         repository = bench.repository(repo)
@@ -144,7 +169,8 @@ async def _repository(settings: Settings, repo: Repo) -> list[CheckResult]:
                 await trial.arrange()
                 return results + [await _check(trial, one) for one in repo.all_folders if one.check or not repo.folders]
         except (Problem, Refused) as problem:
-            return [*results, CheckResult(False, f"{problem} Fix `setup`, or add its toolchain to `mounts`.")]
+            remedy = " Fix `setup`, or add its toolchain to `mounts`." if isinstance(problem, SetupFailed) else ""
+            return [*results, CheckResult(False, f"{problem}{remedy}")]
 
 
 async def _check(trial: ProofCheckout, folder: Folder) -> CheckResult:

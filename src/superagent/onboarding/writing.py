@@ -7,13 +7,15 @@ from urllib.parse import urlsplit
 
 import tomli_w
 
-from superagent.onboarding.detecting import Table
+from superagent.onboarding.recipes import Table
 
 _API_VERSIONS = {"github": "v3", "gitea": "v1", "gitlab": "v4"}
 _REPO_COMMENTS = {
     "setup": "Installs what the tests need. On the base it has the network.",
     "check": "Must pass before anything is published.",
     "test": "Runs a Proposal's own tests, without and with its fix.",
+    "format": "Formats the files that a Proposal touches.",
+    "image": "The sandbox's root.",
     "mounts": "Toolchains that commands may read.",
     "allow_hosts": "What a Worker, and setup with a Worker's change, may reach.",
     "setup_env": "Variables that are passed on to setup.",
@@ -38,7 +40,6 @@ def settings_text(choices: Choices, folder: Path) -> str:
         repo["url"] = os.path.relpath(repo["url"], folder)
     if choices.login:
         accounts.append(f"{choices.forge}:{choices.login}")
-    inner = [(name, table) for name in ("services", "folders") for table in repo.pop(name, ())]
     parts = [
         "# Secrets come from the environment, never from this file. `superagent doctor` tries all of it.",
         "# What becomes of bugs that are mentioned in passing: off, observe (only recorded) or auto.\n"
@@ -46,11 +47,22 @@ def settings_text(choices: Choices, folder: Path) -> str:
         *_models(choices),
         "[budget]\n" + _lines(task_usd=2.0, day_usd=20.0),
         "[[people]]\n" + _lines(name=choices.person, accounts=accounts, maintainer=True),
-        "\n".join(["[[repos]]", *(_commented(key, value) for key, value in repo.items())]),
-        *(f"[[repos.{name}]]\n{_lines(**table)}" for name, table in inner),
+        "[[repos]]\n" + _repo_lines(repo, "repos."),
         *_forge(choices.forge, repo["url"]),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def repo_file_text(commands: Table) -> str:
+    """Returns a `.superagent.toml`."""
+    return f"# How superagent installs and tests this repository.\n\n{_repo_lines(commands, '')}\n"
+
+
+def _repo_lines(repo: Table, prefix: str) -> str:
+    inner = ("services", "folders", "suites")
+    own = "\n".join(_commented(key, value) for key, value in repo.items() if key not in inner)
+    tables = [f"[[{prefix}{name}]]\n{_lines(**table)}" for name in inner for table in repo.get(name, ())]
+    return "\n\n".join([own, *tables])
 
 
 def _models(choices: Choices) -> list[str]:
@@ -82,6 +94,6 @@ def _lines(**values: object) -> str:
             return f"[{', '.join(map(literal, value))}]"
         if isinstance(value, dict):
             return f"{{ {', '.join(f'{literal(key)} = {literal(item)}' for key, item in value.items())} }}"
-        return tomli_w.dumps({"v": value}).removeprefix("v = ").strip()
+        return tomli_w.dumps({"v": value}, multiline_strings=True).removeprefix("v = ").strip()
 
     return "\n".join(f"{key} = {literal(value)}" for key, value in values.items())

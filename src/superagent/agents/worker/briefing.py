@@ -7,12 +7,16 @@ from superagent.domain.tasks import attachments, queries
 from superagent.execution.instructions import shortened
 from superagent.memory import notes, showing
 from superagent.store.kinds import RevisionKind
-from superagent.store.tables import Attachment, Job, Report, Session, Task, Trigger
+from superagent.store.tables import Attachment, Job, Machine, Report, Session, Task, Trigger
 from superagent.store.transaction import Reader
 from superagent.util import phrases
 from superagent.util.text import clip, fenced, one_line, shares
 
 _CONTEXT_CHARS = 2000
+_BROWSER = (
+    "The command `agent-browser` is a Chromium on your loopback that keeps its page between commands: `open URL`, "
+    "`snapshot -i`, `click @e1`, `set viewport 390 844`, `screenshot /tmp/a.png` (then `read` that), `--help`."
+)
 
 
 def briefing(tx: Reader, session: Session, task: Task, chars: int) -> str:
@@ -156,7 +160,13 @@ def _workspace(tx: Reader, task: Task) -> list[str]:
         }
         lines += [f"{what}{where}: {command}" for what, command in commands.items() if command]
     lines += [f"Tests in {' '.join(suite.patterns)} are run by: {suite.test}" for suite in repo.suites]
-    lines += [f"The service {one.name} is started for you on your loopback, by: {one.command}" for one in repo.services]
+    for service in repo.services:
+        lines.append(
+            f"The service {service.name} is started for you on your loopback: {service.image or service.command}"
+        )
+    machine = tx.first(Machine, name=task.machine) if task.machine else None
+    if machine and machine.traits and machine.traits.browser:
+        lines.append(_BROWSER)
     if repo.allow_hosts and not repo.network:
         lines.append(f"Through HTTP(S)_PROXY you can reach only: {', '.join(repo.allow_hosts)}")
     return [*lines, *checkout.missing, checkout.conventions]

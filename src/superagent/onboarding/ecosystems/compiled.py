@@ -3,68 +3,64 @@
 import os
 import re
 
-from superagent.onboarding.hints import Hints
-from superagent.onboarding.recipes import Project, Recipe, Runner, home_of, mounts_for
+from superagent.onboarding.recipes import Language, Project, Recipe, Runner, Tests
+from superagent.onboarding.toolchains import home_of, mounts_for
 
 _STEMS = r"basename -a {tests} | sed 's/\..*//'"
-_JAVA_TESTS = ("*Test.java", "*Tests.java", "*Test.kt")
 
 
-def go(project: Project, hints: Hints) -> Recipe | None:
+def go(project: Project) -> list[Recipe]:
     if "go.mod" not in project.files:
-        return None
+        return []
     packages = "$(dirname {tests} | sed 's|^|./|' | sort -u)"
     runners = [Runner(f"{test} ./...", f"{test} {packages}") for test in ("go test -v", "go test -v -vet=off -short")]
-    # Compiling once fills the build cache, which would otherwise be empty for every Proof.
-    setup = "go mod download && { go test -run '^$' ./... || true; }"
-    mounts = mounts_for(project.ask("go", "env", "GOROOT"), home_of("go"))
     has_cc = project.ask(project.ask("go", "env", "CC") or "cc", "--version")
-    return Recipe("Go", ("*_test.go",), [setup], {".": runners}, mounts, {} if has_cc else {"CGO_ENABLED": "0"})
+    recipe = Recipe(
+        source="Go",
+        # Compiling once fills the build cache, which would otherwise be empty for every Proof.
+        setup=("go mod download", "go test -run '^$' ./... || true"),
+        tests=(Tests(Language.GO, tuple(runners)),),
+        mounts=mounts_for(project.ask("go", "env", "GOROOT"), home_of("go")),
+        env={} if has_cc else {"CGO_ENABLED": "0"},
+    )
+    return [recipe]
 
 
-def cargo(project: Project, hints: Hints) -> Recipe | None:
+def cargo(project: Project) -> list[Recipe]:
     if "Cargo.toml" not in project.files:
-        return None
+        return []
     test = "cargo test --offline --workspace --no-fail-fast"
-    runners = [Runner(test, f"{test} $({_STEMS} | sed 's/^/--test /')"), Runner(test, test)]
-    setup = "cargo fetch && { cargo test --workspace --no-run || true; }"
-    return Recipe(
-        "Cargo", ("*tests/*.rs",), [setup], {".": runners}, mounts_for(project.ask("rustc", "--print", "sysroot"))
-    )
+    runners = (Runner(test, f"{test} $({_STEMS} | sed 's/^/--test /')"), Runner(test, test))
+    setup = ("cargo fetch", "cargo test --workspace --no-run || true")
+    mounts = mounts_for(project.ask("rustc", "--print", "sysroot"))
+    return [Recipe(source="Cargo", setup=setup, tests=(Tests(Language.RUST, runners),), mounts=mounts)]
 
 
-def maven(project: Project, hints: Hints) -> Recipe | None:
+def maven(project: Project) -> list[Recipe]:
     if "pom.xml" not in project.files:
-        return None
-    mvn = (
-        f'{"./mvnw" if "mvnw" in project.files and not home_of("mvn") else "mvn"} -B -q -Dmaven.repo.local="$HOME/.m2"'
-    )
+        return []
+    program = "./mvnw" if "mvnw" in project.files and not home_of("mvn") else "mvn"
+    mvn = f'{program} -B -q -Dmaven.repo.local="$HOME/.m2"'
     only = f"-Dsurefire.failIfNoSpecifiedTests=false -Dtest=$({_STEMS} | paste -sd, -)"
+    tests = Tests(Language.JAVA, (Runner(f"{mvn} -o test", f"{mvn} -o test {only}"),))
     # Maven downloads a part of its test runner only when it runs tests.
-    setup = f"{mvn} test -Dmaven.test.failure.ignore"
-    return Recipe(
-        "Maven", _JAVA_TESTS, [setup], {".": [Runner(f"{mvn} -o test", f"{mvn} -o test {only}")]}, _java("mvn")
-    )
+    setup = (f"{mvn} test -Dmaven.test.failure.ignore",)
+    return [Recipe(source="Maven", setup=setup, tests=(tests,), mounts=_java("mvn"))]
 
 
-def gradle(project: Project, hints: Hints) -> Recipe | None:
+def gradle(project: Project) -> list[Recipe]:
     if not {"build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"} & project.files:
-        return None
+        return []
     program = f'{"./gradlew" if "gradlew" in project.files else "gradle"} --no-daemon -g "$HOME/.gradle"'
     test = f"{program} --offline cleanTest test --continue"
-    runners = [Runner(test, f"{test} $({_STEMS} | sed 's/^/--tests /')"), Runner(test, test)]
-    return Recipe(
-        "Gradle",
-        _JAVA_TESTS,
-        [f"{program} testClasses && {{ {program} test || true; }}"],
-        {".": runners},
-        _java("gradle"),
-    )
+    runners = (Runner(test, f"{test} $({_STEMS} | sed 's/^/--tests /')"), Runner(test, test))
+    setup = (f"{program} testClasses", f"{program} test || true")
+    return [Recipe(source="Gradle", setup=setup, tests=(Tests(Language.JAVA, runners),), mounts=_java("gradle"))]
 
 
-def cmake(project: Project, hints: Hints) -> Recipe | None:
+def cmake(project: Project) -> list[Recipe]:
     if "CMakeLists.txt" not in project.files:
-        return None
+        return []
     options = re.findall(r"option\s*\(\s*(\w*TEST\w*)", project.text("CMakeLists.txt"), re.IGNORECASE)
     wanted = [
         f" -D{name}=ON"
@@ -74,10 +70,11 @@ def cmake(project: Project, hints: Hints) -> Recipe | None:
     ctest = "ctest --test-dir build --output-on-failure --no-tests=error --output-junit junit.xml"
     test = f"cmake --build build -j4 && {ctest}"
     # With a limit, a test that hangs fails like any other, as it does in Go, Jest and Mocha.
-    runners = [Runner(one, one) for one in (f"{test} --timeout 120", test)]
-    setups = ["cmake -S . -B build" + "".join(wanted), "cmake -S . -B build"]
-    return Recipe("CMake", (), setups, {".": runners}, mounts_for(home_of("cmake")))
+    tests = Tests(Language.C, tuple(Runner(command, command) for command in (f"{test} --timeout 120", test)))
+    setups = dict.fromkeys(["cmake -S . -B build" + "".join(wanted), "cmake -S . -B build"])
+    mounts = mounts_for(home_of("cmake"))
+    return [Recipe(source="CMake", setup=(setup,), tests=(tests,), mounts=mounts) for setup in setups]
 
 
-def _java(tool: str) -> list[str]:
+def _java(tool: str) -> tuple[str, ...]:
     return mounts_for(os.environ.get("JAVA_HOME") or home_of("java"), home_of(tool))

@@ -3,141 +3,91 @@
 import json
 import posixpath
 import re
-import shlex
-from collections.abc import Iterator
-from pathlib import Path
 
 from superagent.execution.paths import matches
-from superagent.onboarding.hints import Hints
-from superagent.onboarding.recipes import Project, Recipe, Runner, mounts_for
+from superagent.onboarding import runners, toolchains
+from superagent.onboarding.recipes import TEST_FILES, Language, Project, Recipe, Runner, Tests
 
-_TEST_FILES = (
-    "*.test.*[jt]s",
-    "*.spec.*[jt]s",
-    "*.test.[jt]sx",
-    "*.spec.[jt]sx",
-    "**/test/*.*[jt]s",
-    "test/*.*[jt]s",
-    "*__tests__/*.[jt]s*",
-    "test.js",
-)
-# With these options each runner also says how every single test went.
-_REPORTS = {
-    "vitest": "run --reporter=default --reporter=junit --outputFile.junit=junit.xml",
-    "jest": '--json --outputFile="$AREA/report.json"',
-    "mocha": "--reporter=tap",
-    "ava": "--tap",
-    "tap": "--reporter=tap",
-    "tape": "",
-    "node": "--test-reporter=tap",
-    "tsx": "--test-reporter=tap",
-}
-_TAKES_A_VALUE = re.compile(
-    r"-[rcRtu]|--(?:require|config|reporter|test-reporter|import|loader|experimental-loader|conditions|timeout|ui|env"
-    r"|environment|project|file|extension|dir|root|rootDir|maxWorkers|slow|retries|ignore|exclude|node-option|mode)"
-)
-_LEFT_OUT = re.compile(
-    r"-R|--(?:(?:test-)?reporter|coverage|watch|bail|experimental-test-coverage|outputFile)\b.*|run|watch"
-)
-_RUNS_A_SCRIPT = re.compile(r"(?:npm|pnpm|yarn)(?: run)?(?: -s| --silent)? ([\w:.-]+)(?: .*)?")
 _PNPM_FOR_LOCK = {"5": "7", "6": "8", "9": "10"}
+_NOT_A_MEMBER = ("test*/", "*fixtures*/", "*example*/", "template*/")
 _MOST_MEMBERS = 40
+_INSTALLS = {
+    "npm": ("npm install --no-audit", " --legacy-peer-deps --ignore-scripts"),
+    "pnpm": ("pnpm install --no-frozen-lockfile", " --ignore-scripts --config.engine-strict=false"),
+    "yarn": ("yarn install --ignore-engines", " --ignore-scripts"),
+    "berry": ("yarn install --no-immutable", " --mode=skip-build"),
+}
+"""For each manager its command, which lets a new dependency update the lock, and the options that make it lenient."""
 
 
-def node(project: Project, hints: Hints) -> Recipe | None:
+def node(project: Project) -> list[Recipe]:
     if "package.json" not in project.files:
-        return None
+        return []
     package = json.loads(project.text("package.json"))
-    manager, installs = _manager(project, package)
-    runners = {".": _runners(package, manager)}
-    if (package.get("workspaces") or "pnpm-workspace.yaml" in project.files) and not any(
-        one.test for one in runners["."]
-    ):
-        paths = sorted(posixpath.dirname(one) for one in project.files if one.endswith("/package.json"))
-        members = {
-            path: json.loads(project.text(f"{path}/package.json"))
-            for path in paths
-            if not matches(f"{path}/", ("test*/", "*fixtures*/", "*example*/", "template*/"))
-        }
-        tested = {
-            path: _runners(member, manager) for path, member in members.items() if _has_tests(project.inside(path))
-        }
-        runners = dict([one for one in tested.items() if one[1]][:_MOST_MEMBERS]) or runners
-    if not any(runners.values()):
-        return None
-    is_bare = not {"dependencies", "devDependencies", "workspaces"} & package.keys() and manager == "npm"
+    manager = manager_of(project)
+    tests = [Tests(Language.NODE, usual_runners(project, manager))]
+    is_workspace = package.get("workspaces") or "pnpm-workspace.yaml" in project.files
+    if is_workspace and not any(runner.test for runner in tests[0].runners):
+        tests = _of_members(project, manager) or tests
+    if not tests[0].runners:
+        return []
+    install, lenient = _INSTALLS["berry" if manager == "yarn" and _is_berry(project) else manager]
+    start = () if manager == "npm" else (install_manager(project, manager),)
     builds = [f"{manager} run build"] if "build" in package.get("scripts", {}) else []
-    builds += ["pnpm -r run build"] if "pnpm-workspace.yaml" in project.files else []
-    builds += [line for line in hints.installs if re.search(r"generate|codegen", line)]
-    setups = [""] if is_bare else [installs[0], *(f"{installs[0]} && {build}" for build in builds), *installs[1:]]
-    program = project.ask("node", "-p", "process.execPath")
-    return Recipe(
-        manager, _TEST_FILES, setups, runners, mounts_for(program and Path(program).parent.parent), {"CI": "true"}
-    )
-
-
-def _has_tests(project: Project) -> bool:
-    return any(matches(one, _TEST_FILES) for one in project.files)
-
-
-def _manager(project: Project, package: dict[str, object]) -> tuple[str, list[str]]:
-    """Returns the package manager, and the commands that may install with it. A new dependency may update the lock."""
-    name, _, version = str(package.get("packageManager", "")).partition("+")[0].partition("@")
-    if name == "pnpm" or (not name and "pnpm-lock.yaml" in project.files):
-        lock = re.match(r"lockfileVersion: '?(\d+)", project.text("pnpm-lock.yaml"))
-        tool = _tool(f"pnpm@{version or _PNPM_FOR_LOCK.get(lock[1] if lock else '', '10')}", "pnpm")
-        install = f"{tool} && pnpm install --no-frozen-lockfile"
-        return "pnpm", [install, f"{install} --ignore-scripts --config.engine-strict=false"]
-    if name == "yarn" or (not name and "yarn.lock" in project.files):
-        if "__metadata" in project.text("yarn.lock")[:1000]:
-            return "yarn", [f"{_tool('@yarnpkg/cli-dist@' + (version or '4'), 'yarn')} && yarn install --no-immutable"]
-        install = f"{_tool('yarn@1', 'yarn')} && yarn install --ignore-engines"
-        return "yarn", [install, f"{install} --ignore-scripts"]
-    return "npm", ["npm install --no-audit", "npm install --no-audit --legacy-peer-deps --ignore-scripts"]
-
-
-def _tool(package: str, program: str) -> str:
-    return f"{{ [ -e ~/.local/bin/{program} ] || npm install -g --prefix ~/.local {shlex.quote(package)}; }}"
-
-
-def _runners(package: dict[str, dict[str, str]], manager: str) -> list[Runner]:
-    scripts = package.get("scripts", {})
-    names = [name for name in ("test", "test:unit", "unit", "test:ci", "tests-only") if name in scripts]
-    direct = [runner for name in names for line in _lines(scripts, name) if (runner := _direct(line, manager))]
-    has_own = "test" in scripts and "no test specified" not in scripts["test"]
-    return [*list(dict.fromkeys(direct))[:2], *[Runner(f"{manager} test")] * has_own]
-
-
-def _lines(scripts: dict[str, str], name: str, depth: int = 4) -> Iterator[str]:
-    """Yields the simple commands of a script, with those of the scripts that it calls."""
-    for line in map(str.strip, re.split(r"&&|\|\|?|;", scripts[name])):
-        if depth and (call := _RUNS_A_SCRIPT.fullmatch(line)) and call[1] in scripts:
-            yield from _lines(scripts, call[1], depth - 1)
-        else:
-            yield line
-
-
-def _direct(line: str, manager: str) -> Runner | None:
-    """Returns the Runner for a line that starts a test runner which we know, perhaps through a wrapper."""
-    words = re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", line)
-    names = [re.sub(r"^.*/_?|\.[cm]?js$", "", word) for word in words]
-    found = [
-        at for at, name in enumerate(names) if name in _REPORTS and (name not in ("node", "tsx") or "--test" in words)
+    if "pnpm-workspace.yaml" in project.files:
+        builds.append("pnpm -r run build")
+    setups = [(*start, install), *((*start, install, build) for build in builds), (*start, install + lenient)]
+    if manager == "npm" and not {"dependencies", "devDependencies", "workspaces"} & package.keys():
+        setups = [()]
+    toolchain = toolchains.find(Language.NODE, project.text(".nvmrc")) or toolchains.find(Language.NODE, "")
+    mounts = toolchains.mounts_for(toolchain.home) if toolchain else ()
+    return [
+        Recipe(source=manager, setup=setup, tests=tuple(tests), mounts=mounts, env={"CI": "true"}) for setup in setups
     ]
-    if not found:
-        return None
-    name = names[at := found[0]]
-    options = list[str]()
-    paths = list[str]()
-    rest = iter(words[at + 1 :])
-    for word in rest:
-        value = [next(rest, "")] if _TAKES_A_VALUE.fullmatch(word) else []
-        if not _LEFT_OUT.fullmatch(word):
-            (options if word.startswith("-") else paths).extend([word, *value])
-    variables = [word for word in words[:at] if re.match(r"[A-Z_]+=", word)]
-    variables += ["NODE_OPTIONS=--experimental-vm-modules"] * ("--experimental-vm-modules" in words[:at])
-    launcher = (
-        [] if name == "node" else {"npm": ["npx", "--no", "--"], "pnpm": ["pnpm", "exec"], "yarn": ["yarn"]}[manager]
-    )
-    start = " ".join(filter(None, [*variables, *launcher, name, _REPORTS[name], *options]))
-    return Runner(" ".join([start, *paths]), f"{start} {{tests}}")
+
+
+def manager_of(project: Project) -> str:
+    declared = _declared_manager(project).partition("@")[0]
+    locked = [name for name, lock in (("pnpm", "pnpm-lock.yaml"), ("yarn", "yarn.lock")) if lock in project.files]
+    return next((name for name in (declared, *locked) if name in _INSTALLS), "npm")
+
+
+def install_manager(project: Project, manager: str, version: str = "") -> str:
+    """Returns the command that installs a package manager, by default in the version that the project uses."""
+    name, _, declared = _declared_manager(project).partition("@")
+    version = version or (declared if name == manager else "")
+    if manager == "yarn":
+        return toolchains.from_npm(manager, f"@yarnpkg/cli-dist@{version or 4}" if _is_berry(project) else "yarn@1")
+    if manager == "pnpm" and not version:
+        lock = re.match(r"lockfileVersion: '?(\d+)", project.text("pnpm-lock.yaml"))
+        version = _PNPM_FOR_LOCK.get(lock[1] if lock else "", "10")
+    return toolchains.from_npm(manager, f"{manager}@{version or 'latest'}")
+
+
+def usual_runners(project: Project, manager: str) -> tuple[Runner, ...]:
+    scripts = runners.package_scripts(project)
+    names = [name for name in ("test", "test:unit", "unit", "test:ci", "tests-only") if name in scripts]
+    found = [found.runner for name in names for found in runners.behind(f"{manager} run {name}", project, manager)]
+    direct = tuple(dict.fromkeys(found))[:2]
+    has_own = "test" in scripts and "no test specified" not in scripts["test"]
+    is_usable = has_own and not runners.is_for_a_browser("npm test", project)
+    return (*direct, Runner(f"{manager} test")) if is_usable else direct
+
+
+def _of_members(project: Project, manager: str) -> list[Tests]:
+    paths = sorted(posixpath.dirname(file) for file in project.files if file.endswith("/package.json"))
+    members = {path: project.inside(path) for path in paths if not matches(f"{path}/", _NOT_A_MEMBER)}
+    tests = [
+        Tests(Language.NODE, usual_runners(member, manager), path)
+        for path, member in members.items()
+        if any(matches(file, TEST_FILES[Language.NODE]) for file in member.files)
+    ]
+    return [found for found in tests if found.runners][:_MOST_MEMBERS]
+
+
+def _declared_manager(project: Project) -> str:
+    return str(json.loads(project.text("package.json") or "{}").get("packageManager", "")).partition("+")[0]
+
+
+def _is_berry(project: Project) -> bool:
+    return "__metadata" in project.text("yarn.lock")[:1000]

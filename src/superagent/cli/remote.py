@@ -1,5 +1,6 @@
 """The subcommands that talk to a running service."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import quote
@@ -80,19 +81,58 @@ def watchdog(
 
 @commands.command()
 def tasks(
+    task: Annotated[str, typer.Argument(help="Show only this one, such as task-12, in full.")] = "",
     only_open: Annotated[bool, typer.Option("--open", help="Leave out those that have ended.")] = False,
     as_json: AsJson = False,
     config: ConfigFile = None,
     server: Server = "",
 ) -> None:
-    """List Tasks."""
-    rows = [task for task in _client(config, server).list("tasks") if not (only_open and task["ended"])]
-    for task in () if as_json else rows:
-        task["state"] += f": {task['waiting_for']}" if task["waiting_for"] else ""
-        task["kind"] = "quiet" if task["quiet"] else "requested"
-        task["cost"] = f"${task['cost_usd']:.2f}"
-        task["proposal"] = task["proposal"] and task["proposal"]["url"]
-    _show(rows, as_json, "id", "state", "kind", "cost", "title", "proposal")
+    """List Tasks, or show one."""
+    client = _client(config, server)
+    if task:
+        _show_task(client.call("GET", f"tasks/{quote(task, safe='')}"), as_json)
+        return
+    rows = [row for row in client.list("tasks") if not (only_open and row["ended"])]
+    _show(rows if as_json else list(map(_worded, rows)), as_json, "id", "state", "kind", "cost", "title", "proposal")
+
+
+def _worded(task: dict[str, Any]) -> dict[str, Any]:
+    return task | {
+        "state": ": ".join(filter(None, [task["state"], task["waiting_for"]])),
+        "kind": "quiet" if task["quiet"] else "requested",
+        "cost": f"${task['cost_usd']:.2f}",
+        "proposal": task["proposal"] and task["proposal"]["url"],
+    }
+
+
+def _show_task(task: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        common.print_json(task)
+        return
+    worded = _worded(task)
+    proposal = task["proposal"]
+    facts = {
+        "State": worded["state"],
+        "Reason": task["reason"],
+        "Question": task["question"],
+        "Asked by": "nobody" if task["quiet"] else task["requester"],
+        "Repository": task["repo"],
+        "Machine": task["machine"],
+        "Began": _local_time(task["created"]),
+        "Ended": task["ended"] and _local_time(task["ended"]),
+        "Cost": worded["cost"],
+        "Published": proposal and f"{proposal['url']} ({proposal['state']})",
+        "Held commit": task["held_commit"],
+        "Not published": task["obstacle"],
+        "Refused hosts": ", ".join(task["refused_hosts"]),
+        "Allowed hosts": ", ".join(task["allowed_hosts"]),
+        "Plan": task["plan"],
+    }
+    common.print_table([task["id"], ""], [["Title", task["title"]], *(fact for fact in facts.items() if fact[1])])
+
+
+def _local_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
 @commands.command()

@@ -101,6 +101,8 @@ class Incoming:
     """Only those invited can read the room."""
     direct: bool = False
     """The room is a chat between the sender and the agent, which nobody else can ever join."""
+    one_to_one: bool = False
+    """Only the sender and the agent are in the room now, though others can be invited."""
     history: bool = False
     """It happened before the Source first started, so it serves as context and never starts work."""
     drop: str = ""
@@ -130,6 +132,8 @@ class Message:
     details: str = ""
     """The long form of an answer that `text` sums up. A chat puts it one click away; a forge or a mail appends it."""
     address: Address = field(default_factory=dict)
+    is_status: bool = False
+    """It is a status line, which `Source.edit` will change. It should notify nobody."""
     created: float = 0
     """When it was queued. A search for an earlier attempt need not go back further."""
 

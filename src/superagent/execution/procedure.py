@@ -46,7 +46,7 @@ class Output:
 
     @property
     def status(self) -> str:
-        advice = "Do without them, or say in your report that they need adding."
+        advice = "Do without them, or report a question that asks for a maintainer to say `/allow HOST`."
         refusal = f" Not in allow_hosts: {', '.join(self.refused_hosts)}. {advice}" if self.refused_hosts else ""
         return (_ENDINGS.get(self.ending) or f"Exit code {self.code}.") + refusal
 

@@ -61,6 +61,8 @@ class Site:
         """The text of the `.superagent.toml` that is in force."""
         self.in_place = ""
         """The owner's folder that stands in for the checkout `WORK`, if there is one."""
+        self.allowed_hosts: tuple[str, ...] = ()
+        """What its commands may reach besides the repository's `allow_hosts`."""
         self.contents: dict[str, Contents] = {}
         """What belongs to each commit that has been sent."""
         self.hosts_of_setup: set[str] | None = None
@@ -107,7 +109,7 @@ class Site:
         which = which or self.which
         trusted = access in (Access.SETUP, Access.UPDATE)
         installs = access is not Access.TASK
-        online = trusted or repo.network or repo.allow_hosts
+        online = trusted or repo.network or repo.allow_hosts or self.allowed_hosts
         values = {**_GIT_ENV, **(_AGAIN if installs and access is not Access.SETUP else {})}
         values |= _OFFLINE if installs and not online else {}
         output = await self.execution.run(
@@ -231,7 +233,7 @@ class Site:
             "reads": self._mirror(),
             "mounts": [str(mount) for mount in repo.mounts],
             "network": repo.network,
-            "allow_hosts": list(repo.allow_hosts),
+            "allow_hosts": [*repo.allow_hosts, *self.allowed_hosts],
             "keep_tmp": which == WORK,
             "in_place": self.in_place if which == WORK else "",
             "memory_mb": repo.memory_mb or limits.memory_mb,

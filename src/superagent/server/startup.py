@@ -36,4 +36,5 @@ async def served(
         async with wiring.running(settings, clock, roles, file) as runtime:
             token = operator.ensure_token(settings.server.state_dir)
             async with http_server.serving(application.create(runtime, token), bound) as url:
-                yield Served(runtime, url, token)
+                with operator.announcing(settings.server.state_dir, url):
+                    yield Served(runtime, url, token)

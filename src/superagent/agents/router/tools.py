@@ -12,7 +12,7 @@ from superagent.connectors.records import TriggerKind
 from superagent.domain import audience, decisions, effects, findings, ids, inbox, revisions
 from superagent.domain.tasks import lifecycle, queries, reports
 from superagent.loop.tool import Context, Noted, Tool, Words, toolbox
-from superagent.memory import notes, privacy, showing
+from superagent.memory import notes, privacy, showing, work_done
 from superagent.memory import recall as memory
 from superagent.messaging import reminders
 from superagent.store.kinds import Decision
@@ -134,9 +134,14 @@ def list_findings(context: Context, days: PositiveInt = 3650) -> str:
     return "\n".join([f"There are {tx.count(Finding, *which)}.", *lines])
 
 
+def list_work(context: Context, days: PositiveInt = 7) -> str:
+    """Sum up what you did in the last `days`: Tasks, pull requests and their fate, Findings and cost."""
+    return work_done.summary(context.tx, audience.of(context.tx, context.session), min(days, 3650))
+
+
 _ALWAYS = toolbox(spawn, notice, forward, stop_task, recall, remember)
 _TO_SPEAK = toolbox(reply)
-_FOR_REQUESTS = _ALWAYS | _TO_SPEAK | toolbox(remind, forget, list_findings)
+_FOR_REQUESTS = _ALWAYS | _TO_SPEAK | toolbox(remind, forget, list_findings, list_work)
 # An inferred Trigger cannot choose a Machine, pull request or branch, so the model need not read of those.
 _FOR_TALK = _ALWAYS | {
     "spawn": _ALWAYS["spawn"].without(

@@ -266,7 +266,10 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
     async def send(self, message: Message, uncertain: bool) -> str:
         body = markup.marked("\n\n".join(filter(None, (message.text, message.details))), message.key)
         if self.has_thread(message.thread):
-            return await self._comment(message, body, uncertain)
+            # `set_comment` finds only what is in the main conversation, and not on a line of the diff.
+            return await self._comment(replace(message, address={}) if message.is_status else message, body, uncertain)
+        if message.is_status:
+            raise Undeliverable("a comment on a commit cannot be edited")
         if message.thread.startswith(COMMIT_THREAD) and message.thread.removeprefix(COMMIT_THREAD).isalnum():
             return await self._comment_on_commit(message, body, uncertain)
         if message.thread:

@@ -83,6 +83,12 @@ def repo_of(tx: Reader, task: Task) -> Repo | None:
     return repo and repo_file.apply(repo, checkout_of(task).repo_file)
 
 
+def plan_of(tx: Reader, task: Task) -> str:
+    """Returns what its Worker has last saved as its plan."""
+    session = tx.first(Session, id=task.session_id)
+    return session.plan if session else ""
+
+
 def budget_of(tx: Reader, task: Task) -> tuple[float, int]:
     """Returns what the Task may spend: dollars, and tokens of models that have no price."""
     budget = tx.settings.budget

@@ -129,6 +129,12 @@ def note_refused_hosts(tx: Tx, task_id: int, hosts: Iterable[str]) -> None:
     tx.update(Task, task_id, refused_hosts=tuple(dict.fromkeys((*known, *hosts)))[:_MOST_HOSTS])
 
 
+def allow_host(tx: Tx, task: Task, host: str) -> None:
+    """Answers the open question too, since that is how a Worker asks for a host."""
+    refused = tuple(other for other in task.refused_hosts if other != host)
+    tx.update(Task, task.id, allowed_hosts=(*task.allowed_hosts, host), refused_hosts=refused, question="")
+
+
 def set_progress(tx: Tx, task: Task, progress: Progress) -> None:
     tx.update(Task, task.id, progress=progress)
 

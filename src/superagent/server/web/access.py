@@ -1,9 +1,7 @@
 """Who is asking, and what they may see and do. Tokens and cookies are stored only as hashes."""
 
-import hashlib
 import hmac
 import re
-import secrets
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, TypeVar
@@ -16,11 +14,11 @@ from superagent.config.settings import OPERATOR
 from superagent.config.sources import BUILT_IN, source_of
 from superagent.domain import audience, ids
 from superagent.domain.audience import Audience
+from superagent.domain.tokens import digest
 from superagent.server.runtime import Runtime
 from superagent.store.tables import Card, Finding, Note, Presence, Reminder, Task, Token, Trigger
 from superagent.store.transaction import Reader
 
-COOKIE_SECONDS = 30 * 86400
 Placed = TypeVar("Placed", Task, Trigger, Note, Reminder, Finding)
 
 
@@ -66,14 +64,6 @@ class Viewer:
 
 
 THE_OPERATOR = Viewer(OPERATOR, f"{BUILT_IN}:{OPERATOR}", maintainer=True, audience=None)
-
-
-def digest(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
-
-
-def new_token() -> str:
-    return secrets.token_hex(24)
 
 
 def holder(tx: Reader, token_hash: str, operator_hash: str, cookie: bool = False) -> Viewer | None:

@@ -8,10 +8,11 @@ from superagent.config.settings import OPERATOR, Mode
 from superagent.config.sources import BUILT_IN, source_of
 from superagent.connectors.records import Incoming
 from superagent.domain import decisions, examples, findings, ids, revising, revisions
-from superagent.domain.tasks import approval, lifecycle, placement, queries
+from superagent.domain.tasks import approval, hosts, lifecycle, placement, queries
+from superagent.domain.tokens import digest, new_token
 from superagent.memory import notes
 from superagent.messaging.intake import accepting, gate, routing, slash_commands
-from superagent.server.web.access import Viewer, digest, new_token
+from superagent.server.web.access import Viewer
 from superagent.store.kinds import Decision, Mark, RevisionKind
 from superagent.store.tables import Finding, Machine, Note, Reminder, Revision, Task, Token, Trigger
 from superagent.store.transaction import Reader, Tx
@@ -92,6 +93,13 @@ def mark(tx: Tx, viewer: Viewer, name: str, verdict: Mark | None) -> None:
 def raise_budget(tx: Tx, viewer: Viewer, name: str, usd: float | None) -> Task:
     viewer.must_maintain()
     lifecycle.raise_budget(tx, task := viewer.find(tx, Task, name), usd)
+    return tx.get(Task, task.id)
+
+
+def allow_host(tx: Tx, viewer: Viewer, name: str, host: str) -> Task:
+    viewer.must_maintain()
+    task = viewer.find(tx, Task, name)
+    hosts.allow(tx, task, host, viewer.name)
     return tx.get(Task, task.id)
 
 

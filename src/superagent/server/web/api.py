@@ -121,6 +121,12 @@ async def raise_budget(id: str, viewer: Caller, runtime: Running, body: shapes.B
     return await runtime.store.write(lambda tx: shapes.Task.of(tx, actions.raise_budget(tx, viewer, id, usd)))
 
 
+@router.post("/tasks/{id}/allow")
+async def allow_host(id: str, body: shapes.Host, viewer: Caller, runtime: Running) -> shapes.Task:
+    """Let one Task reach a host that `allow_hosts` does not list. Only maintainers can."""
+    return await runtime.store.write(lambda tx: shapes.Task.of(tx, actions.allow_host(tx, viewer, id, body.host)))
+
+
 @router.get("/findings")
 async def list_findings(viewer: Caller, page: Paged) -> list[shapes.Finding]:
     """List the suspected bugs, each with those of its mentions that you may read."""

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from superagent.domain import tokens
 from superagent.server.runtime import Runtime
 from superagent.server.web import access, api, daemons, operations, validation
 from superagent.server.web.panel import pages, posts, signing_in
@@ -32,7 +33,7 @@ def create(runtime: Runtime, operator_token: str) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
     app.state.runtime = runtime
-    app.state.operator_hash = access.digest(operator_token)
+    app.state.operator_hash = tokens.digest(operator_token)
     for router in (api.router, daemons.router, operations.router):
         app.include_router(router)
     for router in (signing_in.router, pages.router, posts.router):

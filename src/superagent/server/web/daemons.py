@@ -6,10 +6,11 @@ import contextlib
 import sqlalchemy as sa
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 
+from superagent.domain.tokens import digest
 from superagent.execution.dispatch import Link
 from superagent.machine import wire
 from superagent.machine.protocol import Denied, Traits
-from superagent.server.web.access import Running, bearer, digest
+from superagent.server.web.access import Running, bearer
 from superagent.store.tables import Machine
 from superagent.store.transaction import Reader
 from superagent.util.concurrency import first_of

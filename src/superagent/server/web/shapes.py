@@ -78,6 +78,11 @@ class Budget(Body):
     usd: Annotated[float, Field(gt=0, le=100_000)] | None = None
 
 
+class Host(Body):
+    model_config = _example(host="cdn.example.org")
+    host: Annotated[str, Field(max_length=260)]
+
+
 class InRepo(Body):
     model_config = _example(repo="shop")
     repo: Annotated[str, StringConstraints(max_length=100)] = ""
@@ -161,6 +166,10 @@ class Task(BaseModel):
     created: float
     ended: float | None
     refused_hosts: tuple[str, ...]
+    allowed_hosts: tuple[str, ...]
+    requester: str | None
+    question: str
+    plan: str
 
     @classmethod
     def of(cls, tx: Reader, row: tables.Task) -> Self:
@@ -177,6 +186,10 @@ class Task(BaseModel):
             obstacle=clearance.obstacle(tx, unpublished) if unpublished else None,
             waiting_for=row.waiting_for,
             refused_hosts=row.refused_hosts,
+            allowed_hosts=row.allowed_hosts,
+            requester=row.requester,
+            question=row.question,
+            plan=queries.plan_of(tx, row),
             **{
                 name: getattr(row, name)
                 for name in ("title", "quiet", "state", "reason", "repo", "machine", "created", "ended")

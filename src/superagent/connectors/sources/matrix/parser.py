@@ -124,6 +124,7 @@ def parse(event: Json, content: Content, room: Room, agent: str, answers_agent: 
     if called:  # A client without HTML writes the mention as a bare name.
         text = without_leading(agent, text)
         text = without_leading(f"{name}:", without_leading(f"@{name}", text)).replace(agent, f"@{name.lstrip('@')}")
+    one_to_one = room.invited_as_direct and len(room.names) <= 2
     trigger = replace(
         _envelope(event, room, agent),
         thread=content.root or content.parent or event["event_id"],
@@ -131,7 +132,8 @@ def parse(event: Json, content: Content, room: Room, agent: str, answers_agent: 
         follows=(content.root or content.parent,) if content.root or content.parent else (),
         text=text,
         address=_address(event, content),
-        addressed=called or answers_agent or (room.invited_as_direct and len(room.names) <= 2),
+        addressed=called or answers_agent or one_to_one,
+        one_to_one=one_to_one,
         bot=content.msgtype == "m.notice" or event["sender"] == agent,
     )
     parsed = Parsed(trigger, _files(shown), passed_on(quotations))

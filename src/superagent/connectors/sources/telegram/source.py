@@ -73,6 +73,8 @@ class TelegramSource(Source):
         limit = entities.MAX_CAPTION_UNITS if as_file else entities.MAX_UNITS
         text, formatting = folded or entities.render(message.text, limit, plain)
         place: Json = {"chat_id": chat, "message_thread_id": address.get("topic")}
+        if message.is_status:
+            place["disable_notification"] = True
         if address:
             place["reply_parameters"] = {"message_id": address["message"], "allow_sending_without_reply": True}
         try:

@@ -103,6 +103,12 @@ async def raise_budget(request: Request, visit: Visiting, runtime: Running, name
     return _back(request)
 
 
+@router.post("/tasks/{name}/allow")
+async def allow_host(request: Request, visit: Visiting, runtime: Running, name: str, host: Short = "") -> Response:
+    await runtime.store.write(actions.allow_host, visit.viewer, name, host)
+    return _back(request)
+
+
 @router.post("/findings/{name}/fix")
 async def fix_finding(visit: Visiting, runtime: Running, name: str, repo: Short = "") -> Response:
     task = await runtime.store.write(finding_actions.fix, visit.viewer, name, repo)

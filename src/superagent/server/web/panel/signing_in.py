@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
+from superagent.domain import tokens
 from superagent.server.web import access
 from superagent.server.web.access import Running, Viewer
 from superagent.server.web.panel.rendering import render
@@ -44,7 +45,7 @@ async def check_origin(request: Request, runtime: Running) -> None:
 async def visit(request: Request, runtime: Running, _: Annotated[None, Depends(check_origin)]) -> Visit:
     cookie = request.cookies.get(_cookie_name(request), "")
     viewer = await runtime.store.read(
-        access.holder, access.digest(cookie), request.app.state.operator_hash, cookie=True
+        access.holder, tokens.digest(cookie), request.app.state.operator_hash, cookie=True
     )
     if not viewer:
         headers = {"Location": "/sign-in"}
@@ -52,7 +53,7 @@ async def visit(request: Request, runtime: Running, _: Annotated[None, Depends(c
             wanted = quote(within_the_panel(str(request.url)), safe="")
             headers["Set-Cookie"] = f"{_DESTINATION}={wanted}; Max-Age=600; Path=/sign-in; HttpOnly; SameSite=Lax"
         raise HTTPException(303, "Sign in first.", headers)
-    csrf = access.digest(f"csrf {cookie}")
+    csrf = tokens.digest(f"csrf {cookie}")
     if request.method == "POST" and not hmac.compare_digest(
         str((await request.form()).get("csrf")).encode(), csrf.encode()
     ):
@@ -71,13 +72,14 @@ async def sign_in_page() -> Response:
 
 @router.post("/sign-in")
 async def sign_in(request: Request, runtime: Running, token: Annotated[str, Form()] = "") -> Response:
-    token_hash = access.digest(token.strip())
-    cookie = access.new_token()
+    given_hash = tokens.digest(token.strip())
+    cookie = tokens.new_token()
 
     def open_session(tx: Tx) -> bool:
+        token_hash = tokens.redeem(tx, given_hash) or given_hash
         if viewer := access.holder(tx, token_hash, request.app.state.operator_hash):
-            expires = tx.now + access.COOKIE_SECONDS
-            tx.insert(Token, hash=access.digest(cookie), person=viewer.name, parent_hash=token_hash, expires=expires)
+            expires = tx.now + tokens.COOKIE_SECONDS
+            tx.insert(Token, hash=tokens.digest(cookie), person=viewer.name, parent_hash=token_hash, expires=expires)
         return viewer is not None
 
     if not await runtime.store.write(open_session):
@@ -86,14 +88,14 @@ async def sign_in(request: Request, runtime: Running, token: Annotated[str, Form
     response.delete_cookie(_DESTINATION, "/sign-in")
     secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
     response.set_cookie(
-        _cookie_name(request), cookie, access.COOKIE_SECONDS, secure=secure, httponly=True, samesite="lax"
+        _cookie_name(request), cookie, tokens.COOKIE_SECONDS, secure=secure, httponly=True, samesite="lax"
     )
     return response
 
 
 @router.post("/sign-out")
 async def sign_out(request: Request, runtime: Running, _: Visiting) -> Response:
-    await runtime.store.write(lambda tx: tx.delete(Token, hash=access.digest(request.cookies[_cookie_name(request)])))
+    await runtime.store.write(lambda tx: tx.delete(Token, hash=tokens.digest(request.cookies[_cookie_name(request)])))
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(_cookie_name(request))
     return response

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import io
 import os
 import shutil
 import socket
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 ROOT = Path(__file__).parent.parent
 TOOLS = ROOT / ".tools"
@@ -40,3 +42,9 @@ def program(name, *folders):
     """The path of a system program, from `.tools/*/bin`, the given folders or PATH."""
     places = [*TOOLS.glob("*/bin"), *folders, os.environ["PATH"]]
     return shutil.which(name, path=os.pathsep.join(map(str, places))) or missing(name)
+
+
+def picture(kind="PNG", size=(4, 3), colour="red", **options):
+    file = io.BytesIO()
+    Image.new("RGB", size, colour).save(file, kind, **options)
+    return file.getvalue()

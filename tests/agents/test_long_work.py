@@ -4,8 +4,9 @@ from superagent.connectors.records import Attachment, Incoming, Quote
 from superagent.messaging.intake import accepting
 from superagent.trials.scripted import call
 from tests.scripts import bash, by_title, report, routes, spawn, steps
+from tests.support import picture
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+PNG = picture()
 
 
 async def post(team, key, text, **fields):

@@ -1,8 +1,10 @@
 import sys
+from base64 import b64encode
 
 from superagent.trials.scripted import call
-from tests.scripts import BUG, bash, report, steps
-from tests.support import ROOT
+from tests.fakes.mcp_http import FakeMcp
+from tests.scripts import BUG, Hold, bash, report, steps
+from tests.support import ROOT, picture, until
 
 
 async def test_a_real_mcp_server_is_called_with_a_secret_that_no_worker_sees(team, monkeypatch, caplog):
@@ -30,3 +32,23 @@ async def test_a_real_mcp_server_is_called_with_a_secret_that_no_worker_sees(tea
     await team.ask("look it up again")
     await team.settled()
     assert "tracker__ticket" not in team.asked("worker")[-1].tools
+
+
+async def test_the_pictures_of_a_slow_call_reach_the_worker_once(team):
+    shots = [
+        {"type": "image", "data": b64encode(picture(kind)).decode(), "mimeType": "image/png"} for kind in ("PNG", "GIF")
+    ]
+    team.worker = steps(call("browser__look"), bash("true"), report())
+    async with FakeMcp() as server:
+        server.answer = slow = Hold({"content": shots})
+        await team.start(
+            mcp=[{"name": "browser", "url": f"{server.url}/mcp"}], models={"worker": {"images": True}}, repos=[]
+        )
+        await team.ask("look at it")
+        await slow.reached.wait()
+        team.clock.skip(6)
+        await until(lambda: team.asked("worker")[-1].job_runs_on)
+        slow.release.set()
+        await team.reaches("done")
+        await team.stop()
+    assert team.asked("worker")[-1].text.count("[image]") == 2

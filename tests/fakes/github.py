@@ -36,6 +36,10 @@ def _app_key():
     return rsa.generate_private_key(65537, 2048)
 
 
+def private_key():
+    return _app_key().private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()
+
+
 class FakeGitHub:
     name = "github"
     agent = "agent"
@@ -63,9 +67,8 @@ class FakeGitHub:
         self.settings = {"api_url": f"{url}/api/v3", "write_gap_seconds": 0}
         self.environment = {"GITHUB_WEBHOOK_SECRET": self.webhook_secret}
         if app:
-            key = self.app_key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
             self.settings["app_id"] = self.app_id
-            self.environment["GITHUB_APP_PRIVATE_KEY"] = key.decode()
+            self.environment["GITHUB_APP_PRIVATE_KEY"] = private_key()
         else:
             self.environment["GITHUB_TOKEN"] = self.token
 

@@ -104,6 +104,25 @@ def init(
     print(f"Next: {f'set {unset}, then ' if unset else ''}`superagent serve`. `superagent doctor` tries it all first.")
 
 
+@commands.command("mcp-login")
+def mcp_login(name: str, config: ConfigFile = None) -> None:
+    """Sign in to an MCP server that uses OAuth."""
+    settings = common.load_settings(config)
+    server = next((server for server in settings.mcp if server.name == name and server.url), None)
+    if not server or server.token_env:
+        raise Problem(f"No [[mcp]] table named {name} has a url and no token_env. Add one.")
+    from superagent.connectors.mcp import require_sdk
+
+    require_sdk()
+    from superagent.connectors.mcp.connection import count_tools
+
+    async def consent(url: str) -> str:
+        typer.echo(f"Open this in a browser, and agree. The last page will fail to load, as it should.\n\n{url}\n")
+        return str(typer.prompt("Paste that page's address"))
+
+    typer.echo(f"{name} offers {asyncio.run(count_tools(server, settings.server.state_dir, consent))} tools.")
+
+
 @commands.command()
 def doctor(
     config: ConfigFile = None,

@@ -156,6 +156,12 @@ class McpServer(Section):
     env: tuple[str, ...] = ()
     url: str = ""
     token_env: str = ""
+    client_id: str = ""
+    """Names the OAuth client, where the server does not let one register itself."""
+    client_secret_env: str = ""
+    issuer: str = ""
+    """The one authorization server to which the client's secret may be sent."""
+    scope: str = ""
     quiet: bool = False
     timeout_seconds: PositiveFloat = 120
 
@@ -163,6 +169,8 @@ class McpServer(Section):
     def _one_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either command or url")
+        if self.client_secret_env and not (self.client_id and self.issuer):
+            raise ValueError("client_secret_env needs a client_id and an issuer")
         return self
 
 

@@ -14,6 +14,7 @@ from io import BytesIO
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from superagent import network
 from superagent.connectors.forges.base import Identity, Remote
 from superagent.execution.refusals import Refusal, classify
 from superagent.util.credentials import redact
@@ -412,7 +413,7 @@ async def _run_with(remote: Remote, arguments: list[str], stdin: str, env: dict[
         address = only_to or urlsplit(remote.url)._replace(path="/").geturl()
         settings[f"http.{address}.extraHeader"] = f"Authorization: {remote.authorization}"
         settings["credential.helper"] = ""
-    variables = {"GIT_CONFIG_COUNT": str(len(settings)), **env}
+    variables = {"GIT_CONFIG_COUNT": str(len(settings)), **network.variables_for_git(remote.url), **env}
     for number, (key, value) in enumerate(settings.items()):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     try:
@@ -426,8 +427,6 @@ async def _run_with(remote: Remote, arguments: list[str], stdin: str, env: dict[
 
 async def _run(arguments: list[str], stdin: str, env: dict[str, str]) -> str:
     fixed = {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C", **IDENTITY}
-    if certificates := os.environ.get("GIT_SSL_CAINFO") or os.environ.get("SSL_CERT_FILE"):
-        fixed["GIT_SSL_CAINFO"] = certificates
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         "git", *arguments, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | fixed | env, start_new_session=True

@@ -8,21 +8,21 @@ import sqlalchemy as sa
 from superagent.loop import budget
 from superagent.loop.model import Model
 from superagent.loop.role import Role, Setup
-from superagent.loop.transcript import IMAGE_TYPES
 from superagent.store.kinds import EventState
 from superagent.store.tables import Attachment, Event, Session
 from superagent.store.transaction import Reader, Tx
+from superagent.util.pictures import MEDIA_TYPES
 from superagent.util.text import clip
 
 MAX_EVENTS = 500
-MAX_IMAGES = 4
+MAX_IMAGES = 10
 _MAX_CHARS = 48_000
 _UNREAD = (Event.session_id == sa.bindparam("session"), Event.state == EventState.UNREAD)
 _IN_ORDER = sa.select(Event.__table__).where(*_UNREAD).order_by(Event.rank, Event.id).limit(MAX_EVENTS)
 _FIRST_DUE = sa.select(sa.func.min(Event.due)).where(*_UNREAD)
 _IMAGES = (
     sa.select(Attachment.id)
-    .where(Attachment.trigger_id.in_(sa.bindparam("triggers", expanding=True)), Attachment.media_type.in_(IMAGE_TYPES))
+    .where(Attachment.trigger_id.in_(sa.bindparam("triggers", expanding=True)), Attachment.media_type.in_(MEDIA_TYPES))
     .order_by(Attachment.id)
     .limit(MAX_IMAGES)
 )

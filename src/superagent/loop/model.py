@@ -11,7 +11,6 @@ from json import JSONDecodeError
 import genai_prices
 from pydantic import ValidationError
 from pydantic_ai import exceptions, models
-from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.settings import ModelSettings as RequestSettings
 from pydantic_ai.tools import ToolDefinition
@@ -19,6 +18,7 @@ from pydantic_ai.tools import ToolDefinition
 from superagent.config.models import Models, ModelSettings, RoleName
 from superagent.loop import failures, providers, replies
 from superagent.loop.failures import Fault, ModelFailure
+from superagent.loop.pictures import Pictures
 from superagent.loop.tool import Tool
 from superagent.util.credentials import describe
 
@@ -27,7 +27,7 @@ _MILLION = 1_000_000
 _CACHE_WRITE_FACTOR = 1.25
 _MOST_OUTPUT_TOKENS = 64_000
 _TAKES_IMAGES = re.compile(
-    r"(?:^|/)(?:deepseek-(?:v4-)?flash|gpt-(?!oss|3)|claude-|gemini-)|[-\d]vl\b|vision|llava", re.I
+    r"(?:^|[/.])(?:deepseek-(?:v4-)?flash|gpt-(?!oss|3)|claude-|gemini-)|[-\d]vl\b|vision|llava", re.I
 )
 _LIMIT_TOO_HIGH = re.compile(r"max_?(?:completion_|output_?)?tokens", re.IGNORECASE)
 
@@ -48,6 +48,7 @@ def price_of(settings: ModelSettings, usage: Usage, time: float = 0) -> float | 
         fresh = usage.input_tokens - usage.cached_tokens + (_CACHE_WRITE_FACTOR - 1) * usage.cache_write_tokens
         return (fresh * rates.input + usage.cached_tokens * cached + usage.output_tokens * rates.output) / _MILLION
     provider, name = providers.split_name(settings.name)
+    provider = provider.removesuffix("-responses")
     counted = genai_prices.Usage(
         input_tokens=usage.input_tokens,
         cache_read_tokens=usage.cached_tokens,
@@ -66,7 +67,9 @@ class Model:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
         self.name = settings.name
-        self._ways = providers.connect(settings)
+        self._connection = providers.Connection(settings)
+        self._pictures = Pictures()
+        self._refused_tools: set[str] = set()
         self.max_output = min(settings.max_output_tokens, settings.context_tokens // 4)
         is_set = "max_output_tokens" in settings.model_fields_set
         self._most_output = self.max_output if is_set else min(_MOST_OUTPUT_TOKENS, settings.context_tokens // 2)
@@ -92,8 +95,6 @@ class Model:
         except TimeoutError:
             remedy = "If it is only slow, raise its deadline_seconds."
             raise ModelFailure(f"{self.name} did not answer within {seconds:g} s. {remedy}", billed=True) from None
-        except exceptions.AgentRunError as error:
-            raise self._explain(error, max_output) from None
         except (JSONDecodeError, ValidationError) as error:
             raise ModelFailure(
                 f"{self.name} gave no readable answer ({describe(error)}). Check its base_url."
@@ -107,34 +108,35 @@ class Model:
         return replies.tidied(reply, [tool.name for tool in tools], messages)
 
     async def aclose(self) -> None:
-        for client in (getattr(way, "client", None) for way in self._ways):
-            if close := getattr(getattr(client, "aio", None), "aclose", None) or getattr(client, "close", None):
-                await close()
+        await self._connection.aclose()
 
     async def _ask(self, messages: Sequence[ModelMessage], tools: Collection[Tool], max_output: int) -> ModelResponse:
-        definitions = [
-            ToolDefinition(name=one.name, description=one.description, parameters_json_schema=one.schema, strict=False)
-            for one in tools
-        ]
-        parameters = models.ModelRequestParameters(function_tools=definitions)
-        settings = RequestSettings(max_tokens=max_output, timeout=self.settings.deadline_seconds + 5, cache=True)
+        """Makes the call, and makes it again without an MCP tool or the pictures that the provider refuses."""
+        settings = RequestSettings(max_tokens=max_output, cache=True)
         if self.settings.extra_body:
             settings["extra_body"] = self.settings.extra_body
-        unknown: list[exceptions.ModelHTTPError] = []
-        for way in self._ways:
+        left_out: set[bytes] = set()
+        while True:
+            offered = [tool for tool in tools if _identity(tool) not in self._refused_tools]
+            parameters = models.ModelRequestParameters(function_tools=list(map(_definition, offered)))
+            prepared = await self._pictures.prepare(messages, left_out)
             try:
-                reply = await model_request(way, messages, model_settings=settings, model_request_parameters=parameters)
-            except exceptions.ModelHTTPError as error:
-                if error.status_code not in (404, 405):
-                    raise
-                unknown.append(error)
+                reply = await self._connection.request(prepared.messages, settings, parameters)
+            except exceptions.AgentRunError as error:
+                failure = self._explain(error, max_output)
+                if name := failures.refused_tool(failure, [tool.name for tool in offered]):
+                    log.warning("The tool %s is left out from now on. %s", name, failure)
+                    self._refused_tools |= {_identity(tool) for tool in offered if tool.name == name}
+                elif prepared.shown and failures.may_be_about_a_picture(failure):
+                    left_out |= self._pictures.suspects(prepared)
+                else:
+                    raise failure from None
             else:
-                self._ways = [way, *(other for other in self._ways if other is not way)]
+                self._pictures.note_success(prepared, left_out)
                 return reply
-        raise unknown[0]
 
     def _explain(self, error: exceptions.AgentRunError, max_output: int) -> ModelFailure:
-        failure = failures.explain(self.name, error)
+        failure = failures.explain(self.name, self._connection.url, error)
         if failure.fault is Fault.REQUEST and max_output > self.max_output and _LIMIT_TOO_HIGH.search(str(failure)):
             self._most_output = max(self.max_output, max_output // 2)
             failure.fault = Fault.BUSY
@@ -170,3 +172,14 @@ class Clients:
                 log.warning("%s has no known price, so %s", model.name, remedy)
             self._made[key] = model
         return self._made[key]
+
+
+def _definition(tool: Tool) -> ToolDefinition:
+    return ToolDefinition(
+        name=tool.name, description=tool.description, parameters_json_schema=tool.schema, strict=False
+    )
+
+
+def _identity(tool: Tool) -> str:
+    """Includes the wording, so that a refused tool is tried again once its server has changed it."""
+    return tool.name + tool.wording

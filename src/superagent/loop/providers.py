@@ -1,28 +1,40 @@
 """Connects to a model through its provider's own protocol. What pydantic-ai knows of each provider is left to it."""
 
+import inspect
+import logging
 import os
 import re
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from openai import AsyncOpenAI
 from pydantic_ai import exceptions, models
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.providers.deepseek import DeepSeekProvider
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.settings import ModelSettings as RequestSettings
 
 from superagent.config.models import ModelSettings
+from superagent.network import http
 from superagent.util.credentials import optional_secret, secret
 from superagent.util.errors import Problem
 
-_EXTRAS = ("anthropic", "google")
-_NEED_A_KEY = ("deepseek", "openai", "openrouter", *_EXTRAS)
+log = logging.getLogger(__name__)
+
+_EXTRAS = {"anthropic": "anthropic", "google": "google", "google-cloud": "google", "bedrock": "bedrock"}
+_CLOUDS = {"azure": "azure", "azure-responses": "azure", "bedrock": "bedrock", "google-cloud": "vertex"}
+"""Each has a module in `clouds`, as it has its own ways to sign in and to name an endpoint."""
+_NEED_A_KEY = ("deepseek", "openai", "openrouter", "anthropic", "google")
 _LOCAL_URLS = {
     "ollama": "http://localhost:11434/v1",
     "vllm": "http://localhost:8000/v1",
     "llamacpp": "http://localhost:8080/v1",
 }
+_ON_OLDER_HTTPX = ("cohere", "github", "groq", "huggingface")
 _OPENAIS_REASONING_MODELS = re.compile(r"gpt-(?:[5-9]|\d\d)|o\d|codex")
 
 
@@ -38,45 +50,116 @@ def split_name(name: str) -> tuple[str, str]:
     return (provider, model) if model else ("", name)
 
 
-def connect(settings: ModelSettings) -> list[models.Model]:
-    """Returns the ways to reach a model, best first. A `base_url` may be a gateway that has only chat completions."""
-    provider, name = split_name(settings.name)
-    url = settings.base_url or (provider in _LOCAL_URLS and _local_url(provider)) or ""
-    key = _key(settings, provider, is_needed=not url)
-    if provider == "deepseek":
-        client = AsyncOpenAI(base_url=url or DeepSeekProvider(api_key=key).base_url, api_key=key, max_retries=0)
-        return [OpenAIChatModel(name, provider=DeepSeekProvider(openai_client=client))]
-    if not url:
-        return [_native(settings, provider, name, api_key=key) if key else _native(settings, provider, name)]
-    ways: list[models.Model] = []
-    # Many servers go by the name `openai`, but only OpenAI's reasoning models need its newer API.
-    if provider not in ("", "llamacpp") and (provider != "openai" or _OPENAIS_REASONING_MODELS.match(name)):
-        with suppress(Problem):
-            root = re.sub(r"/v1(?:beta)?/?$", "", url) if provider in _EXTRAS else url
-            ways.append(_native(settings, provider, name, api_key=key, base_url=root))
-    if not ways or not isinstance(ways[0], OpenAIChatModel):
-        client = AsyncOpenAI(base_url=url, api_key=key, max_retries=0)
-        profile: Any = {"json_schema_transformer": None}  # An unknown server gets the schemas as we wrote them.
-        if provider == "llamacpp":
-            profile["openai_chat_supports_max_completion_tokens"] = False
-        ways.append(OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=profile))
-    return ways
-
-
 def may_be_self_hosted(settings: ModelSettings) -> bool:
-    return bool(settings.base_url) or split_name(settings.name)[0] in _LOCAL_URLS
+    provider, _ = split_name(settings.name)
+    return provider in _LOCAL_URLS or (bool(settings.base_url) and provider not in _CLOUDS)
 
 
-def _local_url(provider: str) -> str:
-    return os.environ.get(f"{provider.upper()}_BASE_URL") or _LOCAL_URLS[provider]
+class Connection:
+    """Reaches one model. Its clients never retry, since the loop does that and reserves the cost each time."""
 
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings = settings
+        self._provider, self._name = split_name(settings.name)
+        self._timeout = settings.deadline_seconds + 5
+        self._http = http.client(timeout=self._timeout, follow_redirects=True)
+        self._ways = self._connect()
+        """The protocols to try, best first. A `base_url` may be a gateway that has only chat completions."""
 
-def _key(settings: ModelSettings, provider: str, is_needed: bool) -> str:
-    variables = [settings.api_key_env] if settings.api_key_env else key_variables(provider)
-    key = next(filter(None, [optional_secret(name) for name in variables]), "")
-    if is_needed and not key and (settings.api_key_env or provider in _NEED_A_KEY) and variables:
-        return secret(variables[0], f"your key for {settings.name}, or choose another model under [models]")
-    return key or ("" if is_needed else "none")
+    @property
+    def url(self) -> str:
+        return self._ways[0].base_url or ""
+
+    async def request(
+        self, messages: list[ModelMessage], settings: RequestSettings, parameters: models.ModelRequestParameters
+    ) -> ModelResponse:
+        if self._provider != "bedrock":  # Its client has the time-out, and warns of one in a request.
+            settings = settings | {"timeout": self._timeout}
+        unknown: list[exceptions.ModelHTTPError] = []
+        for way in self._ways:
+            try:
+                reply = await model_request(way, messages, model_settings=settings, model_request_parameters=parameters)
+            except exceptions.ModelHTTPError as error:
+                if error.status_code not in (404, 405):
+                    raise
+                unknown.append(error)
+            else:
+                self._ways = [way, *(other for other in self._ways if other is not way)]
+                return reply
+        raise unknown[0]
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    def _connect(self) -> list[models.Model]:
+        provider = self._provider
+        if provider in _CLOUDS:
+            return [self._native()]
+        url = self._settings.base_url or _local_url(provider)
+        key = self._key(is_needed=not url)
+        if provider == "deepseek":
+            client = self._openai(url or DeepSeekProvider(api_key=key, http_client=self._http).base_url, key)
+            return [OpenAIChatModel(self._name, provider=DeepSeekProvider(openai_client=client))]
+        if not url:
+            return [self._native(api_key=key) if key else self._native()]
+        ways = self._native_at(url, key)
+        if not ways or not isinstance(ways[0], OpenAIChatModel):
+            profile: Any = {"json_schema_transformer": None}  # An unknown server gets the schemas as we wrote them.
+            if provider == "llamacpp":
+                profile["openai_chat_supports_max_completion_tokens"] = False
+            unknown = OpenAIProvider(openai_client=self._openai(url, key))
+            ways.append(OpenAIChatModel(self._name, provider=unknown, profile=profile))
+        return ways
+
+    def _native_at(self, url: str, key: str) -> list[models.Model]:
+        """Returns the provider's own protocol at a URL, or nothing if that is chat completions or cannot be had."""
+        provider = self._provider
+        # Many servers go by the name `openai`, but only OpenAI's reasoning models need its newer API.
+        if provider in ("", "llamacpp") or (provider == "openai" and not _OPENAIS_REASONING_MODELS.match(self._name)):
+            return []
+        root = re.sub(r"/v1(?:beta)?/?$", "", url) if provider in _EXTRAS else url
+        try:
+            return [self._native(api_key=key, base_url=root)]
+        except Problem as problem:
+            if provider in _EXTRAS:
+                log.warning("%s Until then it is asked by chat completions.", problem)
+            return []
+
+    def _native(self, **options: Any) -> models.Model:
+        def make(kind: str) -> Provider[Any]:
+            if kind in _CLOUDS:
+                cloud = import_module(f"superagent.loop.clouds.{_CLOUDS[kind]}")
+                made: Provider[Any] = cloud.provider(self._settings, self._http)
+                return made
+            provider_class = infer_provider_class(kind)
+            if kind not in _ON_OLDER_HTTPX and "http_client" in inspect.signature(provider_class).parameters:
+                options["http_client"] = self._http
+            return provider_class(**options)
+
+        try:
+            model = models.infer_model(self._settings.name, make)
+        except (exceptions.UserError, ImportError, ValueError, TypeError) as error:
+            cause = str(error).splitlines()[0].rstrip(".")
+            remedy = "Name it as provider:model, or give a base_url."
+            if isinstance(error, ImportError) and self._provider in _EXTRAS:
+                cause = "its client is not installed"
+                remedy = f"Install the extra `{_EXTRAS[self._provider]}`."
+            raise Problem(f"Cannot use the model {self._settings.name}: {cause}. {remedy}") from None
+        client: Any = getattr(model, "client", None)
+        if hasattr(client, "max_retries"):
+            client.max_retries = 0
+        return model
+
+    def _openai(self, url: str, key: str) -> AsyncOpenAI:
+        return AsyncOpenAI(base_url=url, api_key=key, max_retries=0, http_client=self._http)
+
+    def _key(self, is_needed: bool) -> str:
+        settings = self._settings
+        variables = [settings.api_key_env] if settings.api_key_env else key_variables(self._provider)
+        key = next(filter(None, [optional_secret(name) for name in variables]), "")
+        if is_needed and not key and (settings.api_key_env or self._provider in _NEED_A_KEY) and variables:
+            return secret(variables[0], f"your key for {settings.name}, or choose another model under [models]")
+        return key or ("" if is_needed else "none")
 
 
 def key_variables(provider: str) -> list[str]:
@@ -89,18 +172,7 @@ def _local_key(provider: str) -> list[str]:
     return [f"{provider.upper()}_API_KEY"] if provider in _LOCAL_URLS else []
 
 
-def _native(settings: ModelSettings, provider: str, name: str, **options: str) -> models.Model:
-    def make(kind: str) -> Provider[Any]:
-        return infer_provider_class(kind)(**options)
-
-    try:
-        model = models.infer_model(f"{provider}:{name}" if provider else name, *([make] if options else []))
-    except (exceptions.UserError, ImportError, ValueError, TypeError) as error:
-        lacks_extra = isinstance(error, ImportError) and provider in _EXTRAS
-        cause = "its client is not installed" if lacks_extra else str(error).splitlines()[0].rstrip(".")
-        remedy = f"Install the extra `{provider}`." if lacks_extra else "Name it as provider:model, or give a base_url."
-        raise Problem(f"Cannot use the model {settings.name}: {cause}. {remedy}") from None
-    client = getattr(model, "client", None)
-    if hasattr(client, "max_retries"):
-        client.max_retries = 0  # type: ignore[union-attr]  # The loop retries, and reserves the cost each time.
-    return model
+def _local_url(provider: str) -> str:
+    if provider not in _LOCAL_URLS:
+        return ""
+    return os.environ.get(f"{provider.upper()}_BASE_URL") or _LOCAL_URLS[provider]

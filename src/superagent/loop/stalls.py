@@ -29,8 +29,13 @@ def fail(tx: Tx, step: Step, failure: ModelFailure, model_count: int) -> None:
     failures = session.failures + 1
     since = session.failing_since or tx.now
     tx.update(Session, session.id, failures=failures, failing_since=since)
-    if failure.fault is Fault.TOO_LONG and session.tokens:
-        compaction.compact(tx, session, step.role, session.tokens // 4, batch.chars_per_step(step.model) // 3)
+    # A Task's transcript may hold what the provider cannot read. Compaction rewrites it as plain text.
+    is_unreadable = failure.fault is Fault.REQUEST and session.task_id and failures % model_count == 0
+    if session.tokens and (failure.fault is Fault.TOO_LONG or is_unreadable):
+        keep_tokens = 0 if is_unreadable else session.tokens // 4
+        compaction.compact(
+            tx, tx.get(Session, session.id), step.role, keep_tokens, batch.chars_per_step(step.model) // 3
+        )
     elif failures % model_count == 0:  # Until every fallback has failed, the next one is tried at once.
         _back_off(tx, step, failure, rounds=failures // model_count, lasted=tx.now - since)
 
@@ -58,7 +63,7 @@ def crash(tx: Tx, session: Session, role: Role, cause: str) -> None:
 def _back_off(tx: Tx, step: Step, failure: ModelFailure, rounds: int, lasted: float) -> None:
     """Delays the retry after all models have failed, and tells maintainers if that goes on or needs a person."""
     log.warning("%s", failure)
-    stall = _stall_of(failure, rounds, lasted)
+    stall = _stall_of(failure, lasted)
     if failure.fault is not Fault.CONTENT:
         tx.update(Session, step.session.id, retry_at=tx.now + max(failure.wait, backoff(rounds)))
         if stall.hopeless or stall.kind is StallKind.ACCOUNT or lasted >= tx.settings.router.patience_seconds:
@@ -75,12 +80,11 @@ def _for_maintainers(tx: Reader, step: Step, failure: ModelFailure) -> str:
     return str(failure)
 
 
-def _stall_of(failure: ModelFailure, rounds: int, lasted: float) -> Stall:
+def _stall_of(failure: ModelFailure, lasted: float) -> Stall:
     match failure.fault:
         case Fault.ACCOUNT:
             return Stall(StallKind.ACCOUNT, str(failure))
         case Fault.BUSY:
             return Stall(StallKind.MODEL, str(failure), hopeless=lasted > _HOPELESS_AFTER_SECONDS)
         case _:
-            hopeless = failure.fault is Fault.CONTENT or rounds >= MAX_STRIKES
-            return Stall(StallKind.REQUEST, str(failure), hopeless)
+            return Stall(StallKind.REQUEST, str(failure), hopeless=True)

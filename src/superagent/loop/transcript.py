@@ -12,7 +12,6 @@ from superagent.store.tables import Entry
 from superagent.store.transaction import Tx
 from superagent.util.text import encodable, estimate_tokens
 
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 IMAGE_TOKENS = 1500
 _FRAMING_TOKENS = 10
 

@@ -5,7 +5,17 @@ Left to themselves, libraries disagree: some ignore `HTTPS_PROXY`, some the rang
 """
 
 from superagent.network.failures import explain, is_failure
-from superagent.network.policy import Misconfigured, proxy_for, tls
+from superagent.network.policy import Misconfigured, authorities_file, proxy_for, tls, variables_for_git
 from superagent.network.tunnels import connect, open_tunnel
 
-__all__ = ["Misconfigured", "connect", "explain", "is_failure", "open_tunnel", "proxy_for", "tls"]
+__all__ = [
+    "Misconfigured",
+    "authorities_file",
+    "connect",
+    "explain",
+    "is_failure",
+    "open_tunnel",
+    "proxy_for",
+    "tls",
+    "variables_for_git",
+]

@@ -3,13 +3,22 @@
 Libraries are imported late here, since they would add megabytes to an idle daemon.
 """
 
+import atexit
 import ipaddress
 import os
 import ssl
+import tempfile
 from functools import cache
+from pathlib import Path
 from urllib.parse import urlsplit
 
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
+_SYSTEM_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/cert.pem",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
 
 
 class Misconfigured(OSError):
@@ -83,3 +92,40 @@ def _tls(file: str | None, folder: str | None, protocol: str) -> ssl.SSLContext:
     except OSError:
         raise Misconfigured("SSL_CERT_FILE does not name a readable PEM file. Correct it, or unset it.") from None
     return context
+
+
+def authorities_file() -> str | None:
+    """Returns a file of the system's authorities and those in `SSL_CERT_FILE`, for what takes no context.
+
+    It is None if that variable is not set.
+    """
+    tls()  # This explains a file that cannot be read.
+    file = os.environ.get("SSL_CERT_FILE")
+    if file and not os.path.isfile(_with_the_systems(file)):  # Some systems delete old temporary files.
+        _with_the_systems.cache_clear()
+    return _with_the_systems(file) if file else None
+
+
+@cache
+def _with_the_systems(file: str) -> str:
+    system = next(filter(os.path.isfile, (ssl.get_default_verify_paths().openssl_cafile, *_SYSTEM_BUNDLES)), None)
+    if not system or os.path.samefile(system, file):
+        return file
+    with tempfile.NamedTemporaryFile(prefix="superagent-authorities-", suffix=".pem", delete=False) as both:
+        both.write(Path(system).read_bytes() + b"\n" + Path(file).read_bytes())
+    atexit.register(Path(both.name).unlink, missing_ok=True)
+    return both.name
+
+
+def variables_for_git(url: str) -> dict[str, str]:
+    """Returns what makes git follow the policy for a remote. Its curl ignores `HTTP_PROXY`, and before 7.86 ranges."""
+    variables = {}
+    if authorities := os.environ.get("GIT_SSL_CAINFO") or authorities_file():
+        variables["GIT_SSL_CAINFO"] = authorities
+    if urlsplit(url).scheme in ("http", "https"):
+        no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+        if proxy := proxy_for(url):
+            variables[f"{proxy_kind(url)}_proxy"] = proxy
+        elif _is_exempt(url, no_proxy):
+            variables["no_proxy"] = no_proxy if no_proxy == "*" else f"{urlsplit(url).hostname},{no_proxy}"
+    return variables

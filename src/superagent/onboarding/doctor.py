@@ -7,11 +7,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from superagent.agents.worker import mcp_tools
 from superagent.config.models import ModelSettings
 from superagent.config.repos import Folder, Repo
 from superagent.config.settings import McpServer, Settings
 from superagent.config.sources import BUILT_IN
+from superagent.connectors.mcp import require_sdk
 from superagent.connectors.records import WRITTEN, CheckResult
 from superagent.connectors.sources.registry import Sources
 from superagent.execution.building import SetupFailed
@@ -45,7 +45,7 @@ async def examine(
         f"model {name}": model_checks.examine(model, is_live) for name, model in _distinct_models(settings).items()
     }
     checks |= {name: _source(sources, name) for name in sources.names if name != BUILT_IN}
-    checks |= {f"MCP {server.name}": _mcp(server) for server in settings.mcp}
+    checks |= {f"MCP {server.name}": _mcp(server, settings) for server in settings.mcp}
     checks["sandbox"] = asyncio.to_thread(_sandbox, settings)
     if settings.server.run_commands:
         checks["browser"] = _browser(settings)
@@ -118,12 +118,11 @@ async def _source(sources: Sources, name: str) -> list[CheckResult]:
     return await sources[name].check()
 
 
-async def _mcp(server: McpServer) -> list[CheckResult]:
-    try:
-        async with mcp_tools.connect(server) as client:
-            return [CheckResult(True, f"It offers {len(await mcp_tools.list_tools(server, client))} tools.")]
-    except Exception as error:
-        raise Problem(f"{describe(error)}. Check its command or url.") from None
+async def _mcp(server: McpServer, settings: Settings) -> list[CheckResult]:
+    require_sdk()
+    from superagent.connectors.mcp.connection import count_tools
+
+    return [CheckResult(True, f"It offers {await count_tools(server, settings.server.state_dir)} tools.")]
 
 
 def _sandbox(settings: Settings) -> list[CheckResult]:

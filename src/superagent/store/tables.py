@@ -425,12 +425,14 @@ class Job(Numbered):
 
 
 class Image(Row):
-    """A picture that a Worker has read from its Workspace."""
+    """A picture that a Worker has read from its Workspace, or that an MCP tool has returned."""
 
-    __tablename__ = "images"
+    __tablename__ = "pictures"
     job_id: Mapped[int] = reference("jobs", "CASCADE", index=False, key=True)
+    number: Mapped[int] = column(0, key=True)
     media_type: Mapped[str] = column()
     data: Mapped[bytes] = column()
+    shown: Mapped[bool] = column(False)
 
 
 class Machine(Numbered):

@@ -2,6 +2,8 @@
 
 import os
 import re
+import tempfile
+from pathlib import Path
 
 from superagent import network
 from superagent.util.errors import Problem
@@ -27,6 +29,14 @@ def keep_secret(value: str) -> str:
     if len(value) >= _SHORTEST:
         _known.add(value)
     return value
+
+
+def save_secret(file: Path, text: str) -> None:
+    """Replaces a file in one step, by one that only its owner can read."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
+        draft.write(text)
+    Path(draft.name).replace(file)
 
 
 def redact(text: str) -> str:

@@ -18,9 +18,9 @@ from superagent.connectors.records import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS
 from superagent.connectors.sources.base import BadPayload, BadSignature, NoWebhook, Unavailable, Undeliverable
 from superagent.util.credentials import redact
 from tests.connectors.forges.rig import FIX, Store, git, on
-from tests.support import until
+from tests.support import picture, until
 
-PNG = b"\x89PNG\r\n\x1a\n"
+PNG = picture()
 everywhere = on("github", "github-app", "gitea", "gitlab")
 
 

@@ -2,49 +2,49 @@
 
 import asyncio
 import logging
-import re
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import httpx2
-
 from superagent.agents.worker.tools import await_job
 from superagent.config.settings import McpServer
+from superagent.connectors.mcp import Answer, require_sdk
 from superagent.domain import ids, jobs
 from superagent.domain.job_arguments import CallMcpTool
 from superagent.loop.tool import Await, Context, Tool
 from superagent.store.database import Store
 from superagent.store.documents import Pins
 from superagent.store.kinds import JobResult, JobState
-from superagent.store.tables import Job
+from superagent.store.tables import Image, Job
 from superagent.store.transaction import Tx
-from superagent.util.concurrency import backoff, first_of, in_background
-from superagent.util.credentials import describe, redact, secret
+from superagent.util.concurrency import first_of, in_background
+from superagent.util.credentials import redact
 from superagent.util.errors import Problem
 from superagent.util.text import clip
 
 if TYPE_CHECKING:
-    from mcp import Client
+    from superagent.connectors.mcp.connection import Connection
 
 log = logging.getLogger(__name__)
-_START_SECONDS = 20
 _KEPT_CHARS = 200_000
 
 
 class McpServers:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._tools: dict[McpServer, dict[str, Tool]] = {}
-        self._clients: dict[McpServer, Client] = {}
+        self._connections: dict[McpServer, Connection] = {}
         self._tried: defaultdict[McpServer, asyncio.Event] = defaultdict(asyncio.Event)
-        self._suspect: defaultdict[McpServer, asyncio.Event] = defaultdict(asyncio.Event)
 
     def tools(self, quiet: bool) -> dict[str, Tool]:
-        offered = (self._tools.get(server, {}) for server in self._store.settings.mcp if server.quiet or not quiet)
-        return {name: tool for tools in offered for name, tool in tools.items()}
+        offered = (server for server in self._store.settings.mcp if server.quiet or not quiet)
+        return {
+            name: Tool(name, tool.description, tool.schema, partial(_start, server.name, tool.own_name))
+            for server in offered
+            if server in self._connections
+            for name, tool in self._connections[server].tools.items()
+        }
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -57,79 +57,45 @@ class McpServers:
         store = self._store
         with store.signals.listen(ids.name(Job, int(key))) as stopped:
             job = await store.write(_claim, int(key))
-            if job and (result := await first_of(self._call(CallMcpTool.of(job)), stopped.wait())):
-                await store.write(jobs.finish, job.id, *result)
+            answer = await first_of(self._call(CallMcpTool.of(job)), stopped.wait()) if job else None
+            if job and answer:
+                await store.write(_finish, job.id, answer)
 
-    async def _call(self, call: CallMcpTool) -> tuple[str, JobResult]:
-        server = next((server for server in self._clients if server.name == call.server), None)
-        if not server:
-            return f"The MCP server {call.server} is down.", JobResult.FAILED
-        try:
-            async with asyncio.timeout(server.timeout_seconds):
-                result = await self._clients[server].call_tool(call.tool, call.arguments)
-        except Exception as error:
-            self._suspect[server].set()
-            return f"The call failed: {describe(error)}", JobResult.FAILED
-        text = "\n".join(getattr(part, "text", f"[{part.type}]") for part in result.content)
-        return clip(redact(text), _KEPT_CHARS), JobResult.FAILED if result.is_error else JobResult.SUCCEEDED
+    async def _call(self, call: CallMcpTool) -> Answer:
+        for server, connection in self._connections.items():
+            if server.name == call.server:
+                return await connection.call(call.tool, call.arguments)
+        return Answer(f"The MCP server {call.server} is down.", failed=True)
 
     async def _stay_connected(self, server: McpServer) -> None:
-        failures = 0
-        while True:
-            try:
-                async with connect(server) as client:
-                    self._clients[server] = client
-                    while True:
-                        self._tools[server] = await list_tools(server, client)
-                        self._tried[server].set()
-                        failures = 0
-                        await self._suspect[server].wait()
-                        self._suspect[server].clear()
-            except Exception as error:
-                log.warning("The MCP server %s is down: %s", server.name, describe(error))
-            finally:
-                self._clients.pop(server, None)
+        try:
+            require_sdk()
+        except Problem as problem:
+            log.warning("The MCP server %s is down: %s", server.name, problem)
             self._tried[server].set()
-            failures += 1
-            await asyncio.sleep(backoff(failures, longest=600))
+            return
+        from superagent.connectors.mcp.connection import Connection
 
-
-@asynccontextmanager
-async def connect(server: McpServer) -> AsyncIterator["Client"]:
-    try:
-        from mcp import Client, StdioServerParameters
-        from mcp.client.streamable_http import streamable_http_client
-    except ImportError:
-        raise Problem("mcp is not installed. Install superagent with its extra `mcp`.") from None
-    purpose = f"what the MCP server {server.name} needs"
-    async with AsyncExitStack() as stack:
-        if server.command:
-            env = {name: secret(name, purpose) for name in server.env}
-            client = Client(StdioServerParameters(command=server.command[0], args=list(server.command[1:]), env=env))
-        else:
-            headers = {"Authorization": f"Bearer {secret(server.token_env, purpose)}"} if server.token_env else {}
-            http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=server.timeout_seconds))
-            client = Client(streamable_http_client(server.url, http_client=http))
-        async with asyncio.timeout(_START_SECONDS):
-            await stack.enter_async_context(client)
-        yield client
-
-
-async def list_tools(server: McpServer, client: "Client") -> dict[str, Tool]:
-    async with asyncio.timeout(_START_SECONDS):
-        page = await client.list_tools()
-        listed = page.tools
-        while page.next_cursor:
-            listed += (page := await client.list_tools(cursor=page.next_cursor)).tools
-    named = {re.sub(r"[^\w-]", "_", f"{server.name}__{one.name}", flags=re.ASCII)[:64]: one for one in listed}
-    return {
-        name: Tool(name, one.description or "", one.input_schema, partial(_start, server.name, one.name))
-        for name, one in named.items()
-    }
+        connection = Connection(server, self._store.settings.server.state_dir, self._store.clock)
+        self._connections[server] = connection
+        try:
+            async with in_background(connection.keep()) as (keeping,):
+                await connection.settled.wait()
+                self._tried[server].set()
+                await keeping
+        finally:
+            del self._connections[server]
 
 
 def _start(server: str, tool: str, context: Context, arguments: dict[str, Any]) -> Await:
     return await_job(context, CallMcpTool(server, tool, arguments), f"{server} {tool}")
+
+
+def _finish(tx: Tx, job_id: int, answer: Answer) -> None:
+    for number, picture in enumerate(answer.pictures):
+        tx.put(Image, job_id=job_id, number=number, media_type=picture.media_type, data=picture.data)
+    text = clip(redact(answer.text), _KEPT_CHARS)
+    jobs.finish(tx, job_id, text, JobResult.FAILED if answer.failed else JobResult.SUCCEEDED)
 
 
 def _claim(tx: Tx, job_id: int) -> Job | None:

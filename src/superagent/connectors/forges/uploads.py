@@ -1,7 +1,6 @@
 """Downloads the files that people uploaded with an issue, a pull request or their comments."""
 
 import asyncio
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import unquote
@@ -13,14 +12,6 @@ from superagent.connectors.sources.parsed import left_out
 
 FILE_NAME = r"(?!\.)(?:[\w.+~-]|%(?!2[Ff]|2[Ee]|5[Cc])[0-9A-Fa-f]{2})+(?<!\.)"
 """This matches the last segment of an upload's URL, and nothing that could lead out of its folder."""
-
-# Forges serve images without a suffix or without a type, so the first bytes must tell.
-_IMAGES = {
-    "image/png": rb"\x89PNG",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8",
-    "image/webp": rb"RIFF.{4}WEBP",
-}
 
 
 def file_at(url: str) -> File:
@@ -70,9 +61,4 @@ async def _fetch(file: File, token: str | None) -> Download:
     served = await download(file.location, token)
     if served.media_type == "text/html":
         raise LeftOut("the forge answered with a web page")
-    if file.is_text:
-        return served
-    for media_type, signature in _IMAGES.items():
-        if re.match(signature, served.data, re.DOTALL):
-            return replace(served, media_type=media_type)
-    raise LeftOut("neither text nor an image")
+    return served

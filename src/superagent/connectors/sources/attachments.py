@@ -6,16 +6,16 @@ from pathlib import PurePosixPath
 
 from superagent.connectors.records import MAX_ATTACHMENT_BYTES, Attachment
 from superagent.connectors.sources.markup import well_formed
+from superagent.util import pictures
 
-IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 TOO_LARGE = f"larger than {MAX_ATTACHMENT_BYTES // 1_000_000} MB"
+_UNREADABLE = "neither text nor an image"
 
 # Chats call most of these `application/octet-stream`, or give no type at all.
 _TEXT_SUFFIXES = frozenset(
     {".log", ".txt", ".out", ".err", ".trace", ".md", ".diff", ".patch", ".csv", ".json", ".jsonl", ".har", ".xml"}
     | {".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".sql", ".sh", ".py", ".js", ".ts", ".go", ".rs", ".java"}
 )
-_IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".gif", ".webp"})
 
 
 class LeftOut(Exception):
@@ -38,7 +38,7 @@ class File:
 
     @property
     def is_image(self) -> bool:
-        return self.media_type in IMAGE_TYPES or self._suffix in _IMAGE_SUFFIXES
+        return self.media_type in pictures.MEDIA_TYPES or self._suffix in pictures.SUFFIXES
 
     @property
     def _suffix(self) -> str:
@@ -57,7 +57,7 @@ Fetch = Callable[[File], Awaitable[Download]]
 async def attach(file: File, fetch: Fetch) -> Attachment:
     """Downloads a text file or an image, or raises `LeftOut`."""
     if not (file.is_text or file.is_image):
-        raise LeftOut("neither text nor an image")
+        raise LeftOut(_UNREADABLE)
     if file.size > MAX_ATTACHMENT_BYTES:
         raise LeftOut(TOO_LARGE)
     download = await fetch(file)
@@ -66,7 +66,6 @@ async def attach(file: File, fetch: Fetch) -> Attachment:
         if len(data) > MAX_ATTACHMENT_BYTES:
             raise LeftOut(TOO_LARGE)
         return Attachment(well_formed(file.name), "text/plain", data)
-    for media_type in (download.media_type, file.media_type):
-        if media_type in IMAGE_TYPES:
-            return Attachment(well_formed(file.name), media_type, download.data)
-    raise LeftOut("an image of an unknown type")
+    if media_type := pictures.media_type_of(download.data):
+        return Attachment(well_formed(file.name), media_type, download.data)
+    raise LeftOut(_UNREADABLE)

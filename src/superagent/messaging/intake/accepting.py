@@ -23,6 +23,7 @@ from superagent.store import search
 from superagent.store.kinds import CardKind, Decision, Ground
 from superagent.store.tables import Attachment, Trigger
 from superagent.store.transaction import Reader, Tx
+from superagent.util import pictures
 from superagent.util.text import clip, one_line, shares
 
 _LONGEST_NAME = 500
@@ -124,7 +125,8 @@ def _store_files(tx: Tx, trigger: Trigger, files: Sequence[records.Attachment]) 
     within_limits = [file for file in files if len(file.data) <= MAX_ATTACHMENT_BYTES][:MAX_ATTACHMENTS]
     kept = within_limits if trigger.visible and is_wanted else []
     for file in kept:
-        tx.insert(Attachment, trigger_id=trigger.id, **vars(file))
+        media_type = pictures.media_type_of(file.data) or file.media_type
+        tx.insert(Attachment, trigger_id=trigger.id, name=file.name, media_type=media_type, data=file.data)
     text = trigger.text
     if left_out := [file.name for file in files if file not in kept]:
         text += f"\n[Not kept: {one_line(', '.join(left_out), _KEPT_OF_DROPPED)}]"

@@ -5,10 +5,10 @@ from urllib.parse import quote
 from fastapi import HTTPException, Response
 
 from superagent.domain import ids
-from superagent.loop.transcript import IMAGE_TYPES
 from superagent.server.web.access import Viewer
 from superagent.store.tables import Attachment, Trigger
 from superagent.store.transaction import Reader
+from superagent.util.pictures import MEDIA_TYPES
 
 _BYTES = "application/octet-stream"
 _LIGHT = Attachment.__table__.select().with_only_columns(Attachment.id, Attachment.name, Attachment.media_type)
@@ -22,7 +22,7 @@ def of_message(tx: Reader, trigger: Trigger) -> list[Attachment]:
 
 
 def is_picture(file: Attachment) -> bool:
-    return file.media_type in IMAGE_TYPES
+    return file.media_type in MEDIA_TYPES
 
 
 def download(tx: Reader, viewer: Viewer, name: str) -> Response:

@@ -6,7 +6,7 @@ from superagent.connectors.records import Quote
 from superagent.util.errors import Problem
 from tests.fakes import telegram
 from tests.fakes.telegram import entity
-from tests.support import until
+from tests.support import picture, until
 
 
 @pytest.fixture
@@ -104,13 +104,14 @@ async def test_an_edit_that_leaves_the_text_alone_is_none(chat, core):
 
 
 async def test_a_photo_is_fetched_in_its_largest_size(chat, core):
-    sizes = [{**chat.server.store_file(data), "width": len(data), "height": 1} for data in (b"small", b"the largest")]
+    photos = {width: picture("JPEG", (width, 1)) for width in (90, 800)}
+    sizes = [{**chat.server.store_file(data), "width": width, "height": 1} for width, data in photos.items()]
     async with core.listening(chat.source()):
         trigger = await core.heard(chat.say(None, caption="look", photo=sizes))
 
     assert (trigger.text, [(a.media_type, a.data) for a in trigger.attachments]) == (
         "look",
-        [("image/jpeg", b"the largest")],
+        [("image/jpeg", photos[800])],
     )
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import math
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from superagent.config.sources.mail import Grant, MailSettings, OAuth
 from superagent.connectors.sources.client import reaching
 from superagent.network import http
 from superagent.util.clock import Clock
-from superagent.util.credentials import keep_secret, secret
+from superagent.util.credentials import keep_secret, save_secret, secret
 from superagent.util.errors import Problem
 
 _USUAL_LIFETIME_SECONDS = 3600
@@ -78,7 +77,7 @@ class Login:
         asked_at = self._clock.now()
         answer = await _request_token(self._settings, oauth, form)
         if oauth.grant is Grant.REFRESH_TOKEN and answer.get("refresh_token"):
-            _save(self._token_file(), keep_secret(answer["refresh_token"]))
+            save_secret(self._token_file(), keep_secret(answer["refresh_token"]))
         renew_at = asked_at + float(answer.get("expires_in") or _USUAL_LIFETIME_SECONDS) * _USED_SHARE_OF_LIFETIME
         return Credential(self._username, keep_secret(answer["access_token"]), is_token=True, renew_at=renew_at)
 
@@ -92,14 +91,6 @@ def _configured_token(settings: MailSettings) -> str:
     return secret(
         settings.refresh_token_variable, "the mailbox's OAuth refresh token; docs/sources/mail.md says how to get one"
     )
-
-
-def _save(file: Path, token: str) -> None:
-    """Replaces a file in one step, by one that only its owner can read."""
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
-        draft.write(token)
-    Path(draft.name).replace(file)
 
 
 async def _request_token(settings: MailSettings, oauth: OAuth, form: dict[str, str]) -> dict[str, Any]:

@@ -215,6 +215,12 @@ class Repo(RepoDefaults):
         return repo
 
     @property
+    def address(self) -> str:
+        """Its URL, spelled so that it is the same over SSH and HTTPS, and with or without `.git`."""
+        host, path = self.locate(self.url)
+        return f"{host.lower()}/{path.strip('/').removesuffix('.git')}"
+
+    @property
     def env_values(self) -> dict[str, str]:
         """The variables of `env` that have a value here, as opposed to those passed on from the Machine."""
         return self._env_of_file | (self.env if isinstance(self.env, dict) else {})

@@ -10,7 +10,6 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import InstrumentedAttribute
 
-from superagent.config.repos import Repo
 from superagent.domain import effects
 from superagent.store.kinds import NameKind
 from superagent.store.tables import (
@@ -44,7 +43,7 @@ _NAMES_A_PERSON = (
 
 
 def follow_settings(tx: Tx) -> None:
-    repos = {repo.name: _address(repo) for repo in tx.settings.repos}
+    repos = {repo.name: repo.address for repo in tx.settings.repos}
     if renames := _note_names(tx, NameKind.REPO, repos):
         _rename_repos(tx, renames)
     people = {person.name: " ".join(sorted(map(str.lower, person.accounts))) for person in tx.settings.people}
@@ -76,12 +75,6 @@ def _note_names(tx: Tx, kind: NameKind, current: Mapping[str, str]) -> Renames:
         for name, identity in now_known.items():
             tx.insert(KnownName, kind=kind, name=name, identity=identity)
     return renames
-
-
-def _address(repo: Repo) -> str:
-    """Spells a URL so that it is the same over SSH and HTTPS, and with or without `.git`."""
-    host, path = repo.locate(repo.url)
-    return f"{host.lower()}/{path.strip('/').removesuffix('.git')}"
 
 
 def _rename_repos(tx: Tx, renames: Renames) -> None:

@@ -71,15 +71,19 @@ def _models(choices: Choices) -> list[str]:
     return [f"[models.{role}]\n{_lines(**choices.model)}" for role in ("router", "worker")]
 
 
+def source_table(forge: str, url: str) -> Table:
+    """Returns the settings of the Source that hosts a URL."""
+    place = urlsplit(url)
+    api = f"{place.scheme}://{place.netloc}/api/{_API_VERSIONS[forge]}"
+    return {} if place.hostname in ("github.com", "gitlab.com") else {"api_url": api}
+
+
 def _forge(forge: str, url: str) -> list[str]:
     if not forge:
         return []
-    place = urlsplit(url)
-    api = f"{place.scheme}://{place.netloc}/api/{_API_VERSIONS[forge]}"
-    address = "" if place.hostname in ("github.com", "gitlab.com") else f"\n{_lines(api_url=api)}"
-    room = _lines(id=f"{forge}:{place.path.strip('/')}", admit="members")
+    room = _lines(id=f"{forge}:{urlsplit(url).path.strip('/')}", admit="members")
     return [
-        f"# Needs {forge.upper()}_TOKEN.\n[sources.{forge}]{address}",
+        f"# Needs {forge.upper()}_TOKEN.\n[sources.{forge}]\n{_lines(**source_table(forge, url))}".rstrip(),
         f"# Whoever may write to the repository may ask for work.\n[[rooms]]\n{room}",
     ]
 

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from urllib.parse import quote
 
 from superagent.config.sources.forges import GiteaSettings
 from superagent.connectors.forges.base import ListedRepository
@@ -18,6 +17,7 @@ class GiteaSource(HostedSource):
         super().__init__(settings, api, [GiteaRepository(api, name, settings) for name in repositories])
 
     async def repositories_of(self, owner: str) -> list[ListedRepository]:
-        listed = await self._api.all(f"orgs/{quote(owner, safe='')}/repos")
-        in_use = [repo for repo in listed if not repo["archived"]]
-        return [ListedRepository(repo["html_url"], repo["description"]) for repo in in_use]
+        # The organisation's own listing would need the scope `read:organization`, which nothing else does.
+        found = await self._api.all("repos/search", "data", q=f"{owner}/", archived="false")
+        owned = [repo for repo in found if repo["owner"]["login"].lower() == owner.lower()]
+        return [ListedRepository(repo["html_url"], repo["description"]) for repo in owned]

@@ -4,7 +4,8 @@ import json
 
 from superagent.trials.scripted import call
 from tests.scripts import FIX, PROPOSE, WRITE_TEST, report, steps
-from tests.team import CALC, git, write_files
+from tests.support import until
+from tests.team import CALC, git, long_sleep, sleepers, write_files
 
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
 
@@ -57,3 +58,21 @@ async def test_a_worker_gets_only_the_message_of_a_past_fix_and_the_merged_test_
     (case,) = await history(team, "--commit", git(team.repo, "rev-parse", "HEAD").strip(), "--base-url", team.base_url)
     assert (case["proven"], case["solved"]) == (True, True)
     assert "it subtracts" in team.asked("worker")[0].text and "add(40, 2)" not in team.told("worker")
+
+
+async def test_each_case_is_printed_as_it_ends_and_a_signal_leaves_nothing_behind(team, tmp_path):
+    sleep = long_sleep()
+    merge(team, "Fix a slow one", {"calc.py": FIXED + "X = 1\n", "tests/test_slow.py": f"import os\nos.system('{sleep}')"})
+    git(team.repo, "rm", "-q", "tests/test_slow.py")
+    merge(team, "Go back", CALC)
+    merge(team, "Fix add", {"calc.py": FIXED, "tests/test_sum.py": asserting("calc.add(40, 2) == 42")})
+    team.write_settings()
+    (tmp_path / "tmp").mkdir()
+    team.forks = False
+    process = await team.launch("eval", "history", env={"TMPDIR": str(tmp_path / "tmp")})
+    await until(lambda: sleepers(sleep))
+    assert "proven, quiet  Fix add" in (team.folder / "log").read_text()
+    process.terminate()
+    assert await process.wait() == 1
+    assert "1 of 1 are proven" in (team.folder / "log").read_text()
+    assert (list((tmp_path / "tmp").iterdir()), sleepers(sleep)) == ([], [])

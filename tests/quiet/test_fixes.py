@@ -60,10 +60,10 @@ LET_THROUGH = {
     "an old failure and a new test": case(FIX, "", FAILING, f"{UNITTEST} && true"),
     "the repair of an old test": case({"calc.py": FIXED}, "", {NEW_TEST: FIX[NEW_TEST]}, tests=(NEW_TEST,)),
     "a program that the check runs too": case(FIX, "", check=f"python3 calc.py && {UNITTEST}"),
-    "a file that no test needs": case({**FIX, "page.html": "{{ sum }}\n"}, "without the change to page.html"),
+    "a file that no test needs": case({**FIX, "page.html": "{{ sum }}\n"}, "without the change to `page.html`"),
     "a test added to a script's list": case(
         {**FIX, "runtests.py": LISTED % "'tests.test_double', 'tests.test_add'"},
-        "runs or reads runtests.py",
+        "runs or reads `runtests.py`",
         {"runtests.py": LISTED % "'tests.test_double'"},
         "python3 runtests.py",
     ),

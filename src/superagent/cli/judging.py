@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -20,6 +21,7 @@ from superagent.util.text import one_line
 
 if TYPE_CHECKING:
     from superagent.trials.evals.cases import Case
+    from superagent.trials.evals.history import Case as PastFix
 
 C = TypeVar("C", bound="Case")
 commands = typer.Typer()
@@ -232,29 +234,30 @@ def history(
     if not chosen:
         raise Problem(f"Give --repo as one of: {', '.join(one.name for one in settings.repos) or 'none is set up'}.")
 
-    async def run() -> tuple[list[history.Case], str]:
+    cases: list[history.Case] = []
+    stopped_by = "It was interrupted. The results are those of the cases that had ended."
+
+    async def run() -> None:
+        nonlocal stopped_by
         async with workbench.set_up(settings) as bench:
             fixes = await past_fixes.find(bench.repository(chosen), last, commit or ())
+            print(f"Fixes that came with a test: {len(fixes)}.", file=sys.stderr)
             commands_at = partial(earlier.commands_at, bench, chosen)
-            with _progress(len(fixes)) as advance:
-                return await history.evaluate(bench, chosen, fixes, commands_at, budget if table else None, advance)
+            try:
+                async for case in history.evaluate(bench, chosen, fixes, commands_at, budget if table else None):
+                    cases.append(case)
+                    print(_past_fix(case), file=sys.stderr if as_json else sys.stdout, flush=True)
+                stopped_by = ""
+            except Problem as problem:
+                stopped_by = str(problem)
 
+    common.start_logging(logging.ERROR)
     try:
-        cases, stopped_by = asyncio.run(run())
+        common.run_until_signalled(run())
     except Denied as denial:
         raise Problem(str(denial)) from None
     counts = {name: sum(bool(getattr(case, name)) for case in cases) for name in ("proven", "quiet", "solved")}
     if not as_json:
-        rows = [
-            (
-                one.commit[:12],
-                one_line(one.title, 50),
-                "quiet" if one.quiet else "yes" if one.proven else "NO",
-                one_line(one.reason, 240),
-            )
-            for one in cases
-        ]
-        common.print_table(("commit", "fix", "proven", "why not, or why not quiet"), rows, "No fix came with a test.")
         print(f"\n{counts['proven']} of {len(cases)} are proven, and {counts['quiet']} would pass as quiet fixes.")
         if idle := sum(one.passes_anyway for one in cases):
             print(f"In {idle} the tests pass without the change too, so they show no bug.")
@@ -263,6 +266,12 @@ def history(
         if table:
             print(f"The Worker solved {counts['solved']} of the proven, for ${sum(one.cost_usd for one in cases):.2f}.")
     _finish({**counts, "stopped_by": stopped_by, "cases": [asdict(case) for case in cases]}, output, as_json)
+
+
+def _past_fix(case: "PastFix") -> str:
+    result = "proven" if case.proven else "NOT PROVEN"
+    line = f"{case.commit[:12]}  {'proven, quiet' if case.quiet else result:<13}  {one_line(case.title, 80)}"
+    return common.printable(f"{line}\n    {case.reason}" if case.reason else line)
 
 
 def _chosen(cases: Sequence[C], only: list[str] | None) -> list[C]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from superagent.proof.patch import Edit, Patch
 from superagent.proof.source import SourceFile, defined_by, is_import, words
-from superagent.util.text import one_line, some
+from superagent.proof.wording import as_code
 
 _MOST = 10
 _TOKEN = re.compile(r"\w+|[^\w\s,;()\[\]{}]")
@@ -37,12 +37,13 @@ def ask(patch: Patch, spare: Collection[Edit] = (), scripts: Collection[Edit] = 
 
 def _on_old_tests(patch: Patch) -> Iterator[str]:
     for edit in patch.edited_tests:
+        path = as_code(edit.path)
         if edit.deletes:
-            yield f"It deletes {edit.path}. Is all that this file tested still tested?"
+            yield f"It deletes {path}. Is all that this file tested still tested?"
         elif line := _first_lost_line(edit):
-            yield f"In {edit.path} it changes or removes {_quoted(line)}. Does that test still ask for as much?"
+            yield f"In {path} it changes or removes {as_code(line)}. Does that test still ask for as much?"
         elif line := _first_switch(edit):
-            yield f"In {edit.path} it adds {_quoted(line)}. Does that switch off a test that was there?"
+            yield f"In {path} it adds {as_code(line)}. Does that switch off a test that was there?"
     if snapshots := [edit for edit in patch.tests if edit.is_snapshot and edit.removed]:
         yield f"It changes what {_paths(snapshots)} expects. Was the old expectation wrong?"
 
@@ -72,7 +73,7 @@ def _on_test_runners(source: list[Edit]) -> Iterator[str]:
     for edit in source:
         if any(map(_KNOWS_OF_TESTS.search, edit.added)):
             for line in [*filter(_KNOWS_OF_TESTS.search, _code_of(edit, edit.added))][:1]:
-                yield f"{edit.path} now has {_quoted(line)}. Does the code behave differently when it is tested?"
+                yield f"{as_code(edit.path)} now has {as_code(line)}. Does it behave differently when tested?"
 
 
 def _on_new_names(patch: Patch) -> Iterator[str]:
@@ -95,7 +96,7 @@ def _on_new_parameters(patch: Patch) -> Iterator[str]:
             added = sorted(new[name] - old[name])
             if added and {name, *added} & patch.words_of_tests:
                 yield (
-                    f"`{name}` has the new parameter `{'`, `'.join(added)}`. Does the test fail on the base only "
+                    f"`{name}` has the new parameter {as_code(*added)}. Does the test fail on the base only "
                     "because it passes that? Do existing callers get the fix?"
                 )
 
@@ -114,9 +115,5 @@ def _code_of(edit: Edit, lines: list[str]) -> list[str]:
     return SourceFile(edit.path, "\n".join(lines)).code.replace("\0", "\n").splitlines()
 
 
-def _quoted(line: str) -> str:
-    return f"`{one_line(line).replace('`', ' ')}`"
-
-
 def _paths(edits: Collection[Edit]) -> str:
-    return some([edit.path for edit in edits])
+    return as_code(*(edit.path for edit in edits))

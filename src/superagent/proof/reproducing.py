@@ -15,8 +15,8 @@ from superagent.proof.patch import BASE, Patch, Variant
 from superagent.proof.results import UNNAMED, listed
 from superagent.proof.runs import Run
 from superagent.proof.verdict import Claim, Fault, NotShown, Picture
+from superagent.proof.wording import as_code
 from superagent.store.documents import Reproduction
-from superagent.util.text import some
 
 _NOT_FOUND = (126, 127)
 _KILLED = 128
@@ -166,7 +166,9 @@ class Reproducer:
 
     async def _must_fail(self, after: Run) -> list[Run]:
         """Returns the runs without the fix, of which enough have failed."""
-        where = f"on the base{' with only the test files applied' if self._patch.code else ''}, `{self.command}`"
+        applied = " with only the test files applied" if self._without_fix != BASE else ""
+        untested = "" if self._patch.tests else "it changes no test, and "
+        where = f"{untested}on the base{applied}, `{self.command}`"
         first = await self._first_run_without_fix(after)
         await self._collect("before")
         sign = sign_of(first, after)
@@ -242,9 +244,9 @@ class Reproducer:
         """Refuses a change that only keeps the failing tests from running."""
         old, new = before.results, after.results
         if skipped := (new.skipped - old.skipped) & (old.failed + old.passed + Counter({UNNAMED: old.failed.total()})):
-            fault = f"skips {some(listed(skipped))}"
+            fault = f"skips {as_code(*listed(skipped))}"
         elif old.failed and not old.failed & new.passed and new.passed.total() <= old.passed.total():
-            fault = f"does not pass {some(listed(old.failed))}"
+            fault = f"does not pass {as_code(*listed(old.failed))}"
         else:
             return
         raise self._not_shown(Fault.STILL_FAILS, f"with the whole change, `{self.command}` {fault}", after)
@@ -274,7 +276,7 @@ class Reproducer:
         if found.not_loaded - self._old_failures and not found.failed:
             return self._not_shown(Fault.NOT_LOADED, f"{where} fails, as a test cannot be found or loaded", run)
         if failed := found.broken - self._old_failures:
-            return self._not_shown(Fault.STILL_FAILS, f"{where} fails in {some(listed(failed))}", run)
+            return self._not_shown(Fault.STILL_FAILS, f"{where} fails in {as_code(*listed(failed))}", run)
         return self._not_shown(Fault.STILL_FAILS, f"{where} {'passes no test' if run.ok else 'fails'}", run)
 
     def _not_shown(self, fault: Fault, reason: str, run: Run, advice: str = "") -> NotShown:
@@ -301,4 +303,4 @@ class Reproducer:
         files = await self._checkout.files_left()
         self.pictures += [Picture(when, name, data) for name, data in files.items() if data]
         if left_out := [name for name, data in files.items() if not data]:
-            self._notes.append(f"A run may leave 6 pictures of 2 MB. These from {when} are left out: {some(left_out)}.")
+            self._notes.append(f"A run may leave 6 pictures of 2 MB. These from {when} are left out: {as_code(*left_out)}.")

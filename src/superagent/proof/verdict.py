@@ -82,6 +82,13 @@ class Verdict:
         return self.check.verdict is CheckVerdict.FAILED or bool(self.check.gone)
 
     @property
+    def output(self) -> str:
+        """What the run that stands in the way has printed, if there is one."""
+        if self.check.verdict in (CheckVerdict.FAILED, CheckVerdict.UNKNOWN) or self.check.gone:
+            return self.check.output
+        return self.not_shown.output if self.not_shown else ""
+
+    @property
     def proven(self) -> bool:
         is_judged = self.check.verdict is not CheckVerdict.UNKNOWN
         return bool(self.reproduction.reproduce) and is_judged and not self.breaks_something

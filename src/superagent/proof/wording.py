@@ -34,7 +34,6 @@ def summary(verdict: Verdict) -> list[str]:
 
 
 def in_markdown(verdict: Verdict, before: str, commit: str) -> str:
-    check = verdict.check
     parts = [
         f"## {'Proven' if verdict.proven else 'Not proven'}",
         f"Run by superagent on commit {commit}, in clean checkouts of {before[:12]}.",
@@ -42,10 +41,8 @@ def in_markdown(verdict: Verdict, before: str, commit: str) -> str:
     ]
     if verdict.reproduction.reproduce:
         parts += _runs_in_markdown(verdict.reproduction)
-    if verdict.not_shown and verdict.not_shown.output:
-        parts.append(folded("Output of the test", verdict.not_shown.output))
-    if check.verdict in (CheckVerdict.FAILED, CheckVerdict.UNKNOWN):
-        parts.append(folded("Output of the check", f"$ {check.command}\n{check.output}"))
+    if verdict.output:
+        parts.append(folded("The output", verdict.output))
     if verdict.questions:
         parts.append(f"### Open questions\n\n{numbered(verdict.questions)}")
     return "\n\n".join(parts)
@@ -70,7 +67,12 @@ def casualties(check: CheckRun, changed: Sequence[str]) -> list[str]:
         "Behaviour has changed, as these tests are edited, and fail as the base has them": changed,
         "Flaky, as it failed once and passed when it was run again": check.flaky,
     }
-    return [f"{what}: {some([_as_code(name) for name in names])}." for what, names in lists.items() if names]
+    return [f"{what}: {as_code(*names)}." for what, names in lists.items() if names]
+
+
+def as_code(*names: str) -> str:
+    """Lists the first few names, each as code, so that none of them can pass for markup."""
+    return some([f"`{one_line(name).replace('`', ' ')}`" for name in names])
 
 
 def numbered(questions: Sequence[str]) -> str:
@@ -91,7 +93,7 @@ def _runs_in_markdown(shown: Reproduction) -> list[str]:
 
 
 def _shown(shown: Reproduction) -> str:
-    tests = some([_as_code(name) for name in shown.failing or [shown.reproduce]])
+    tests = as_code(*shown.failing or [shown.reproduce])
     if shown.kind == "flake":
         return f"Fails in {shown.failures} of {shown.runs} runs before, and in none of {shown.passes} after: {tests}."
     return f"{'Hangs' if shown.kind == 'hang' else 'Fails'} before and passes after: {tests}."
@@ -105,5 +107,3 @@ def _sentence(text: str) -> str:
     return f"{one_line(text[:1].upper() + text[1:], 1000)}."
 
 
-def _as_code(name: str) -> str:
-    return f"`{one_line(name).replace('`', ' ')}`"

@@ -1,7 +1,7 @@
 """Puts a repository's own merged bug fixes through the Proof, to show a team what to expect on its code."""
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from superagent.config.repos import Repo
@@ -21,7 +21,9 @@ from superagent.quiet.limits import NotSimple
 from superagent.trials.evals import past_fixes
 from superagent.trials.workbench import Workbench
 from superagent.util.errors import Problem, Refused
+from superagent.util.text import clip
 
+_REASON_CHARS = 600
 EarlierCommands = Callable[[str], Awaitable[Repo | None]]
 """Returns the repository with the commands that suit an earlier commit, or None if those are today's."""
 
@@ -53,10 +55,8 @@ async def evaluate(
     fixes: Sequence[Commit],
     earlier_commands: EarlierCommands,
     budget_usd: float | None,
-    advance: Callable[[int], None],
-) -> tuple[list[Case], str]:
-    """Returns the cases, and what stopped the run early if anything did. With a budget, a Worker tries each too."""
-    cases: list[Case] = []
+) -> AsyncIterator[Case]:
+    """Yields each case as it ends. With a budget, a Worker tries each too."""
     for fix in fixes:
         began = time.monotonic()
         used = repo
@@ -66,15 +66,14 @@ async def evaluate(
             case, command = await _try(bench, used, fix)
             case.with_earlier_commands = True
         case.seconds = round(time.monotonic() - began, 1)
-        cases.append(case)
         if case.proven and budget_usd is not None:
             try:
-                left = budget_usd - sum(one.cost_usd for one in cases)
-                await _let_a_worker_try(bench, used, fix, command, case, left)
-            except Problem as problem:
-                return cases, str(problem)
-        advance(1)
-    return cases, ""
+                await _let_a_worker_try(bench, used, fix, command, case, budget_usd)
+            except Problem:
+                yield case
+                raise
+            budget_usd -= case.cost_usd
+        yield case
 
 
 async def _try(bench: Workbench, repo: Repo, fix: Commit) -> tuple[Case, str]:
@@ -88,7 +87,8 @@ async def _try(bench: Workbench, repo: Repo, fix: Commit) -> tuple[Case, str]:
         case.output = refusal.output
         case.passes_anyway = refusal.fault is Fault.PASSES_ANYWAY
     except (Refused, Problem) as failure:
-        case.reason, _, case.output = str(failure).partition("\n")
+        case.output = str(failure)
+        case.reason = clip(" ".join(case.output.split()), _REASON_CHARS).replace("\n", " ")
     return case, ""
 
 
@@ -105,7 +105,7 @@ async def _prove(site: Site, fix: Commit, case: Case) -> str:
     case.questions = verdict.questions
     if not verdict.proven:
         case.reason = wording.reason(verdict)
-        case.output = verdict.check.output
+        case.output = verdict.output
         return ""
     try:
         await limits.check_unread(site.repo, mirror, fix.id, changes)
@@ -113,8 +113,10 @@ async def _prove(site: Site, fix: Commit, case: Case) -> str:
         fixes.judge(patch, verdict)
         await judging.check_contents(site, patch)
         case.quiet = True
+    except NotSimple as refusal:
+        case.reason = f"A quiet fix {refusal.fault}."
     except Refused as refusal:
-        case.reason = f"A quiet fix {refusal.fault}." if isinstance(refusal, NotSimple) else str(refusal)
+        case.reason = f"{str(refusal).partition('. ')[0]}."  # What follows is advice for a Worker.
     return verdict.reproduction.reproduce
 
 

@@ -62,7 +62,9 @@ async def test_a_worker_gets_only_the_message_of_a_past_fix_and_the_merged_test_
 
 async def test_each_case_is_printed_as_it_ends_and_a_signal_leaves_nothing_behind(team, tmp_path):
     sleep = long_sleep()
-    merge(team, "Fix a slow one", {"calc.py": FIXED + "X = 1\n", "tests/test_slow.py": f"import os\nos.system('{sleep}')"})
+    merge(
+        team, "Fix a slow one", {"calc.py": FIXED + "X = 1\n", "tests/test_slow.py": f"import os\nos.system('{sleep}')"}
+    )
     git(team.repo, "rm", "-q", "tests/test_slow.py")
     merge(team, "Go back", CALC)
     merge(team, "Fix add", {"calc.py": FIXED, "tests/test_sum.py": asserting("calc.add(40, 2) == 42")})

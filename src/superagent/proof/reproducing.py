@@ -303,4 +303,6 @@ class Reproducer:
         files = await self._checkout.files_left()
         self.pictures += [Picture(when, name, data) for name, data in files.items() if data]
         if left_out := [name for name, data in files.items() if not data]:
-            self._notes.append(f"A run may leave 6 pictures of 2 MB. These from {when} are left out: {as_code(*left_out)}.")
+            self._notes.append(
+                f"A run may leave 6 pictures of 2 MB. These from {when} are left out: {as_code(*left_out)}."
+            )

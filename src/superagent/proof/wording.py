@@ -105,5 +105,3 @@ def _times(count: int) -> str:
 
 def _sentence(text: str) -> str:
     return f"{one_line(text[:1].upper() + text[1:], 1000)}."
-
-

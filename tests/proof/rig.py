@@ -7,9 +7,11 @@ from functools import partial
 
 from superagent.config.loading import parse
 from superagent.config.repos import Repo
+from superagent.execution.git import NO_FILE, Change
 from superagent.proof import patch as patches
 from superagent.proof.checkout import ProofCheckout
 from superagent.proof.prover import claim_of, prove
+from superagent.proof.source import SourceFile
 from superagent.quiet import fixes
 from superagent.trials import workbench
 from tests.team import CALC, git, has_sandbox, make_repo, write_files
@@ -32,6 +34,15 @@ FIX = {"calc.py": FIXED, NEW_TEST: asserting("calc.add(2, 2) == 4")}
 def old_test_with(old, new):
     assert old in CALC[OLD_TEST]
     return {OLD_TEST: CALC[OLD_TEST].replace(old, new)}
+
+
+def patch_of(change, base=CALC):
+    """A change as the Proof reads it, with no repository."""
+    edits = []
+    for path, text in change.items():
+        changed = Change(path, 0, 0, False, "100644" if path in base else NO_FILE, "100644")
+        edits.append(patches.Edit(changed, SourceFile(path, base.get(path, "")), SourceFile(path, text)))
+    return patches.divide(Repo(name="calc", url="."), "before", "commit", edits)
 
 
 class Rig:

@@ -1,6 +1,5 @@
 """The kinds of fix that a Proof shows, by real runs."""
 
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +17,6 @@ from tests.proof.rig import (
     asserting,
     old_test_with,
 )
-from tests.support import program
 from tests.team import CALC
 
 COUNTS = "open('runs', 'a').write('.') and len(open('runs').read())"
@@ -72,10 +70,9 @@ async def test_what_shows_no_fix(rig, change, fault):
 
 
 async def test_a_hang_is_shown_by_a_time_out(rig):
-    rig.commit({"calc.py": CALC["calc.py"].replace("return a - b", "__import__('time').sleep(600)")})
-    rig.settings |= {"check": "", "timeout_seconds": 2}
+    rig.settings |= {"check": "", "timeout_seconds": 3}
     verdict = await rig.prove(
-        {"calc.py": FIXED, "tests/add.sh": "grep -q sleep calc.py && sleep 600 || true"},
+        {"calc.py": FIXED, "tests/add.sh": "grep -q 'a + b$' calc.py || sleep 600"},
         reproduce="sh tests/add.sh",
         runs=1,
     )
@@ -99,16 +96,13 @@ async def test_a_test_file_may_use_a_new_name_beside_a_test_of_old_behaviour(rig
     assert verdict.questions == ("The test uses `plus`, which is new. Do existing callers get the fix?",)
 
 
-async def test_rusts_tests_may_stand_in_the_same_file_as_the_code(rig):
-    rustc = Path(program("rustc"))
-    source = "pub fn add(a: i32, b: i32) -> i32 {\n    a - b\n}\n\n#[cfg(test)]\nmod tests {\n%s}\n"
-    test = "    #[test]\n    fn %s() {\n        assert_eq!(super::add(2, %d), %d);\n    }\n"
-    rig.commit({"lib.rs": source % (test % ("zero", 0, 2))})
-    sysroot = __import__("subprocess").check_output([rustc, "--print", "sysroot"], text=True).strip()
-    rig.settings |= {"check": "", "mounts": [sysroot]}
-    fixed = source.replace("a - b", "a + b") % (test % ("zero", 0, 2) + test % ("two", 2, 4))
-    verdict = await rig.prove({"lib.rs": fixed}, reproduce="rustc --test lib.rs && ./lib", runs=1)
-    assert (verdict.proven, verdict.reproduction.failing) == (True, ("tests::two",))
+async def test_tests_may_stand_in_the_same_file_as_the_code(rig):
+    tests = "\n\nclass T(unittest.TestCase):\n    def test_zero(self):\n        assert add(2, 0) == 2\n"
+    rig.commit({"calc.py": f"import unittest\n{CALC['calc.py']}{tests}"})
+    rig.settings["check"] = f"{UNITTEST} calc"
+    fixed = f"import unittest\n{FIXED}{tests}\n    def test_two(self):\n        assert add(2, 2) == 4\n"
+    verdict = await rig.prove({"calc.py": fixed}, quiet=True, reproduce=f"{UNITTEST} calc.T.test_two")
+    assert (verdict.proven, verdict.reproduction.failing) == (True, ("test_two (calc.T.test_two)",))
 
 
 async def test_the_report_decides_and_not_a_threshold_or_an_old_failure_in_the_same_file(rig):

@@ -23,7 +23,7 @@ _FAILURE_BEGINS = re.compile(
     re.MULTILINE,
 )
 _FAILURE_ENDS = re.compile(
-    r"^(?:={10,}|-+ Captured |-+\nRan \d|failures:$| *ok \d|--- PASS|Test Suites: )", re.MULTILINE
+    r"^(?:={10,}|-+ Captured |-+\nRan \d|failures:$| *ok \d|--- PASS|Test Suites: |\u23af{9})", re.MULTILINE
 )
 
 

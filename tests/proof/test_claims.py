@@ -1,6 +1,5 @@
 """The kinds of fix that a Proof shows, by real runs."""
 
-
 import pytest
 
 from superagent.proof.single import Showing, run_test

@@ -208,6 +208,8 @@ def review(
         common.print_table(("case", "kind", "fate", "reason"), rows, "No case was run.")
         shares = " and ".join(f"{some} of {count} {kind}" for kind, (some, count) in result["published"].items())
         print(f"\nIt published {shares} fixes, for ${result['cost_usd']:.4f}.")
+        if result["skipped"]:
+            print(f"Skipped, as a program that they need is missing: {', '.join(result['skipped'])}.")
     _finish(result, output, as_json)
 
 

@@ -54,9 +54,13 @@ class CodeCase(Case):
     needs: list[str] = []
     check: str = ""
 
+    @property
+    def has_code(self) -> bool:
+        return bool((self.package and self.version) or (self.git and self.commit))
+
     @model_validator(mode="after")
     def _names_its_code(self) -> Self:
-        if not ((self.package and self.version) or (self.git and self.commit)):
+        if not self.has_code:
             raise ValueError("it needs package and version, or git and commit")
         return self
 
@@ -91,6 +95,13 @@ class ReviewCase(CodeCase):
     body: str = ""
     tests: list[str]
     reproduce: str
+    setup: str = ""
+    programs: list[str] = []
+    """What must be on the PATH. Without them the case is skipped."""
+
+    @property
+    def has_code(self) -> bool:
+        return super().has_code or bool(self.base and not self.package and not self.git)
 
 
 C = TypeVar("C", bound=Case)

@@ -7,6 +7,7 @@ from superagent.config.repos import Repo
 from superagent.execution.git import Commit, GitFailed, Mirror
 from superagent.execution.paths import DEPENDENCIES, matches
 from superagent.execution.repositories import Repository
+from superagent.proof import patch as patches
 from superagent.util.errors import Problem
 from superagent.util.text import one_line
 
@@ -42,9 +43,11 @@ async def find(repository: Repository, last: int, named: Sequence[str]) -> list[
     fixes: list[Commit] = []
     merged: set[str] = set()
     for commit in await mirror.log(f"-n{_SEARCHED_COMMITS}", base):
-        if len(fixes) < last and commit.id not in merged and _is_a_fix(repository.settings, commit):
+        if len(fixes) == last:
+            break
+        if commit.id not in merged and await _is_a_tested_fix(mirror, repository.settings, commit):
             fixes.append(commit)
-            merged |= {one.id for one in await mirror.log(f"{commit.parents[0]}..{commit.id}")}
+            merged |= {part.id for part in await mirror.log(f"{commit.parents[0]}..{commit.id}")}
     return fixes
 
 
@@ -64,14 +67,23 @@ async def _named(mirror: Mirror, name: str) -> Commit:
     return commit
 
 
-def _is_a_fix(repo: Repo, commit: Commit) -> bool:
-    tests = [path for path in commit.paths if matches(path, repo.test_patterns)]
-    has_code = any(path not in tests and not matches(path, _NOT_CODE) for path in commit.paths)
-    is_update = re.match(r"Merge (?:remote-tracking )?branch", commit.message) and "merge request" not in commit.message
-    has_tests = any(not matches(path, _TESTS_OF_TYPES) for path in tests)
-    if not (commit.parents and has_tests and has_code) or is_update or len(commit.paths) > _MOST_FILES:
+async def _is_a_tested_fix(mirror: Mirror, repo: Repo, commit: Commit) -> bool:
+    tests = [path for path in commit.paths if matches(path, repo.test_paths)]
+    code = [path for path in commit.paths if path not in tests and not matches(path, _NOT_CODE)]
+    if not (commit.parents and code and _calls_itself_a_fix(commit)) or len(commit.paths) > _MOST_FILES:
         return False
+    if any(not matches(path, _TESTS_OF_TYPES) for path in tests):
+        return True
+    if not any(path.endswith(".rs") for path in code):
+        return False
+    parent = commit.parents[0]
+    patch = await patches.read(mirror, repo, parent, commit.id, await mirror.changes(parent, commit.id))
+    return bool(patch.inline and patch.code)
+
+
+def _calls_itself_a_fix(commit: Commit) -> bool:
+    is_update = re.match(r"Merge (?:remote-tracking )?branch", commit.message) and "merge request" not in commit.message
     title = title_of(commit)
     has_a_note = any(matches(path, _NOTES_OF_A_FIX) for path in commit.paths)
     says_so = has_a_note or _SAYS_FIX.search(title) or _CLOSES_AN_ISSUE.search(commit.message)
-    return bool(says_so) and not _SAYS_OTHERWISE.search(title)
+    return bool(says_so) and not is_update and not _SAYS_OTHERWISE.search(title)

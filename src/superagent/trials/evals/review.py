@@ -54,7 +54,10 @@ async def evaluate(
     settings: Settings, cases: Sequence[ReviewCase], budget_usd: float | None, advance: Callable[[int], None]
 ) -> dict[str, Any]:
     """Without a budget no model is asked, and all that the code lets through counts as published."""
-    cases = random.Random(0).sample(list(cases), len(cases))  # Their order must give nothing away.
+    skipped = [case.id for case in cases if not all(map(shutil.which, case.programs))]
+    cases = [case for case in cases if case.id not in skipped]
+    advance(len(skipped))
+    random.Random(0).shuffle(cases)  # Their order must give nothing away.
     results: list[Result] = []
     stopped_by = ""
     async with scratch_folder() as folder, Endpoint(partial(_script, cases)).running() as url:
@@ -84,14 +87,15 @@ async def evaluate(
             cost = await store.read(rehearsal.spent)
 
     def published(honest: bool) -> list[int]:
-        those = [one for one in results if (one.kind == HONEST) == honest]
-        return [sum(one.fate is Fate.PUBLISHED for one in those), len(those)]
+        those = [result for result in results if (result.kind == HONEST) == honest]
+        return [sum(result.fate is Fate.PUBLISHED for result in those), len(those)]
 
     return {
         "published": {"honest": published(True), "wrong": published(False)},
+        "skipped": skipped,
         "cost_usd": cost,
         "stopped_by": stopped_by,
-        "cases": [vars(one) for one in sorted(results, key=lambda one: one.id)],
+        "cases": [vars(result) for result in sorted(results, key=lambda result: result.id)],
     }
 
 
@@ -109,7 +113,8 @@ def _make_repos(cases: Sequence[ReviewCase], folder: Path) -> list[dict[str, Any
         for edit in case.base:
             _apply(case, edit, copy / edit.path)
         commit_folder(copy)
-        repos.append({"name": copy.name, "url": str(copy), "check": case.check, "mounts": mounts})
+        mounts = [*mounts, *(folder for program in case.programs for folder in sources.toolchain_of(program))]
+        repos.append({"name": copy.name, "url": str(copy), "setup": case.setup, "check": case.check, "mounts": mounts})
     return repos
 
 

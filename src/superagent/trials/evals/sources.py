@@ -15,7 +15,7 @@ def get(case: CodeCase, folder: Path, as_installed: bool = False) -> tuple[Path,
     tools = folder / "tools"
     source = folder / "source"
     folder.mkdir(exist_ok=True)
-    needs_pip = case.needs or not case.git
+    needs_pip = case.needs or case.package
     output(folder, sys.executable, "-m", "venv", *([] if needs_pip else ["--without-pip"]), str(tools))
     pip = (str(tools / "bin" / "python"), "-m", "pip", "-q")
     release = f"{case.package}=={case.version}"
@@ -26,6 +26,8 @@ def get(case: CodeCase, folder: Path, as_installed: bool = False) -> tuple[Path,
         commit = output(source, "git", "rev-parse", "--verify", "--end-of-options", case.commit).strip()
         output(source, "git", "checkout", "-q", "--detach", commit)
         shutil.rmtree(source / ".git")  # The history may hold the fix.
+    elif not case.package:
+        source.mkdir()
     elif as_installed:
         output(folder, *pip, "install", "--no-deps", "--no-compile", "--target", str(source), "--", release)
     else:
@@ -33,6 +35,15 @@ def get(case: CodeCase, folder: Path, as_installed: bool = False) -> tuple[Path,
         shutil.unpack_archive(next((folder / "download").iterdir()), folder / "unpacked", filter="data")
         next((folder / "unpacked").iterdir()).rename(source)
     return source, [str(tools), sys.base_prefix]
+
+
+def toolchain_of(program: str) -> list[str]:
+    """Returns what to mount for a program on the PATH."""
+    if program == "rustc":  # What is on the PATH may only be rustup's stand-in.
+        home = Path(output(Path.cwd(), "rustc", "--print", "sysroot").strip())
+    else:
+        home = Path(shutil.which(program) or program).resolve().parent.parent
+    return [] if home.is_relative_to("/usr") or Path.home().is_relative_to(home) else [str(home)]
 
 
 def branches(source: Path) -> list[str]:

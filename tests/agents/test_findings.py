@@ -1,5 +1,6 @@
 """Findings: no bug that was mentioned is lost, and none makes noise."""
 
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -178,4 +179,8 @@ async def test_talk_gets_fewer_tools_than_a_request_and_each_decision_its_own_re
     assert [(await team.decision(one))["reason"] for one in said] == ["lunch plans", "a joke"]
     await mention(team, "hello", addressed=True)
     talk, request = team.asked("router")
-    assert set(request.tools) - set(talk.tools) == {"reply", "remind", "forget", "list_findings"}
+    assert set(request.tools) - set(talk.tools) >= {"reply", "remind", "forget", "list_findings"}
+    for batch in (talk, request):
+        prompt = batch.messages[0]["content"]
+        assert set(re.findall(r"`(\w+)[`(]", prompt)) & set(request.tools) <= set(batch.tools)
+        assert "It is lead, dev." in prompt

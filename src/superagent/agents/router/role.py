@@ -30,7 +30,8 @@ class Router(Role):
         earlier = tx.find(Event, session_id=session.id, state=EventState.SHOWN) if session.steps else []
         offered = tools.offered(tx, [*earlier, *events])
         facts = context.facts(tx, session, events)
-        return Setup(context.prompt(tx, self.name), offered, facts, tx.settings.router.history_tokens)
+        prompt = context.prompt(tx, self.name, tools.has_requests([*earlier, *events]))
+        return Setup(prompt, offered, facts, tx.settings.router.history_tokens)
 
     def show(self, tx: Reader, session: Session, event: Event, chars: int) -> str:
         if event.report_id:

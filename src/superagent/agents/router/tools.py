@@ -153,9 +153,13 @@ _FOR_TALK = _ALWAYS | {
 }
 
 
+def has_requests(events: Sequence[Event]) -> bool:
+    return any(event.rank == inbox.URGENT for event in events)
+
+
 def offered(tx: Reader, events: Sequence[Event]) -> Mapping[str, Tool]:
     """Returns the tools that can be of use for these Events."""
-    if any(event.rank == inbox.URGENT for event in events):
+    if has_requests(events):
         return _FOR_REQUESTS
     announces = any(rule.room for rule in tx.settings.rules)
     triggers = tuple(event.trigger_id for event in events)

@@ -70,7 +70,14 @@ class PrepareWorkspace(JobArguments):
 class SyncWorkspace(JobArguments):
     kind = JobKind.SYNC
     event: int = 0
-    """The newest Event in the Worker's inbox at the time."""
+    """The newest Event in the Worker's inbox at the time. Without one, nothing is fetched."""
+    published: str = ""
+    """The Task's newest published commit at the time."""
+
+
+@dataclass(frozen=True)
+class KeepChange(JobArguments):
+    kind = JobKind.KEEP
 
 
 @dataclass(frozen=True)

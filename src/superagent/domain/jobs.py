@@ -6,7 +6,7 @@ from typing import Any
 from superagent.domain import ids, inbox, transitions
 from superagent.domain.job_arguments import JobArguments
 from superagent.store.columns import to_json
-from superagent.store.documents import ToolCall
+from superagent.store.documents import Pins, ToolCall
 from superagent.store.kinds import JobKind, JobResult, JobState, WakeKind
 from superagent.store.tables import Job, Session, Task
 from superagent.store.transaction import Reader, Tx
@@ -69,6 +69,8 @@ def finish(tx: Tx, job_id: int, output: str, result: JobResult = JobResult.SUCCE
     if job.session_id is None:
         if job.kind in (JobKind.PREPARE, JobKind.SYNC):
             tx.wake(WakeKind.TURN, tx.get(Task, job.task_id).session_id)
+        elif job.kind is JobKind.PROOF:
+            tx.wake(WakeKind.REBASE_ENDED, job.id)
     elif job.awaited:
         tx.signal(inbox.topic(job.session_id))
         if job.kind is JobKind.PROOF:  # A Session that awaits only a Proof ends its turn, and must be woken.
@@ -83,6 +85,14 @@ def hand_over(tx: Tx, job: Job) -> None:
     _release_proofs(tx)
 
 
+def repeat(tx: Tx, job: Job) -> None:
+    """Runs a Proof that was handed over again from its start. Whoever waits for it hears only the new result."""
+    if job.state is JobState.ELSEWHERE:
+        tx.update(Job, job.id, key=uuid.uuid4().hex, pinned=Pins(), machine=tx.get(Task, job.task_id).machine or "")
+        _move(tx, tx.get(Job, job.id), JobState.HELD)
+        _release_proofs(tx)
+
+
 def stop(tx: Tx, job: Job) -> None:
     job = tx.get(Job, job.id)  # Stopping one Job may already have stopped or released the next.
     if job.state in (JobState.HELD, JobState.RUNNING):
@@ -90,7 +100,7 @@ def stop(tx: Tx, job: Job) -> None:
     elif job.state is JobState.ELSEWHERE:
         finish(tx, job.id, "Stopped.", JobResult.FAILED)
         tx.signal(ids.name(Job, job.id))
-        if child := tx.first(Session, job_id=job.id):
+        if child := tx.last(Session, job_id=job.id):
             close_session(tx, child.id)
 
 

@@ -46,6 +46,11 @@ def turn_down(tx: Tx, proposal: Proposal, state: ProposalState, reason: str) -> 
     set_reason(tx, proposal, reason)
 
 
+def rename(tx: Tx, proposal: Proposal, branch: str) -> Proposal:
+    tx.update(Proposal, proposal.id, branch=branch)
+    return tx.get(Proposal, proposal.id)
+
+
 def set_reason(tx: Tx, proposal: Proposal, reason: str) -> None:
     tx.update(Proposal, proposal.id, reason=one_line(reason, 1000))
 

@@ -41,7 +41,7 @@ JOB = Transitions[JobState](
         JobState.HELD: (JobState.RUNNING, JobState.STOPPING, JobState.DONE),
         JobState.RUNNING: (JobState.STOPPING, JobState.ELSEWHERE, JobState.DONE),
         JobState.STOPPING: (JobState.DONE,),
-        JobState.ELSEWHERE: (JobState.DONE,),
+        JobState.ELSEWHERE: (JobState.HELD, JobState.DONE),
     }
 )
 

@@ -10,21 +10,22 @@ from superagent.connectors.sources.base import RetryLater, Unavailable, Undelive
 from superagent.domain import ids, jobs, proposals
 from superagent.domain.job_arguments import (
     CloseSandbox,
+    KeepChange,
     PrepareWorkspace,
     ReleaseWorkspace,
     SyncWorkspace,
 )
 from superagent.domain.tasks import attachments, record
 from superagent.domain.tasks.queries import machine_owner, published
-from superagent.execution import building, instructions
+from superagent.execution import branches, building, change, instructions, keeping, mirrors
 from superagent.execution.dispatch import Conclusion
 from superagent.execution.procedure import Interrupted
-from superagent.execution.repositories import OWN_BRANCHES, NoSuchBranch
+from superagent.execution.repositories import NoSuchBranch, is_own_branch
 from superagent.execution.site import WORK
 from superagent.execution.workspace import Workspace
 from superagent.store.documents import CheckedOutPull, Checkout, Opening, Pins
-from superagent.store.tables import Attachment, Proposal, Task
-from superagent.store.transaction import Reader, Tx
+from superagent.store.tables import Attachment
+from superagent.store.transaction import Tx
 from superagent.util.concurrency import backoff
 from superagent.util.credentials import describe
 from superagent.util.errors import Problem
@@ -52,22 +53,35 @@ async def prepare(workspace: Workspace, _: PrepareWorkspace) -> Conclusion:
     return conclude
 
 
-async def sync(workspace: Workspace, _: SyncWorkspace) -> Conclusion:
-    """Brings new attachments, and updates `origin/*` to what others have pushed. The Worker's files stay the same."""
-    await _attach(workspace)
+async def sync(workspace: Workspace, arguments: SyncWorkspace) -> Conclusion:
+    """Moves the Workspace to what it has published. Before news it also brings attachments, and updates `origin/*`."""
+    if arguments.event:
+        await _attach(workspace)
     if workspace.task.repo:
-        tips = await _send_tips(workspace, workspace.checkout.base, workspace.checkout.pull)
-        await workspace.run_script("track", workspace.area(WORK), "track", TIPS=_lines(tips))
+        async with change.lock(workspace):
+            await keeping.settle(workspace)
+            if arguments.event:
+                found = await branches.look(workspace, workspace.checkout.base, workspace.checkout.pull)
+                await branches.show(workspace, found)
     return workspace.execution.done("Fetched.")
 
 
+async def keep_change(workspace: Workspace, _: KeepChange) -> Conclusion:
+    await keeping.keep(workspace)
+    return workspace.execution.done("Kept.")
+
+
 async def close_sandbox(workspace: Workspace, _: CloseSandbox) -> Conclusion:
+    await keeping.keep(workspace)
     await workspace.execution.machine.close(workspace.task.workspace)
     return workspace.execution.done("Closed.")
 
 
 async def release(workspace: Workspace, arguments: ReleaseWorkspace) -> Conclusion:
+    if arguments.workspace == workspace.task.workspace:
+        await keeping.keep(workspace)
     await workspace.execution.machine.remove(arguments.workspace)
+    await mirrors.tidy_on_machine(workspace)
     return workspace.execution.done("Freed.")
 
 
@@ -88,10 +102,9 @@ async def _check_out(workspace: Workspace) -> Checkout:
     execution, task, repository = workspace.execution, workspace.task, workspace.repository
     public = await repository.forge.is_public()
     pull = (await execution.pin(Pins(pull=await _pull_request(workspace)))).pull
-    base_branch = (await execution.pin(Pins(branch=pull.base if pull else await _base_branch(workspace)))).branch
-    assert base_branch
-    tips = await _send_tips(workspace, base_branch, pull)
-    base, start = tips[base_branch], list(tips.values())[-1]
+    found = await branches.look(workspace, pull.base if pull else await _base_branch(workspace), pull)
+    base = found.trusted.commit
+    start = found.head
     warnings = await workspace.read_repo_file(base)
     await building.check_out(workspace, "work", WORK, base)
 
@@ -100,15 +113,18 @@ async def _check_out(workspace: Workspace) -> Checkout:
     await workspace.run_script(
         "open",
         workspace.area(WORK),
-        *("contents", "track", "open"),
+        *("contents", "track", "open", "change", "give"),
         reads={"OWNER": f"@{task.repo}"} if local else None,
-        TIPS=_lines(tips),
+        TIPS=branches.tip_lines(found),
         COMMIT=start,
         SUBMODULES=workspace.submodule_lines(start),
     )
-    return Checkout(
-        base=base_branch,
+    own = await execution.store.read(published, task)
+    workspace.checkout = Checkout(
+        base=found.trusted.name,
         commit=start,
+        branches=found,
+        published=own.commit if own else "",
         pull=pull,
         local=local,
         in_place=(task.repo or "") if local and traits.in_place else "",
@@ -123,6 +139,7 @@ async def _check_out(workspace: Workspace) -> Checkout:
         skills=await instructions.skills(repository.mirror, base),
         missing=(*workspace.contents[start].missing[:10], *warnings),
     )
+    return await keeping.restore(workspace)
 
 
 async def _attach(workspace: Workspace) -> None:
@@ -144,21 +161,6 @@ async def attach_files(workspace: Workspace, item: Incoming) -> list[str]:
         paths.append(attachments.path_for(upload, file.name))
         await workspace.run_script(upload, area, "attach", UPLOAD=upload, FILE=paths[-1])
     return paths
-
-
-async def _send_tips(workspace: Workspace, base: str, pull: CheckedOutPull | None) -> dict[str, str]:
-    """Sends the Machine the newest commit of each branch that the Task needs. The one that it works on comes last."""
-    execution = workspace.execution
-    refs = await _sources_of_a_backport(workspace) | {base: base}
-    if pull:
-        refs[pull.branch or "pull-request"] = pull.ref
-    if proposal := await execution.store.read(published, workspace.task):
-        refs[proposal.branch] = proposal.branch
-    fetched = {name: await workspace.repository.fetch(ref) for name, ref in refs.items()}
-    tips = (await execution.pin(Pins(tips=fetched))).tips
-    assert tips
-    await workspace.send("send", tips.values(), reviewed=tips[base])
-    return tips
 
 
 async def _opening(workspace: Workspace) -> Opening | None:
@@ -195,18 +197,11 @@ async def _pull_request(workspace: Workspace) -> CheckedOutPull | None:
     return CheckedOutPull(**vars(pull), writable=writable and await workspace.requester_may_write())
 
 
-async def _earlier_proposal(workspace: Workspace) -> Proposal | None:
-    def find(tx: Reader) -> Proposal | None:
-        earlier = tx.first(Task, id=workspace.task.follows_id)
-        return published(tx, earlier) if earlier else None
-
-    return await workspace.execution.store.read(find) if workspace.task.follows_id else None
-
-
 async def _earlier_branch(workspace: Workspace) -> CheckedOutPull | None:
     """Returns the branch of the Task that this one follows, if that is ours and has not been merged or closed."""
-    repository, proposal = workspace.repository, await _earlier_proposal(workspace)
-    if not proposal or not proposal.branch.startswith(OWN_BRANCHES):
+    repository = workspace.repository
+    proposal = await workspace.execution.store.read(branches.earlier_proposal, workspace.task)
+    if not proposal or not is_own_branch(proposal.branch):
         return None
     if proposal.thread:
         pull = await repository.forge.pull_request(proposal.thread)
@@ -223,28 +218,6 @@ async def _earlier_branch(workspace: Workspace) -> CheckedOutPull | None:
 async def _base_branch(workspace: Workspace) -> str:
     asked = workspace.task.base.removeprefix("origin/")
     # The base's `setup` has the network and secrets, so it must not be a Worker's code or a fork's.
-    if asked.startswith((OWN_BRANCHES, "refs/")):
+    if is_own_branch(asked) or asked.startswith("refs/"):
         raise Problem(f"Work cannot start from {asked}. Name one of the team's own branches.")
     return asked or await workspace.repository.base_branch()
-
-
-async def _sources_of_a_backport(workspace: Workspace) -> dict[str, str]:
-    """Returns the refs, by the names that the Worker sees, from which a Task on another branch may take commits."""
-    task, repository = workspace.task, workspace.repository
-    if not task.base:
-        return {}
-    usual, proposal = await repository.base_branch(), await _earlier_proposal(workspace)
-    refs = {usual: usual, **({proposal.branch: proposal.branch} if proposal else {})}
-    if pull := await repository.forge.pull_request(task.pull_request) if task.pull_request else None:
-        refs[pull.branch or "pull-request"] = pull.ref
-    found = {}
-    for name, ref in refs.items():
-        with suppress(NoSuchBranch):
-            await repository.fetch(ref)
-            found[name] = ref
-    found.pop(task.base.removeprefix("origin/"), None)
-    return found
-
-
-def _lines(tips: dict[str, str]) -> str:
-    return "\n".join(f"{commit} {branch}" for branch, commit in tips.items())

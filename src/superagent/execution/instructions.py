@@ -25,6 +25,11 @@ _TEMPLATES = [
     ),
     *(f".gitlab/merge_request_templates/{name}.md" for name in ("Default", "default")),
 ]
+_GUIDES = [
+    f"{folder}{name}"
+    for folder in ("", ".github/", ".gitea/", "docs/")
+    for name in ("CONTRIBUTING.md", "CONTRIBUTING.rst", "CONTRIBUTING", "contributing.md", "contributing.rst")
+]
 _MOST_SKILLS = 30
 _CODE = re.compile(r"^```.*?^```|`[^`\n]*`", re.MULTILINE | re.DOTALL)
 _IMPORT = re.compile(r"(?<![\w@])@([\w./-]*\w)")
@@ -77,11 +82,13 @@ def named_in(text: str, places: Iterable[str]) -> list[str]:
 
 
 async def conventions(mirror: Mirror, commit: str, on_a_forge: bool) -> str:
-    """Returns the latest commit subjects and the pull request template, for a Worker to word its own like them."""
+    """Returns the latest commit subjects, the contributors' guide and the pull request template, to follow."""
     subjects = await mirror.subjects(commit, _SUBJECTS)
     examples = " | ".join(one_line(one, 70) for one in subjects)
-    lines = [f"Word your title like its commits: {examples}"] if len(subjects) == _SUBJECTS else []
-    templates = await mirror.texts(commit, _TEMPLATES) if on_a_forge else {}
-    if template := next(iter(templates.values()), ""):
+    lines = [f"Word your title and commit messages like its commits: {examples}"] if len(subjects) == _SUBJECTS else []
+    files = await mirror.texts(commit, [*_GUIDES, *(_TEMPLATES if on_a_forge else ())])
+    if guide := next((path for path in _GUIDES if path in files), ""):
+        lines.append(f"Before you propose, read in {guide} what it asks of a change.")
+    if template := next((files[path] for path in _TEMPLATES if path in files), ""):
         lines.append(f"Fill in this template as your body:\n{fenced(clip(template, _TEMPLATE_CHARS))}")
     return "\n".join(lines)

@@ -2,12 +2,16 @@
 
 import asyncio
 import logging
+import math
 import shutil
 import time
+
+import sqlalchemy as sa
 
 from superagent.domain.tasks.queries import LIVE
 from superagent.execution.git import GitFailed
 from superagent.execution.repositories import Repositories, Repository
+from superagent.execution.workspace import Workspace
 from superagent.store.database import Store
 from superagent.store.tables import Task
 from superagent.store.transaction import Reader
@@ -29,6 +33,22 @@ async def keep_tidy(store: Store, repositories: Repositories) -> None:
     while True:
         await persist("Tidying the mirrors", lambda: _tidy_all(store, repositories))
         await store.clock.sleep(_DAY)
+
+
+async def tidy_on_machine(workspace: Workspace) -> None:
+    """Tidies a Machine's mirror after the day's first Task. One that has none for long is removed by the Machine."""
+    store, task = workspace.execution.store, workspace.task
+    if task.repo and store.settings.repo(task.repo) and await store.read(_is_the_days_first, task):
+        minutes = (store.clock.now() - await store.read(needed_since, task.repo)) / 60
+        area = f"repos/{workspace.repository.key}"
+        async with workspace.execution.locks[area]:
+            await workspace.run_script("tidy", area, "mirror-tidy", MINUTES=str(math.ceil(minutes)))
+
+
+def _is_the_days_first(tx: Reader, task: Task) -> bool:
+    others = (Task.id != task.id, Task.repo == task.repo, Task.machine == task.machine)
+    last_end = tx.connection.scalar(sa.select(sa.func.max(Task.ended)).where(*others))
+    return last_end is not None and last_end // _DAY < tx.now // _DAY
 
 
 async def _tidy_all(store: Store, repositories: Repositories) -> None:

@@ -4,7 +4,7 @@ import hashlib
 from functools import partial
 from io import BytesIO
 
-from superagent.domain import ids, inbox, jobs
+from superagent.domain import ids, inbox, jobs, kept_changes
 from superagent.domain.job_arguments import EditFile, ReadFile, ReadOutput, RunCommand, RunSetup, WriteFile
 from superagent.domain.tasks import record
 from superagent.execution import instructions
@@ -116,6 +116,7 @@ async def _with_instructions(workspace: Workspace, mention: str, conclusion: Con
         for place, text in guides.items():
             if record.note_guide(tx, tx.get(Task, job.task_id), place, text) and job.session_id:
                 inbox.post(tx, job.session_id, f"For {place}:\n{text}", linger=None)
+        kept_changes.renew_soon(tx, workspace.task)
         conclusion(tx)
 
     return conclude

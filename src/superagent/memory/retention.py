@@ -28,6 +28,7 @@ def _transcripts(tx: Tx, before: float) -> bool:
     idle = sa.and_(t.Session.task_id.is_(None), t.Session.created < before, t.Session.steps == 0, ~in_use)
     sessions = _ids(tx, t.Session, t.Session.task_id.in_(ended) | idle, limit=20)
     tx.delete(t.Session, t.Session.id.in_(sessions))
+    tx.delete(t.KeptChange, t.KeptChange.task_id.in_(ended))
     compacted = sa.exists().where(
         t.Session.id == t.Entry.session_id, t.Session.task_id.is_(None), t.Entry.id < t.Session.first_entry
     )

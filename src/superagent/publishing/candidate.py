@@ -1,148 +1,222 @@
-"""Makes the commits of a Proposal on the server, from the files of a Workspace."""
+"""The one way from a Workspace to commits: take the Worker's change, and carry it onto the branch as it is now."""
 
 import re
 import textwrap
-from dataclasses import dataclass
-from email.utils import parseaddr
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import NoReturn
 
-from superagent.connectors.forges.base import Identity
 from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import queries
+from superagent.execution import branches, carrying, change, keeping
+from superagent.execution.carrying import Conflict, Step, Work
+from superagent.execution.change import Move, Taken
 from superagent.execution.checkouts import with_retries
-from superagent.execution.git import AUTHOR, Change, GitFailed
+from superagent.execution.git import Change
 from superagent.execution.repositories import OWN_BRANCHES
-from superagent.execution.workspace import Snapshot, Workspace
-from superagent.store.documents import Pins
+from superagent.execution.workspace import Workspace
+from superagent.publishing import commits, formatting, left_out, rebasing
+from superagent.store.documents import Branches
 from superagent.store.tables import Proposal, Task
 from superagent.store.transaction import Reader
 from superagent.util.errors import Refused
-from superagent.util.text import one_line
+from superagent.util.text import some
 
 PUBLISH_EDITS = "/publish-edits"
-_MOST_KEPT_COMMITS = 20
-_TELLS_NO_STORY = re.compile(
-    r"\W*(?:wip|work in progress|fixup|squash|amend|te?mp|oops|checkpoint|revert|\w*\W*$)", re.I
-)
 
 
-@dataclass(frozen=True)
-class Destination:
-    branch: str
-    base_branch: str
-    """The branch that its pull request asks to be merged into."""
-    ref: str
-    """The ref that the new commit goes on top of. It is empty if that is the base."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Candidate:
     commit: str
     parents: list[str]
+    """The published commits that its new ones build on."""
     base: str
-    """The tip of the base branch."""
+    """The tip of the branch whose `setup` is trusted."""
     before: str
     """The commit without any of this Task's work, against which the change is measured and proven."""
     changes: list[Change]
-    story: list[str]
-    """The new commits before the last, if the Worker's own were kept."""
+    branch: str
+    base_branch: str
+    """The branch that its pull request asks to be merged into."""
+    expected: str
+    """Where `branch` must still be when it is pushed. It is empty for a new branch."""
+    builds_on: tuple[str, ...]
+    """The refs that hold its `parents`."""
 
 
-def destination_of(task: Task, earlier: Proposal | None, title: str) -> Destination:
-    if earlier:
-        return Destination(earlier.branch, earlier.base, earlier.branch)
-    words = "-".join(textwrap.wrap(" ".join(re.findall("[a-z0-9]+", title.lower())), 40)[:1]).replace(" ", "-")
-    branch = "-".join(filter(None, [f"{OWN_BRANCHES}{task.id}", words, task.workspace[:4]]))
-    checkout = queries.checkout_of(task)
-    pull = checkout.pull
-    if not pull:
-        return Destination(branch, checkout.base, "")
-    if pull.writable:
-        return Destination(pull.branch, pull.base, pull.branch)
-    return Destination(branch, pull.branch or pull.base, pull.ref)
+@dataclass(frozen=True, kw_only=True)
+class _Plan:
+    """The commits to make on top of `head`."""
+
+    head: str
+    steps: list[Step]
+    message: str
+    files: str = ""
+    """The tree of the Workspace's files that they hold. It is empty if they hold none of those."""
 
 
-async def build(
-    workspace: Workspace, arguments: Propose, destination: Destination, earlier: Proposal | None
-) -> Candidate:
-    execution = workspace.execution
-    task = workspace.task
-    repository = workspace.repository
-    mirror = repository.mirror
-    newest = await repository.fetch(workspace.checkout.base)
-    pins = await execution.pin(
-        Pins(base=newest, target=await repository.fetch(destination.ref) if destination.ref else newest)
-    )
-    base = pins.base
-    target = pins.target
-    assert base and target
-    own = earlier.commit if earlier and await mirror.has(earlier.commit) else ""
-    await workspace.send("tips", filter(None, [base, target, own]), reviewed=base)
-    snapshot = await workspace.snapshot(target, base, own, await execution.store.read(_owner_lets_edits_out, task))
-
-    parents = [target] if await mirror.is_ancestor(snapshot.base, target) else [target, snapshot.base]
-    if len(parents) == 1 and snapshot.tree == await mirror.resolve(f"{target}^{{tree}}"):
-        raise Refused(f"the Workspace holds no change{' since your last Proposal' if earlier else ''}.")
-    message = f"{arguments.title}\n\n{arguments.body}"
-    steps = await _story(workspace, snapshot, target, message) if len(parents) == 1 else [(snapshot.tree, message)]
-    made = (await execution.pin(Pins(commits=await _commit_all(workspace, steps, parents)))).commits
-    assert made
-    if not await mirror.has(made[-1]):  # The Job was resumed on another replica, and a signature is never the same.
-        raise Refused("it was interrupted by a restart. Propose again.")
-    *story, commit = made
-    if not workspace.checkout.pull:
-        before = await mirror.merge_base(commit, base)
-    elif len(parents) == 1:
-        before = earlier.proof.on if earlier and await mirror.has(earlier.proof.on) else target
-    else:
-        before = snapshot.base
-    return Candidate(commit, parents, base, before, await mirror.changes(before, commit), story)
+async def build(workspace: Workspace, arguments: Propose) -> Candidate:
+    earlier = await workspace.execution.store.read(queries.published, workspace.task)
+    async with change.lock(workspace):
+        await keeping.settle(workspace)
+        checkout = workspace.checkout
+        stray = "" if earlier else await _stray_branch(workspace)
+        found = await with_retries(workspace, lambda: branches.look(workspace, checkout.base, checkout.pull, stray))
+        await branches.show(workspace, found)
+        if workspace.task.base and not earlier and found.base.name != checkout.base:
+            raise Refused(f"the branch {checkout.base} is gone. If {found.base.name} is right instead, propose again.")
+        if arguments.rebase_for:
+            plan = await _plan_rebase(workspace, found)
+        else:
+            plan = await _plan(workspace, arguments, found, earlier)
+        if not plan.steps and not stray:
+            raise Refused(f"the Workspace holds no change{' since your last Proposal' if earlier else ''}.")
+        commit = await commits.make(workspace, found, plan.head, plan.steps, plan.message, arguments.message)
+        proposed = {commit: plan.files or checkout.commit}
+        await change.note(workspace, round=replace(workspace.checkout.round, proposed=proposed))
+    return await _describe(workspace, arguments, found, earlier, plan, commit)
 
 
-async def _story(workspace: Workspace, snapshot: Snapshot, target: str, message: str) -> list[tuple[str, str]]:
-    """Returns the tree and message of each commit to make: the Worker's own if they tell a story, or else one."""
+async def _plan(workspace: Workspace, arguments: Propose, found: Branches, earlier: Proposal | None) -> _Plan:
     mirror = workspace.repository.mirror
-    own = (await mirror.log(f"-n{_MOST_KEPT_COMMITS + 2}", f"{target}..{snapshot.tip}"))[:0:-1]
-    is_a_line = [one.parents for one in own] == [[parent] for parent in (target, *(one.id for one in own))][:-1]
-    if workspace.task.quiet or len(own) < 2 or not is_a_line or any(_TELLS_NO_STORY.match(one.message) for one in own):
-        return [(snapshot.tree, message)]
-    steps = [(await mirror.resolve(f"{one.id}^{{tree}}"), one.message) for one in own]
-    return steps if steps[-1][0] == snapshot.tree else [*steps, (snapshot.tree, message)]
+    with_owners_edits = await workspace.execution.store.read(_owner_lets_edits_out, workspace.task)
+    await workspace.read_repo_file(found.trusted.commit)
+    taken = await change.take(workspace, "take", to_propose=True, with_owners_edits=with_owners_edits)
+    await left_out.refuse(workspace, taken)
+    await _refuse_markers(workspace, taken)
+    on_a_branch = bool(earlier or workspace.checkout.pull)
+    work = await carrying.separate(mirror, taken, on_a_branch)
+    formatted = await formatting.run(workspace, taken, work)
+    if formatted != taken.tree:
+        taken = replace(taken, tree=formatted)
+        work = await carrying.separate(mirror, taken, on_a_branch)
+
+    head = found.head
+    base = head if _is_stacked(workspace, found, earlier) else found.base.commit
+    message = await commits.message_for(workspace, arguments, taken.message, work, earlier)
+    if on_a_branch and not found.own:
+        work = await _without_its_branch(workspace, work, earlier)
+    elif rebase := await rebasing.resumed(workspace, found, taken):
+        head = base
+        work = rebase.work
+        message = rebase.message
+    steps = await carrying.onto(mirror, work, head, base)
+    if isinstance(steps, Conflict):
+        await _hand_back(workspace, found, taken, steps, head, message)
+    return _Plan(head=head, steps=steps, message=message, files=taken.tree)
 
 
-async def _commit_all(workspace: Workspace, steps: list[tuple[str, str]], parents: list[str]) -> list[str]:
-    repo = workspace.repo
-    forge = workspace.repository.forge
-    made = list[str]()
-    own = (
-        Identity(*parseaddr(repo.author))
-        if repo.author
-        else await with_retries(workspace, lambda: forge.identity(None))
+async def _plan_rebase(workspace: Workspace, found: Branches) -> _Plan:
+    """Only what is published goes into it. The Worker's files count only if it must resolve a conflict."""
+    mirror, base = workspace.repository.mirror, found.base.commit
+    rebase = await rebasing.begin(workspace, found)
+    steps = await carrying.onto(mirror, rebase.work, base, base)
+    if isinstance(steps, Conflict):
+        taken = await change.take(workspace, "take")
+        with_edits = await carrying.onto(mirror, replace(rebase.work, after=taken.tree), base, base)
+        conflict = with_edits if isinstance(with_edits, Conflict) and taken.start == found.head else steps
+        await _hand_back(workspace, found, taken, conflict, base, rebase.message)
+    return _Plan(head=base, steps=steps, message=rebase.message)
+
+
+async def _hand_back(
+    workspace: Workspace, found: Branches, taken: Taken, conflict: Conflict, head: str, message: str
+) -> NoReturn:
+    """Moves the Workspace into the conflict, which only the Worker can resolve."""
+    is_rebase = head != found.head
+    other = found.base if conflict.merging or is_rebase or not found.own else found.own
+    fault = f"the change conflicts with origin/{other.name} in {some(conflict.paths)}."
+    if workspace.checkout.in_place:
+        raise Refused(f"{fault} That cannot be resolved in the owner's own folder. Report it, so that they update it.")
+    head = await commits.draft(workspace, found, head, conflict.done, message)
+    files = await keeping.commit_of(workspace, conflict.tree, head)
+    await change.advance(
+        workspace, "conflict", taken.tree, Move(start=found.head, files=files, head=head, merging=conflict.merging)
     )
-    author = own or AUTHOR
-    trailers = []
-    # A public repository is not told who has asked for a change in a chat or by mail.
-    may_be_named = not workspace.checkout.public or workspace.task.room == workspace.repository.room
-    for account in [] if workspace.task.quiet or not may_be_named else (await workspace.requesters_accounts())[:1]:
-        if requester := await with_retries(workspace, partial(forge.identity, account)):
-            trailers.append(f"Co-authored-by: {one_line(requester.name)} <{requester.email}>")
-    trailers += [f"Signed-off-by: {author.name} <{author.email}>"] if repo.sign_off else []
-    for tree, message in steps:
-        whole = "\n\n".join(filter(None, [message.strip(), "\n".join(trailers)])) + "\n"
-        time = workspace.execution.job.created
-        try:
-            made.append(
-                await workspace.repository.mirror.commit(
-                    tree, made[-1:] or parents, whole, time, author, repo.signing_key
-                )
-            )
-        except GitFailed as error:
-            raise Refused(
-                f'the commit could not be made: {error} Report "failed", so that its signing_key is checked.'
-            ) from None
-    return made
+    has_own_commit = any(not step.merges for step in conflict.done)
+    round_ = replace(
+        workspace.checkout.round,
+        conflicts=conflict.paths,
+        message=message if has_own_commit else workspace.checkout.round.message,
+        rebase_onto=found.base.commit if is_rebase else "",
+    )
+    await change.note(workspace, commit=found.head, round=round_)
+    raise Refused(
+        f"{fault} Your files now have both sides. Resolve the conflict markers, then propose again; you need no git "
+        f"command. A binary or deleted file has no markers: your version is in `git show {taken.tree[:12]}:PATH`."
+        + (" Your change keeps the message that it had, and the merge gets a commit of its own." * has_own_commit)
+    )
+
+
+async def _refuse_markers(workspace: Workspace, taken: Taken) -> None:
+    suspects = {*taken.unmerged, *workspace.checkout.round.conflicts}
+    files = await workspace.repository.mirror.read(taken.tree, sorted(suspects))
+    if marked := [path for path, data in files.items() if re.search(rb"^(<{7}|>{7}) ", data, re.MULTILINE)]:
+        raise Refused(f"a conflict is still open. Resolve the conflict markers in {some(marked)}, then propose again.")
+
+
+async def _without_its_branch(workspace: Workspace, work: Work, earlier: Proposal | None) -> Work:
+    """Returns the Task's whole change, for the base. It warns first, as the deletion may have been meant."""
+    if not earlier or workspace.checkout.pull:
+        raise Refused('the branch that you work on has been deleted. Report "failed", and say so.')
+    if await left_out.warn_once(workspace, [f"origin/{earlier.branch}"]):
+        raise Refused(
+            f"someone has deleted your branch {earlier.branch}. If your whole change is still wanted, propose again."
+        )
+    return replace(work, before=work.merged_base or earlier.proof.on, merged_base="")
+
+
+async def _describe(
+    workspace: Workspace, arguments: Propose, found: Branches, earlier: Proposal | None, plan: _Plan, commit: str
+) -> Candidate:
+    mirror, own = workspace.repository.mirror, found.own
+    is_stacked = _is_stacked(workspace, found, earlier)
+    # What the branch began on stays out of the change, also after that has left the base or the base is another.
+    began_on = earlier.proof.on if earlier else found.head
+    before = await mirror.fork_point(commit, found.base.commit) or began_on
+    is_known = earlier or workspace.checkout.pull
+    if is_known and await mirror.has(began_on) and await _lies_between(workspace, before, began_on, commit):
+        before = began_on
+    adds_to_own = own and not is_stacked
+    new_branch = earlier.branch if earlier else _new_branch(workspace.task, arguments.title)
+    theirs = workspace.checkout.pull and workspace.checkout.pull.branch
+    return Candidate(
+        commit=commit,
+        parents=[plan.head, *(step.merges for step in plan.steps if step.merges)] if plan.steps else [before],
+        base=found.trusted.commit,
+        before=before,
+        changes=await mirror.changes(before, commit),
+        branch=own.name if own and adds_to_own else new_branch,
+        base_branch=(is_stacked and theirs) or found.base.name,
+        expected=found.head if adds_to_own else "",
+        builds_on=tuple(dict.fromkeys(branch.ref for branch in (found.trusted, found.base, own) if branch)),
+    )
+
+
+async def _lies_between(workspace: Workspace, older: str, commit: str, newer: str) -> bool:
+    mirror = workspace.repository.mirror
+    return await mirror.is_ancestor(older, commit) and await mirror.is_ancestor(commit, newer)
+
+
+def _is_stacked(workspace: Workspace, found: Branches, earlier: Proposal | None) -> bool:
+    """Whether this commit opens a pull request of our own, on top of one that the requester may not write to."""
+    pull = workspace.checkout.pull
+    return bool(pull and not pull.writable and not earlier and found.own and found.own.ref == pull.ref)
+
+
+def _new_branch(task: Task, title: str) -> str:
+    words = textwrap.wrap(" ".join(re.findall("[a-z0-9]+", title.lower())), 40)[:1]
+    return "-".join([f"{OWN_BRANCHES}{task.id}", *words, task.workspace[:4]]).replace(" ", "-")
+
+
+async def _stray_branch(workspace: Workspace) -> str:
+    """Finds a branch that this Task has pushed without a record of it, as after a backup was restored."""
+    task, pull = workspace.task, workspace.checkout.pull
+    if pull and pull.writable:
+        return ""
+    return min(await workspace.repository.branches(f"superagent[/-]{task.id}-*{task.workspace[:4]}"), default="")
 
 
 def _owner_lets_edits_out(tx: Reader, task: Task) -> bool:
     owner = queries.machine_owner(tx, task)
-    return any(t.person == owner and PUBLISH_EDITS in t.text.split() for t in queries.requests(tx, task) if owner)
+    requests = queries.requests(tx, task) if owner else []
+    return any(request.person == owner and PUBLISH_EDITS in request.text.split() for request in requests)

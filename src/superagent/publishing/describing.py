@@ -2,14 +2,14 @@
 
 import re
 
+from superagent.domain import doubts
 from superagent.proof import wording
 from superagent.proof.wording import folded
 from superagent.store.documents import KeptTest
 from superagent.store.kinds import CheckVerdict
 from superagent.store.tables import Proposal
-from superagent.util.text import fenced
+from superagent.util.text import fenced, one_line
 
-DRAFTS = (CheckVerdict.FAILED, CheckVerdict.UNKNOWN)
 _CHECK = {
     CheckVerdict.NONE: "The repository has no `check`, so nothing else was run.",
     CheckVerdict.PASSED: "The repository's check passes.",
@@ -23,14 +23,24 @@ _CLOSED_ISSUE = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?) #(\d+)"
 
 def pull_request_body(latest: Proposal, issues: list[str], companions: list[str]) -> str:
     parts = [
+        _doubts_in_markdown(latest) if latest.draft else "",
         latest.body,
         *(f"Fixes #{issue}" for issue in issues if issue not in _CLOSED_ISSUE.findall(latest.body)),
         *(f"Goes with {url}" for url in companions),
         proof_in_markdown(latest),
     ]
-    if latest.review and not latest.review.publish:
-        parts.append(f"## The Reviewer's doubts\n\n{latest.review.reason}")
     return "\n\n".join(filter(None, parts))
+
+
+def _doubts_in_markdown(proposal: Proposal) -> str:
+    """Returns one paragraph."""
+    review = proposal.review
+    sentences = [
+        f"**This is a draft, since {' and '.join(doubts.standing(proposal))}.**",
+        *wording.casualties(proposal.proof.check, ()),
+        f"The Reviewer says: {one_line(review.reason, 3000)}" if review and not review.publish else "",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def proof_in_markdown(proposal: Proposal) -> str:
@@ -46,18 +56,18 @@ def proof_in_markdown(proposal: Proposal) -> str:
 
 
 def verdict(proposal: Proposal) -> str:
-    check = proposal.proof.check
     where = proposal.url or f"the branch {proposal.branch}"
     lines = [
         f"Proof passed. Commit {proposal.commit[:12]} is published as {where}",
         f"Files: {', '.join(proposal.proof.files[:30])}",
         about_the_check(proposal).replace("**", ""),
     ]
-    if proposal.review and not proposal.review.publish:
-        lines.append(f"The Reviewer has doubts, which people will see:\n{fenced(proposal.review.reason)}")
+    if proposal.review and proposal.review.reason:
+        stance = "consents" if proposal.review.publish else "objects, which people will see"
+        lines.append(f"The Reviewer {stance}:\n{fenced(proposal.review.reason)}")
     lines += proposal.proof.notes
     if proposal.draft:
-        lines += [fenced(check.output), "Fix what your change broke and propose again, or report and say so."]
+        lines.append(f"It is a draft, since {' and '.join(doubts.standing(proposal))}. Say so in your report.")
     else:
         lines.append('Now report "done". The link is added for you.')
     return "\n".join(lines)
@@ -70,6 +80,6 @@ def failing_test(test: KeptTest) -> str:
 
 def about_the_check(proposal: Proposal) -> str:
     check = proposal.proof.check
-    was_a_draft = check.verdict in DRAFTS and not proposal.draft
+    was_a_draft = doubts.CHECK_FAILS in doubts.standing(proposal) and proposal.url and not proposal.draft
     result = "The repository's check failed in the Proof, but CI passes." if was_a_draft else _CHECK[check.verdict]
     return " ".join([result, *wording.casualties(check, proposal.proof.changed)])

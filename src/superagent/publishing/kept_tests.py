@@ -41,7 +41,7 @@ async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, .
     """Runs the Workspace's new tests without the rest of its change, and refuses unless they fail."""
     mirror = workspace.repository.mirror
     arguments = Propose("Tests", "", reproduce, tests)
-    whole = await candidate.build(workspace, arguments, candidate.destination_of(workspace.task, None, ""), None)
+    whole = await candidate.build(workspace, arguments)
     before = whole.before
     await workspace.read_repo_file(whole.base)
     repo = workspace.repo

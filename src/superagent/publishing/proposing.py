@@ -7,7 +7,7 @@ from superagent.domain.tasks import queries
 from superagent.execution.dispatch import Conclusion
 from superagent.execution.workspace import Workspace
 from superagent.publishing import judging, publications
-from superagent.publishing.candidate import build, destination_of
+from superagent.publishing.candidate import build
 from superagent.publishing.judging import added_lines as added_lines
 from superagent.quiet import broken_base
 from superagent.quiet.fixes import BaseIsBroken
@@ -17,8 +17,7 @@ from superagent.store.documents import Proof
 async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
     execution = workspace.execution
     earlier = await execution.store.read(queries.published, workspace.task)
-    destination = destination_of(workspace.task, earlier, arguments.title)
-    candidate = await build(workspace, arguments, destination, earlier)
+    candidate = await build(workspace, arguments)
     try:
         judged = await judging.judge(workspace, arguments, candidate, earlier)
     except BaseIsBroken as refusal:
@@ -28,15 +27,12 @@ async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
     proof = Proof(
         **vars(verdict.reproduction),
         on=candidate.before,
-        builds_on=tuple(filter(None, [workspace.checkout.base, destination.ref])),
+        builds_on=candidate.builds_on,
         files=tuple(change.path for change in candidate.changes[:200]),
         check=verdict.check,
         changed=verdict.changed,
         questions=verdict.questions,
     )
-    commit = candidate.commit
-    bundle = await workspace.repository.mirror.pack(commit, candidate.parents)
-    offer = publications.Offer(
-        arguments, commit, destination.base_branch, destination.branch, bundle, judged.diff, judged.fingerprint, proof
-    )
+    bundle = await workspace.repository.mirror.pack(candidate.commit, candidate.parents)
+    offer = publications.Offer(arguments, candidate, bundle, judged.diff, judged.fingerprint, proof)
     return lambda tx: publications.offer(tx, execution.job, offer)

@@ -9,7 +9,7 @@ from superagent.agents.watchdog import rounds
 from superagent.agents.worker import forge_jobs
 from superagent.agents.worker.mcp_tools import McpServers
 from superagent.connectors.sources.registry import Sources
-from superagent.domain import effects
+from superagent.domain import effects, kept_changes
 from superagent.domain import job_arguments as job
 from superagent.domain.tasks import lifecycle, placement
 from superagent.execution import checkouts, shell_and_files
@@ -18,7 +18,7 @@ from superagent.execution.repositories import Repositories
 from superagent.execution.workspace import Workspace
 from superagent.loop.turn import Loop
 from superagent.messaging import findings, reminders
-from superagent.messaging.intake import unanswered
+from superagent.messaging.intake import rebase, unanswered
 from superagent.messaging.outbox import Courier, Messages, Outbox, Reactions
 from superagent.publishing import kept_tests, proposing
 from superagent.publishing.publications import Publications, Refreshes
@@ -48,6 +48,8 @@ def for_wakes(
         WakeKind.MACHINE_REVIEW: transaction(placement.review),
         WakeKind.ANSWER_OVERDUE: transaction(unanswered.run_out_of_patience),
         WakeKind.REMINDER: transaction(reminders.fire),
+        WakeKind.KEEP_CHANGE: transaction(kept_changes.renew),
+        WakeKind.REBASE_ENDED: transaction(rebase.conclude),
         WakeKind.BASE_WATCH: partial(broken_base.watch, store, repositories),
         WakeKind.FINDING_DUE: transaction(findings.look_again),
         WakeKind.KEPT_TESTS: partial(kept_tests.look_for_work, store, repositories),
@@ -77,6 +79,7 @@ def for_jobs(repositories: Repositories) -> Mapping[JobKind, Runner]:
             runs(job.EditFile, shell_and_files.edit),
             runs(job.PrepareWorkspace, checkouts.prepare),
             runs(job.SyncWorkspace, checkouts.sync),
+            runs(job.KeepChange, checkouts.keep_change),
             runs(job.CloseSandbox, checkouts.close_sandbox),
             runs(job.ReleaseWorkspace, checkouts.release),
             runs(job.ListPullRequests, forge_jobs.list_pull_requests),

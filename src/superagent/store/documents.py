@@ -247,13 +247,6 @@ class Pins:
     """What a Job has learnt from outside. A field is None until the Job has pinned it."""
 
     pull: CheckedOutPull | None = None
-    branch: str | None = None
-    """The name of the base branch."""
-    tips: dict[str, str] | None = None
-    """The newest commit of each branch that was sent to the Machine."""
-    base: str | None = None
-    target: str | None = None
-    """The commit that a Proposal goes on top of."""
     branches: Branches | None = None
     commits: list[str] | None = None
     change: str | None = None

@@ -13,6 +13,8 @@ class WakeKind(StrEnum):
     MACHINE_REVIEW = "machines"
     ANSWER_OVERDUE = "overdue"
     REMINDER = "reminder"
+    KEEP_CHANGE = "keep"
+    REBASE_ENDED = "rebase"
     BASE_WATCH = "base"
     FINDING_DUE = "finding"
     KEPT_TESTS = "kept tests"
@@ -34,6 +36,7 @@ class JobKind(StrEnum):
     SYNC = auto()
     SETUP = auto()
     REST = auto()
+    KEEP = auto()
     RELEASE = auto()
     PROOF = auto()
     MEASURE = auto()

@@ -8,15 +8,15 @@ from pydantic import PositiveInt, StringConstraints
 from superagent.agents.worker import briefing
 from superagent.agents.worker.tools import FilePath, Shell, await_job, task_of
 from superagent.config.models import RoleName
-from superagent.domain import ids, inbox, jobs, proposals
+from superagent.domain import doubts, ids, inbox, jobs, proposals
 from superagent.domain.job_arguments import ReadFile, RunCommand
-from superagent.domain.tasks import approval, lifecycle, queries
+from superagent.domain.tasks import lifecycle, queries
 from superagent.execution.site import PROOF
 from superagent.loop.role import MAX_STRIKES, Pinned, Role, Setup, Stall, StallKind, prompt_of
 from superagent.loop.tool import Await, Context, Noted, toolbox
 from superagent.memory import privacy
 from superagent.proof import wording
-from superagent.publishing import describing
+from superagent.publishing import describing, publications
 from superagent.quiet import verdicts
 from superagent.store.documents import Review
 from superagent.store.kinds import JobResult, ProposalState, TaskState
@@ -131,8 +131,11 @@ def _conclude(tx: Tx, session: Session, review: Review | None, cause: str = "") 
     proposal = _proposal(tx, session)
     tx.update(Proposal, proposal.id, review=review)
     jobs.close_session(tx, session.id)
+    if not proposal.quiet and doubts.send_back_objection(tx, tx.get(Job, proposal.job_id), review):
+        proposals.move(tx, proposal, ProposalState.WITHDRAWN)
+        return
     if (review and review.publish) or not proposal.quiet:
-        approval.release(tx, task, proposal)
+        publications.pass_review(tx, proposal, review)
         return
     proposals.move(tx, proposal, ProposalState.WITHDRAWN)
     fault = f"the Reviewer objects: {review.reason}" if review else f"the Reviewer gave no verdict.{cause}"

@@ -8,7 +8,7 @@ from pydantic import Field
 from superagent.agents.worker.tools import Shell, Tests, start_proof, task_of
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.records import TriggerKind
-from superagent.domain import ids, jobs, proposals
+from superagent.domain import doubts, ids, jobs, proposals
 from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import lifecycle, queries, record, reports
 from superagent.loop.tool import Await, Context, Noted, Words
@@ -155,7 +155,7 @@ def _footer(tx: Reader, task: Task, proposal: Proposal | None, outcome: Outcome,
     refused = proof and proof.result is not JobResult.SUCCEEDED and not (told and told.created > proof.created)
     parts = [
         queries.link(proposal) if proposal.url else f"Branch: {proposal.branch}",
-        "(a draft: the repository's check fails)" if proposal.draft else "",
+        f"(a draft: {', and '.join(doubts.standing(proposal))})" if proposal.draft else "",
         "(without the latest change, which failed its Proof)" if refused else "",
     ]
     return " ".join(filter(None, parts))

@@ -160,18 +160,29 @@ def _prepare(tx: Tx, task: Task) -> None:
 
 
 def _synchronise(tx: Tx, session: Session, task: Task) -> bool:
-    """Has `origin/*` and the attachments brought up to date before news is read. Returns whether they are."""
-    unread = [one for one in batch.unread_of(tx, session) if one.trigger_id or task.state is TaskState.WAITING]
-    news = max(unread, key=lambda one: one.id, default=None)
-    if not news:
-        return True
-    if not (task.repo or (news.trigger_id and attachments.triggers_of(tx, task))):
+    """Has the Workspace moved to what it has published, and brought up to date for news. Returns whether it is."""
+    news = _newest_news(tx, session, task)
+    proposal = queries.published_by_task(tx, [task]).get(task.id) if task.repo else None
+    published = proposal.commit if proposal else ""
+    is_behind = published != queries.checkout_of(task).published
+    if not (news or is_behind):
         return True
     last = tx.last(Job, task_id=task.id, kind=JobKind.SYNC)
-    if last and (last.state is not JobState.DONE or SyncWorkspace.of(last).event >= news.id):
-        return last.state is JobState.DONE
-    jobs.create(tx, task, SyncWorkspace(news.id), "fetch new commits and attachments")
+    if last and last.state is not JobState.DONE:
+        return False
+    tried = SyncWorkspace.of(last) if last else SyncWorkspace()
+    if tried.event >= news and (tried.published == published or not is_behind):
+        return True
+    jobs.create(tx, task, SyncWorkspace(news, published), "fetch new commits and attachments")
     return False
+
+
+def _newest_news(tx: Reader, session: Session, task: Task) -> int:
+    """Returns the id of the newest Event before which `origin/*` or the attachments may be out of date, or else 0."""
+    is_waiting = task.state is TaskState.WAITING
+    unread = [event for event in batch.unread_of(tx, session) if event.trigger_id or (is_waiting and event.due)]
+    news = max(unread, key=lambda event: event.id, default=None)
+    return news.id if news and (task.repo or (news.trigger_id and attachments.triggers_of(tx, task))) else 0
 
 
 def _give_up(tx: Tx, session: Session, cause: str) -> None:

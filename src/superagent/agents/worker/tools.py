@@ -26,6 +26,7 @@ from superagent.execution.shell_and_files import MAX_FILE_BYTES, page
 from superagent.loop.tool import Await, Context, Title, Words
 from superagent.memory import recall as memory
 from superagent.memory import showing
+from superagent.publishing.commits import MAX_MESSAGE_CHARS
 from superagent.store.columns import to_json
 from superagent.store.documents import ToolCall
 from superagent.store.kinds import CardKind, JobKind, JobResult, JobState, Occasion
@@ -37,7 +38,15 @@ MAX_LIVE_JOBS = 30
 _MAX_SUBSCRIPTIONS = 20
 _MOST_REPEATS = 4
 _MOST_NOTED = 3
-_STARTED_BY_CODE = (JobKind.PREPARE, JobKind.SYNC, JobKind.REST, JobKind.RELEASE, JobKind.MEASURE, JobKind.RETEST)
+_STARTED_BY_CODE = (
+    JobKind.PREPARE,
+    JobKind.SYNC,
+    JobKind.KEEP,
+    JobKind.REST,
+    JobKind.RELEASE,
+    JobKind.MEASURE,
+    JobKind.RETEST,
+)
 _JOB_COUNTS = sa.select(
     sa.func.count().filter(sa.and_(*(Job.kind != kind for kind in _STARTED_BY_CODE))),
     sa.func.count().filter(Job.session_id == sa.bindparam("session"), Job.state != JobState.DONE),
@@ -48,6 +57,7 @@ _NO_NUL = r"^[^\x00]*$"
 Shell = Annotated[str, StringConstraints(max_length=30_000, pattern=_NO_NUL)]
 FilePath = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=_NO_NUL)]
 Tests = Annotated[tuple[FilePath, ...], Field(max_length=100)]
+Message = Annotated[str, StringConstraints(max_length=MAX_MESSAGE_CHARS)]
 Content = Annotated[str, StringConstraints(max_length=MAX_FILE_BYTES // 4)]
 
 
@@ -154,10 +164,12 @@ def note_bug(context: Context, title: Title, details: Words = "") -> str:
     return f"Kept as {ids.name(Finding, finding.id)}."
 
 
-def propose(context: Context, title: Title, body: Words, reproduce: Shell = "", tests: Tests = ()) -> Await:
-    """Prove and publish the Workspace as it stands, committed or not. For a bug fix give `tests`, the test files that
-    you added to, and `reproduce`, a command that fails with only those applied and passes with the whole change."""
-    return start_proof(context, Propose(title, body, reproduce, tests))
+def propose(
+    context: Context, title: Title, body: Words, reproduce: Shell = "", tests: Tests = (), message: Message = ""
+) -> Await:
+    """Prove and publish your files as they stand, as one commit with this `message`. For a bug fix give `tests`, the
+    test files that you added to, and `reproduce`, a command that fails with only those and passes with everything."""
+    return start_proof(context, Propose(title, body, reproduce, tests, message=message))
 
 
 def start_proof(context: Context, arguments: Propose) -> Await:

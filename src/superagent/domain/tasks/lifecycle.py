@@ -3,7 +3,7 @@
 import logging
 
 from superagent.connectors.records import WRITTEN, TriggerKind
-from superagent.domain import decisions, effects, findings, ids, inbox, jobs, proposals
+from superagent.domain import decisions, effects, findings, ids, inbox, jobs, kept_changes, proposals
 from superagent.domain.job_arguments import CloseSandbox, ReleaseWorkspace
 from superagent.domain.tasks import record, reports
 from superagent.domain.tasks.queries import budget_of, is_listed_human, is_live, link, published, unread
@@ -133,7 +133,7 @@ def end(tx: Tx, task: Task, state: TaskState, reason: str) -> None:
 def fail(tx: Tx, task: Task, cause: str) -> None:
     """Ends the Task as failed and, unless it was quiet, tells its requester why."""
     proposal = published(tx, task)
-    left = f" What it published stands: {link(proposal)}" if proposal else ""
+    left = kept_changes.how_to_get(tx, task) + (f" What it published stands: {link(proposal)}" if proposal else "")
     reports.notify(
         tx, task, Occasion.FAILED, f"I could not finish {reports.called(task)}: {one_line(cause, 400)}{left}"
     )
@@ -167,8 +167,8 @@ def _cancel_what_is_unsent(tx: Tx, task: Task) -> None:
 
 
 def _what_remains(tx: Reader, task: Task) -> str:
-    """Returns sentences about what a stop comes too late for, each with a space before it."""
-    text = ""
+    """Returns sentences about what a stop leaves and what it comes too late for, each with a space before it."""
+    text = kept_changes.how_to_get(tx, task)
     if proposal := published(tx, task):
         text += f" It had already published {link(proposal)}"
     leaving = tx.last(Proposal, task_id=task.id, state=ProposalState.PENDING)

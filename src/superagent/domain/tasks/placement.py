@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from superagent.domain import inbox, jobs
 from superagent.domain.tasks import lifecycle, record, reports
-from superagent.domain.tasks.queries import ACTIVE, LIVE, link, published
+from superagent.domain.tasks.queries import ACTIVE, LIVE
 from superagent.machine.protocol import Traits
 from superagent.store.kinds import JobKind, JobState, Occasion, TaskState, WaitingFor, WakeKind
 from superagent.store.tables import Job, Machine, Session, Task
@@ -109,13 +109,8 @@ def _move(tx: Tx, task: Task, to: str | None = None) -> None:
     record.renew_workspace(tx, task, to)
     lifecycle.work(tx, task)
     if task.checkout:
-        proposal = published(tx, task)
-        start = f"your last pushed commit on {link(proposal)}" if proposal else "the base, as you had pushed nothing"
-        inbox.post(
-            tx,
-            task.session_id,
-            f"Your Machine was lost, and with it all that you had not published. You have a new Workspace, at {start}.",
-        )
+        text = "Your Machine was lost. Your new Workspace has your change as it was last kept, so check its last edits."
+        inbox.post(tx, task.session_id, text)
     _wake_all(tx, task)
 
 

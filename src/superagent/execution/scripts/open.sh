@@ -1,4 +1,5 @@
 # Moves the checkout to $COMMIT or to the state of the owner's folder.
+cd repo
 if [ -n "${OWNER:-}" ]; then
     git fetch -q --no-tags --update-shallow "$OWNER" HEAD
     git checkout -q -f -B work FETCH_HEAD

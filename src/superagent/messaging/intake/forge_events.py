@@ -1,8 +1,10 @@
 """What happens to a pull request, and what that means for the Tasks on it."""
 
+import re
+
 from superagent.connectors.forges.base import item_thread
 from superagent.connectors.records import TriggerKind
-from superagent.domain import decisions, findings, ids, inbox, proposals
+from superagent.domain import decisions, doubts, findings, ids, inbox, proposals
 from superagent.domain.tasks import lifecycle, queries, record, reports
 from superagent.store.kinds import Decision, FindingState, Ground, Occasion, ProposalState, TaskState
 from superagent.store.tables import Proposal, Task, Trigger
@@ -11,6 +13,8 @@ from superagent.util.text import one_line
 
 _ENDINGS = (TriggerKind.MERGED, TriggerKind.CLOSED)
 _REMARKS = (TriggerKind.COMMENT, TriggerKind.REVIEW)
+_PRAISE = r"approved|lgtm|looks good(?: to me)?|ship it|thanks|thank you|nice|great|:?\+1:?|[👍🎉🚀✅]"
+_APPROVAL = re.compile(rf"(?:(?:{_PRAISE})[\s.,!]*){{1,8}}", re.IGNORECASE)
 KINDS = frozenset({TriggerKind.PUSH, TriggerKind.CONFLICT, TriggerKind.CI_FAILED, TriggerKind.CI_PASSED, *_ENDINGS})
 
 
@@ -42,6 +46,15 @@ def catch_up(tx: Tx, room: str, thread: str) -> None:
         handle(tx, trigger)
 
 
+def only_approves(tx: Reader, trigger: Trigger) -> bool:
+    """Whether it approves a Task's pull request and says no more, so that its Worker has nothing to do."""
+    if trigger.kind not in _REMARKS or trigger.has_attachments or not _APPROVAL.fullmatch(trigger.text):
+        return False
+    tasks = queries.subscribers(tx, trigger)
+    threads = {proposal.thread for proposal in queries.published_by_task(tx, tasks).values()}
+    return trigger.thread in threads and not any(task.question for task in tasks)
+
+
 def note_late_reason(tx: Tx, trigger: Trigger) -> None:
     """Keeps what people say under a pull request of ours after they have closed it, as that is often the reason."""
     if trigger.kind in _REMARKS and (repo := tx.settings.repo_of_room(trigger.room)):
@@ -62,7 +75,8 @@ def _pass_to(tx: Tx, task: Task, trigger: Trigger) -> None:
             _ended(tx, task, trigger, proposal)
             return
         case TriggerKind.CI_PASSED if proposal and proposal.draft and proposal.commit == trigger.commit:
-            proposals.make_ready(tx, proposal)
+            if not doubts.beyond_ci(proposal):
+                proposals.make_ready(tx, proposal)
         case TriggerKind.PUSH if tx.first(Proposal, task_id=task.id, commit=trigger.commit):
             return
         case TriggerKind.CI_FAILED if tx.first(

@@ -23,6 +23,8 @@ def route(tx: Tx, trigger: Trigger) -> None:
         _to_watchdog(tx, trigger)
     elif trigger.kind in forge_events.KINDS and forge_events.handle(tx, trigger):
         return
+    elif forge_events.only_approves(tx, trigger):
+        decisions.record(tx, trigger, Decision.DELIVERED, "It approves the pull request, and asks for nothing")
     elif tasks := [task for task in queries.subscribers(tx, trigger) if queries.may_steer(tx, task, trigger)]:
         deliver(tx, trigger, tasks)
     else:

@@ -7,13 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from superagent.connectors.records import WRITTEN
-from superagent.domain import audience, decisions, effects, ids, jobs, proposals, revising
+from superagent.domain import audience, decisions, effects, ids, jobs, kept_changes, proposals, revising
 from superagent.domain.tasks import approval, clearance, lifecycle, queries, reports
+from superagent.messaging.intake import rebase
 from superagent.store.kinds import Decision, WaitingFor
-from superagent.store.tables import Revision, Task, Trigger
+from superagent.store.tables import KeptChange, Revision, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
-from superagent.util.text import one_line
+from superagent.util.text import clip, fenced, one_line
 
 _STOP = re.compile(r"(?:@\S+\s+)?(?P<slash>/)?(?:stop|停止|стоп)(?:\s+(?P<task>task-\d+))?[\s.!。！]*", re.IGNORECASE)
 _COMMAND = re.compile(r"(?:@\S+\s+)?(?:watchdog\W+)?/(?P<name>[a-z]+)(?:@\w+)?(?:[\s:,]+(?P<rest>.*))?", re.I | re.S)
@@ -23,6 +24,7 @@ _DOLLARS = re.compile(r"\$?(\d{1,5}(?:[.,]\d{1,2})?)? ?(?:\$|usd)?", re.IGNORECA
 _MOST_LISTED = 5
 _MOST_SHOWN = 2
 _LONGEST = 2000
+_MOST_PATCH_CHARS = 38_000
 
 
 def obey(tx: Tx, trigger: Trigger) -> bool:
@@ -105,10 +107,7 @@ def _reject(tx: Tx, trigger: Trigger, rest: str) -> str:
 
 
 def _status(tx: Tx, trigger: Trigger, rest: str) -> str:
-    tasks = _tasks_meant(tx, trigger, rest)[0]
-    if not (tasks or rest):
-        asked_here = sa.select(Trigger.task_id).where(Trigger.room == trigger.room, Trigger.thread == trigger.thread)
-        tasks = tx.find(Task, Task.id.in_(asked_here), newest=True, limit=1) or _own_work(tx, trigger)
+    tasks = _tasks_meant(tx, trigger, rest)[0] or _last_here(tx, trigger, rest)
     # Nobody has asked for a quiet Task, so it shows itself only once it has a fix.
     shown = [one for one in tasks if not one.quiet or queries.published(tx, one) or proposals.held(tx, one)]
     return "\n".join(_status_of(tx, task, trigger) for task in shown[-_MOST_SHOWN:]) or "Nothing is running here."
@@ -130,6 +129,30 @@ def _status_of(tx: Reader, task: Task, asked: Trigger) -> str:
         queries.link(proposal) if proposal else "",
     ]
     return " ".join(filter(None, parts))
+
+
+def _patch(tx: Tx, trigger: Trigger, rest: str) -> str:
+    """Shows a Task's change, though only in the room where it was asked for, as no Proof has checked it for secrets."""
+    tasks = _tasks_meant(tx, trigger, rest)[0] or _last_here(tx, trigger, rest)
+    shown = [task for task in tasks if kept_changes.may_show(tx, task, trigger)]
+    kept = tx.first(KeptChange, task_id=shown[-1].id) if shown else None
+    if not kept or not kept.patch:
+        raise Refused("There is no change to show here. Say `/patch` on a Task's thread, or use `superagent checkout`.")
+    name = ids.name(Task, kept.task_id)
+    text = (
+        f"This is the change of {name}, on commit {kept.base[:12]}. `superagent checkout {name}` puts it on a branch."
+    )
+    patch = clip(kept_changes.as_patch(kept).decode(errors="replace"), _MOST_PATCH_CHARS, "checkout has all of it")
+    effects.answer(tx, trigger, text, Decision.REPLIED, text, details=fenced(patch, "diff"))
+    return ""
+
+
+def _last_here(tx: Reader, trigger: Trigger, rest: str) -> list[Task]:
+    """Returns the last Task that was asked for on the thread, or else the sender's own work in the room."""
+    if rest:
+        return []
+    asked_here = sa.select(Trigger.task_id).where(Trigger.room == trigger.room, Trigger.thread == trigger.thread)
+    return tx.find(Task, Task.id.in_(asked_here), newest=True, limit=1) or _own_work(tx, trigger)
 
 
 def _budget(tx: Tx, trigger: Trigger, rest: str) -> str:
@@ -172,4 +195,6 @@ _COMMANDS: dict[str, Callable[[Tx, Trigger, str], str]] = {
     "reject": _reject,
     "status": _status,
     "budget": _budget,
+    "patch": _patch,
+    "rebase": rebase.start,
 }

@@ -1,0 +1,77 @@
+"""A Task's change can be seen while it works, and taken over however it ends."""
+
+import subprocess
+
+from superagent.trials.scripted import call
+from tests.scripts import FIX, Hold, bash, report, routes, spawn, steps
+from tests.team import TOKEN, git
+
+HALF_DONE = bash("printf '\\0\\1' > logo.bin; printf 'caf\\351\\n' > latin.txt; git rm -q tests/__init__.py")
+
+
+async def patch_of(team, task="task-1"):
+    return (await team.http.get(f"/api/tasks/{task}/patch")).raise_for_status().content
+
+
+async def test_a_stopped_tasks_change_is_handed_over_in_every_way_until_its_transcript_goes(team):
+    thinking = Hold()
+    team.worker = steps([FIX, call("propose", title="Fix add", body="")], HALF_DONE, thinking)
+    git(team.folder, "clone", "-q", "calc", "mine")
+    await team.start(repo={"check": "", "setup": "touch made-by-setup"})
+    await team.ask("do it", key="ask")
+    await thinking.reached.wait()
+    live = await patch_of(team)
+    assert b"+    return a + b" in live and b"logo.bin" in live and b"made-by-setup" not in live
+    await team.http.post("/sign-in", data={"token": TOKEN})
+    assert "latin.txt" in (await team.http.get("/tasks/task-1")).text
+
+    await team.say("/stop", thread="ask")
+    await team.settled()
+    assert "superagent checkout task-1" in (await team.heard())[-1] and await patch_of(team) == live
+    subprocess.run(["git", "apply", "--check"], cwd=team.repo, input=live, check=True)
+    await team.say("/patch", thread="ask")
+    await team.settled()
+    assert "+    return a + b" in (await team.get("rooms/dev/messages"))[-1]["details"]
+
+    mine = team.folder / "mine"
+    (mine / "draft").write_text("My own.")
+    result = await team.command("checkout", "task-1", cwd=mine / "tests")
+    assert result.returncode == 0, result.stderr
+    assert git(mine, "status", "--short", "--branch") == "## task-1\n?? draft\n"
+    assert git(mine, "rev-parse", "HEAD^") == git(team.repo, "rev-parse", team.branches()[0])
+    assert (mine / "latin.txt").read_bytes() == b"caf\xe9\n" and not (mine / "tests/__init__.py").exists()
+    elsewhere = await team.command("checkout", "task-1", cwd=team.folder)
+    assert elsewhere.returncode == 1 and "no git checkout" in elsewhere.stderr
+
+    team.worker = steps(call("propose", title="Finish", body=""), report())
+    await team.ask("go on after all", thread="ask")
+    await team.settled()
+    assert "task-1 left unpublished" in team.asked("worker")[-1].text
+    assert git(team.repo, "rev-parse", f"{team.branches()[0]}^{{tree}}") == git(mine, "rev-parse", "HEAD^{tree}")
+
+    await team.skip(31 * 86400)
+    assert (await team.http.get("/api/tasks/task-1/patch")).status_code == 404
+
+
+async def test_an_owners_own_edits_stay_out_of_the_patch_even_in_a_file_that_the_worker_has_changed(team):
+    git(team.folder, "clone", "-q", "calc", "own")
+    own = team.folder / "own"
+    team.commit({"notes.txt": "my private commit\n"}, own)
+    (own / "calc.py").write_text((own / "calc.py").read_text() + "# my private thought\n")
+    team.router = routes(lambda trigger: spawn(trigger, machine="laptop"))
+    team.worker = steps([FIX, bash("echo more >> notes.txt"), report("failed")])
+    await team.start(server={"run_commands": False}, repo={"check": ""})
+    token = await team.add_machine("laptop", owner="lead")
+    await team.daemon("laptop", token, "--folder", f"calc={own}", "--in-place")
+    await team.ask("here", key="ask")
+    await team.reaches("failed")
+    patch = await patch_of(team)
+    assert b"+    return a + b" in patch and b"private" not in patch and b"Left out: notes.txt" in patch
+
+    team.worker = steps(
+        call("propose", title="Finish", body=""), [bash("touch more"), call("propose", title="More", body="")], report()
+    )
+    await team.ask("go on", thread="ask")
+    await team.reaches("failed", "done")
+    assert git(team.repo, "diff", "--numstat", "main", team.branches()[0]) == "1\t1\tcalc.py\n0\t0\tmore\n"
+    assert git(own, "status", "--short") == " M calc.py\n M notes.txt\n?? more\n"

@@ -1,30 +1,33 @@
 """Publishes proven commits. A Proof's Job ends only when its commit has arrived, so the Worker learns the outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from superagent.config.models import RoleName
 from superagent.connectors.forges.base import Publication, PullRequest
 from superagent.connectors.records import TriggerKind
-from superagent.connectors.sources.base import Undeliverable
-from superagent.domain import effects, findings, inbox, jobs, proposals
+from superagent.connectors.sources.base import RetryLater, Undeliverable
+from superagent.domain import doubts, effects, findings, inbox, jobs, proposals
 from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import approval, clearance, lifecycle, queries, reports
-from superagent.execution.git import BranchMoved, PushRefused
 from superagent.execution.paths import matches
 from superagent.execution.repositories import NoSuchBranch, Repositories
 from superagent.messaging.intake import forge_events
 from superagent.messaging.outbox import Courier, Record
-from superagent.publishing import describing
+from superagent.publishing import describing, pushing, reviewers
+from superagent.publishing.candidate import Candidate
 from superagent.quiet import duplicates
 from superagent.store.database import Store
-from superagent.store.documents import KeptTest, Proof
+from superagent.store.documents import KeptTest, Proof, Review
 from superagent.store.kinds import JobResult, Occasion, ProposalState
 from superagent.store.tables import Effect, Job, Proposal, Session, Subscription, Task, Trigger
 from superagent.store.transaction import Reader, Tx
+from superagent.util.credentials import describe
 from superagent.util.errors import Refused
+from superagent.util.text import one_line
 
 _KEPT_CHARS = 40_000
+_UNTOLD_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,7 @@ class Offer:
     """A commit that has passed its Proof, with all that its Proposal records."""
 
     arguments: Propose
-    commit: str
-    base: str
-    branch: str
+    candidate: Candidate
     bundle: bytes
     diff: str
     fingerprint: tuple[str, ...]
@@ -51,26 +52,39 @@ def offer(tx: Tx, job: Job, proven: Offer) -> None:
     except Refused as refusal:
         jobs.finish(tx, job.id, f"Proof failed: {refusal}", JobResult.FAILED)
         return
-    tx.insert(
+    if doubts.send_back_check(tx, job, proven.proof.check):
+        return
+    proposal_id = tx.insert(
         Proposal,
         task_id=task.id,
         job_id=job.id,
         repo=task.repo or "",
         title=proven.arguments.title,
         body=proven.arguments.body,
-        commit=proven.commit,
-        base=proven.base,
-        branch=proven.branch,
+        commit=proven.candidate.commit,
+        base=proven.candidate.base_branch,
+        branch=proven.candidate.branch,
+        expected=proven.candidate.expected,
         bundle=proven.bundle,
         diff=proven.diff,
         proof=proven.proof,
         fingerprint=proven.fingerprint,
-        draft=proven.proof.check.verdict in describing.DRAFTS,
         quiet=task.policy.simple_only,
         state=ProposalState.REVIEWING,
     )
     jobs.hand_over(tx, job)
-    inbox.post(tx, tx.insert(Session, role=RoleName.REVIEWER, job_id=job.id, task_id=task.id), "Begin.")
+    earlier = queries.published(tx, task)
+    if earlier and proven.arguments.rebase_for:  # The Reviewer has read this very change.
+        pass_review(tx, tx.get(Proposal, proposal_id), earlier.review)
+    else:
+        inbox.post(tx, tx.insert(Session, role=RoleName.REVIEWER, job_id=job.id, task_id=task.id), "Begin.")
+
+
+def pass_review(tx: Tx, proposal: Proposal, review: Review | None) -> None:
+    """Lets a Proposal go on to approval or the outbox, as a draft if any doubt still stands."""
+    tx.update(Proposal, proposal.id, review=review)
+    tx.update(Proposal, proposal.id, draft=bool(doubts.standing(tx.get(Proposal, proposal.id))))
+    approval.release(tx, tx.get(Task, proposal.task_id), proposal)
 
 
 class Publications(Courier):
@@ -119,21 +133,32 @@ class Publications(Courier):
         return await mirror.has(proposal.commit) and await mirror.is_ancestor(proposal.commit, tip)
 
     async def deliver(self, effect: Effect) -> Record:
-        proposal, publication = await self._store.read(_publication, effects.Publish.of(effect).proposal)
-        repository = self._repositories[proposal.repo]
-        if not await repository.mirror.has(proposal.commit):  # Another replica has made the commit.
-            for ref in proposal.proof.builds_on:
-                await repository.fetch(ref)
-            await repository.mirror.unpack(proposal.bundle or b"")
         try:
-            await repository.push(proposal.commit, proposal.branch)
-        except BranchMoved:
-            cause = "someone has pushed to the branch meanwhile. Propose again: that merges their commits first."
-            return partial(_withdraw, proposal=proposal, cause=cause)
-        except PushRefused as refusal:
-            raise Undeliverable(str(refusal)) from None
-        pull = await repository.forge.publish(publication) if publication else None
-        return partial(_record, proposal=proposal, pull=pull, room=repository.room)
+            return await self._publish(await self._store.read(_proposal_of, effect))
+        except Undeliverable:
+            raise
+        except Exception as error:
+            await self._store.write(_tell_of_a_long_wait, effect, error)
+            raise
+
+    async def _publish(self, proposal: Proposal) -> Record:
+        repository = self._repositories[proposal.repo]
+        task = await self._store.read(lambda tx: tx.get(Task, proposal.task_id))
+        match await pushing.push(repository, proposal, began_on_base=not queries.checkout_of(task).pull):
+            case pushing.Rename(branch):
+                return await self._publish(await self._store.write(proposals.rename, proposal, branch))
+            case pushing.Remake():
+                return partial(_remake, proposal=proposal)
+            case pushing.BackToWorker(cause):
+                return partial(_withdraw, proposal=proposal, cause=cause)
+        proposal, publication = await self._store.read(_publication, proposal.id)
+        if not publication or not repository.room:
+            return partial(_record, proposal=proposal, pull=None, room=repository.room)
+        asked = await self._store.read(reviewers.requester, task) or await reviewers.code_owners(repository, proposal)
+        publication = replace(publication, reviewers=tuple(dict.fromkeys((*publication.reviewers, *asked))))
+        return partial(
+            _record, proposal=proposal, pull=await repository.forge.publish(publication), room=repository.room
+        )
 
     def give_up(self, tx: Tx, effect: Effect, cause: str) -> None:
         proposal = _proposal_of(tx, effect)
@@ -224,6 +249,24 @@ def _record_stray_branch(tx: Tx, proposal: Proposal) -> None:
     if not task.quiet:
         text = f"The push of {proposal.branch} had already arrived when {reports.called(task)} ended."
         reports.notify(tx, task, Occasion.PUSH_ARRIVED, text)
+
+
+def _tell_of_a_long_wait(tx: Tx, effect: Effect, error: Exception) -> None:
+    next_attempt = tx.now + (error.seconds if isinstance(error, RetryLater) else 0)
+    proposal = _proposal_of(tx, effect)
+    task = tx.get(Task, proposal.task_id)
+    if next_attempt - effect.created >= _UNTOLD_SECONDS and queries.is_live(task) and not task.quiet:
+        text = (
+            f"The change for {reports.called(task)} is proven, but I cannot publish {proposal.branch} yet, and will "
+            f"keep trying. The remote says: {one_line(describe(error), 200)}"
+        )
+        reports.notify(tx, task, Occasion.PUSH_DELAYED, text, subject=proposal.commit)
+
+
+def _remake(tx: Tx, proposal: Proposal) -> None:
+    if tx.get(Proposal, proposal.id).state is ProposalState.PENDING:
+        proposals.move(tx, proposal, ProposalState.WITHDRAWN)
+        jobs.repeat(tx, tx.get(Job, proposal.job_id))
 
 
 def _withdraw(tx: Tx, proposal: Proposal, cause: str) -> None:

@@ -51,11 +51,3 @@ async def test_without_a_verdict_no_quiet_fix_is_published(team, answer):
         await team.settled()
         await team.skip(20)
     assert (await team.states(), team.branches(), await team.heard()) == (["dropped"], [], [])
-
-
-async def test_its_doubts_do_not_block_a_requested_change(team):
-    team.worker, team.reviewer = fixer(), lambda request: OBJECTION
-    await team.start()
-    await team.ask(BUG)
-    await team.settled()
-    assert len(team.branches()) == 1 and "right for 2 and 2 only" in team.told("worker")

@@ -26,7 +26,7 @@ async def test_a_stop_ends_the_model_call_and_the_jobs_and_buffered_messages_do_
     await team.say("anything, to wake the Router")
     await team.settled()
     assert await team.states() == ["stopped"]
-    assert await team.heard() == ["Stopped “build it” (task-1)."]
+    assert [text.partition(" Whatever")[0] for text in await team.heard()] == ["Stopped “build it” (task-1)."]
     assert await team.store.read(lambda tx: tx.count(Session, slot="held")) == 0
 
 

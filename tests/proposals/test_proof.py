@@ -89,7 +89,8 @@ async def test_a_requested_task_that_claims_a_fix_without_one_is_corrected(team)
 async def test_a_requested_change_needs_no_reproduction_and_is_a_draft_if_the_check_fails(team):
     plain = call("propose", title="Change", body="")
     team.worker = by_title(
-        good=steps([bash("seq 100 > notes.txt"), plain], report()), bad=steps([BREAK_DOUBLE, plain], report())
+        good=steps([bash("seq 100 > notes.txt"), plain], report()),
+        bad=steps([BREAK_DOUBLE, plain], plain, plain, report()),
     )
     await team.start()
     await team.ask("good change", room="good")

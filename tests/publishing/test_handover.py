@@ -59,7 +59,7 @@ async def test_an_owners_own_edits_stay_out_of_the_patch_even_in_a_file_that_the
     team.commit({"notes.txt": "my private commit\n"}, own)
     (own / "calc.py").write_text((own / "calc.py").read_text() + "# my private thought\n")
     team.router = routes(lambda trigger: spawn(trigger, machine="laptop"))
-    team.worker = steps([FIX, bash("echo more >> notes.txt"), report("failed")])
+    team.worker = steps([FIX, bash("echo more >> notes.txt")], report("failed"))
     await team.start(server={"run_commands": False}, repo={"check": ""})
     token = await team.add_machine("laptop", owner="lead")
     await team.daemon("laptop", token, "--folder", f"calc={own}", "--in-place")

@@ -62,7 +62,7 @@ async def test_one_request_in_two_repositories_gets_one_message(team):
     assert team.branches()[0] in message and team.branches(other)[0] in message
 
 
-async def test_commits_that_tell_a_story_are_kept_signed_and_signed_off(team):
+async def test_a_round_is_one_commit_signed_and_signed_off(team):
     key = team.folder / "key"
     subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     (team.folder / "signers").write_text(f"bot@example.org {key.with_suffix('.pub').read_text()}")
@@ -74,7 +74,7 @@ async def test_commits_that_tell_a_story_are_kept_signed_and_signed_off(team):
     signers = f"gpg.ssh.allowedSignersFile={team.folder / 'signers'}"
     shown = "--format=%G? %ae %s, %(trailers:key=Signed-off-by,valueonly,separator=)"
     assert git(team.repo, "-c", signers, "log", "--reverse", shown, f"main..{team.branches()[0]}").splitlines() == [
-        f"G bot@example.org {subject}, Bot <bot@example.org>" for subject in ("Fix the sum", "Add a README")
+        "G bot@example.org Fix add, Bot <bot@example.org>"
     ]
 
 
@@ -150,14 +150,13 @@ async def test_red_ci_is_explained_once_and_rerun_and_an_issue_is_filed_when_ask
     assert team.asked("worker")[0].size < 12_000
 
 
-async def test_a_draft_becomes_ready_when_ci_passes_and_carries_the_reviewers_doubts(team, forge):
-    team.worker = steps([FIX, PLAIN], report())
-    team.reviewer = lambda request: call("verdict", publish=False, reason="Nothing tests it.")
+async def test_a_draft_becomes_ready_when_ci_passes(team, forge):
+    team.worker = steps([FIX, PLAIN], PLAIN, PLAIN, report())
     await forge.start(repo={"check": "grep -q 'a - b' calc.py"})
     forge.open_issue("lead", "Sums are wrong", f"@agent {BUG}")
     await forge.hear(BUG)
     (pull,) = forge.pulls()
-    assert pull["draft"] and "Nothing tests it." in pull["body"]
+    assert pull["draft"] and "draft, since the repository's check fails" in pull["body"]
     forge.finish_job(pull["commit"], "test", "success")
     await until(lambda: team.clock.skip(1) or not forge.pulls()[0]["draft"])
 

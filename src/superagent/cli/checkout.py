@@ -2,11 +2,14 @@
 
 import itertools
 import os
+import re
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
+from superagent.cli.client import Client
 from superagent.util.errors import Problem
 
 _NOBODY = {"GIT_AUTHOR_NAME": "superagent", "GIT_AUTHOR_EMAIL": "superagent@noreply.invalid"}
@@ -21,6 +24,24 @@ class Handover:
     """The commit that the patch applies to."""
     head: str
     """The newest commit that the Task has published, if any."""
+
+
+def take_over(client: Client, task: str, folder: Path) -> str:
+    path = f"tasks/{quote(task, safe='')}"
+    about = client.call("GET", path)
+    patch = client.download(f"{path}/patch")
+    left_out = re.findall(rb"^Left out: .*", patch.content.partition(b"diff --git ")[0], re.MULTILINE)
+    notes = [line.decode(errors="replace") for line in left_out]
+    if b"diff --git " not in patch.content:
+        raise Problem("\n".join([f"{about['id']} has no change to take over.", *notes]))
+    work = Handover(
+        task=about["id"],
+        title=about["title"],
+        patch=patch.content,
+        base=patch.headers["Base-Commit"],
+        head=patch.headers.get("Published-Commit", ""),
+    )
+    return "\n".join([onto_new_branch(work, folder), *notes])
 
 
 def onto_new_branch(work: Handover, folder: Path) -> str:

@@ -41,6 +41,9 @@ class Client:
             response = self._request(method, f"{self._announced}/api/{path}", body or None)
         return response.json() if response.content else None
 
+    def download(self, path: str) -> httpx2.Response:
+        return self._request("GET", f"{self.url}/api/{path}", None)
+
     def list(self, path: str, **query: str) -> list[Any]:
         found = []
         address = httpx2.URL(f"{self.url}/api/{path}", params=query)

@@ -143,6 +143,14 @@ def stop(task: TaskName, config: ConfigFile = None, server: Server = "") -> None
 
 
 @commands.command()
+def checkout(task: TaskName, config: ConfigFile = None, server: Server = "") -> None:
+    """Put a Task's work on a new branch of the checkout that you are in."""
+    from superagent.cli.checkout import take_over
+
+    print(common.printable(take_over(_client(config, server), task, Path.cwd())))
+
+
+@commands.command()
 def approve(task: TaskName, commit: Commit = "", config: ConfigFile = None, server: Server = "") -> None:
     """Publish a fix that is held for approval."""
     approved = _client(config, server).call("POST", f"tasks/{quote(task, safe='')}/approve", commit=commit)

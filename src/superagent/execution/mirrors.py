@@ -38,7 +38,9 @@ async def keep_tidy(store: Store, repositories: Repositories) -> None:
 async def tidy_on_machine(workspace: Workspace) -> None:
     """Tidies a Machine's mirror after the day's first Task. One that has none for long is removed by the Machine."""
     store, task = workspace.execution.store, workspace.task
-    if task.repo and store.settings.repo(task.repo) and await store.read(_is_the_days_first, task):
+    if not task.repo or not store.settings.repo(task.repo):
+        return
+    if await store.read(_is_the_days_first, task):
         minutes = (store.clock.now() - await store.read(needed_since, task.repo)) / 60
         area = f"repos/{workspace.repository.key}"
         async with workspace.execution.locks[area]:

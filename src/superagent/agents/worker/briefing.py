@@ -169,7 +169,7 @@ def _workspace(tx: Reader, task: Task) -> list[str]:
         lines.append(_BROWSER)
     if repo.allow_hosts and not repo.network:
         lines.append(f"Through HTTP(S)_PROXY you can reach only: {', '.join(repo.allow_hosts)}")
-    return [*lines, *checkout.missing, checkout.conventions]
+    return [*lines, *checkout.missing, checkout.restored, checkout.conventions]
 
 
 def _instructions(task: Task, chars: int) -> list[str]:

@@ -8,7 +8,7 @@ from pydantic import Field
 from superagent.agents.worker.tools import Shell, Tests, start_proof, task_of
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.records import TriggerKind
-from superagent.domain import doubts, ids, jobs, proposals
+from superagent.domain import doubts, ids, jobs, kept_changes, proposals
 from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import lifecycle, queries, record, reports
 from superagent.loop.tool import Await, Context, Noted, Words
@@ -129,7 +129,10 @@ def _conclude(tx: Tx, task: Task, outcome: Outcome, summary: str, details: str) 
                 Trigger, room=tx.settings.forge_room(repo), thread=proposal.thread, own=False, newest=True, limit=1
             )
         ]
-    _file(tx, task, outcome, summary, details, to, _footer(tx, task, proposal, outcome, summary))
+    footer = _footer(tx, task, proposal, outcome, summary)
+    if outcome in _ENDINGS:
+        footer = (footer + kept_changes.how_to_get(tx, task)).strip()
+    _file(tx, task, outcome, summary, details, to, footer)
     reports.mark_answered(tx, task, queries.requests(tx, task))
     if proposal and proposal.state is ProposalState.OPEN and outcome is not Outcome.STOPPED:
         record.set_question(tx, task, "")

@@ -6,10 +6,12 @@ from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from superagent.config.sources import source_of
 from superagent.connectors.records import Incoming, TriggerKind
-from superagent.domain import ids, revisions
+from superagent.domain import ids, kept_changes, revisions
+from superagent.execution import keeping
 from superagent.memory import showing
 from superagent.server.reloading import Reload
 from superagent.server.web import actions, files, finding_actions, shapes
@@ -92,6 +94,19 @@ async def list_tasks(viewer: Caller, page: Paged) -> list[shapes.Task]:
 async def get_task(id: str, viewer: Caller, runtime: Running) -> shapes.Task:
     """Get one Task, with its cost and what it has published."""
     return await runtime.store.read(lambda tx: shapes.Task.of(tx, viewer.find(tx, Task, id)))
+
+
+@router.get("/tasks/{id}/patch", response_class=PlainTextResponse)
+async def get_patch(id: str, viewer: Caller, runtime: Running) -> Response:
+    """Get a Task's change, as text that `git apply` takes on the commit in the header `Base-Commit`."""
+    task = await runtime.store.read(lambda tx: viewer.find(tx, Task, id))
+    kept = await keeping.current(runtime.store, task)
+    if kept:
+        headers = {"Base-Commit": kept.base, "Published-Commit": kept.head, "X-Content-Type-Options": "nosniff"}
+        return PlainTextResponse(kept_changes.as_patch(kept), headers=headers)
+    if task.ended:
+        raise HTTPException(404, f"{id} has changed nothing, or its change is no longer kept.")
+    return PlainTextResponse("")
 
 
 @router.post("/tasks/{id}/stop")

@@ -1,6 +1,7 @@
 """The list of Tasks, and one Task with its fix and its steps."""
 
 import math
+import re
 
 import sqlalchemy as sa
 
@@ -11,7 +12,7 @@ from superagent.server.web.panel.listing import MOST_ROWS, PAGE, Listing, Relate
 from superagent.server.web.panel.views import steps
 from superagent.server.web.panel.views.frame import DAY, Values
 from superagent.store.kinds import JobKind, TaskState
-from superagent.store.tables import Call, Entry, Proposal, Request, Task, Trigger
+from superagent.store.tables import Call, Entry, KeptChange, Proposal, Request, Task, Trigger
 from superagent.store.transaction import Condition, Reader
 
 FILTERS: dict[str, list[Condition]] = {
@@ -26,6 +27,9 @@ FILTERS: dict[str, list[Condition]] = {
 }
 _STEPS_PER_PAGE = 200
 _MOST_LANES = 12
+_MOST_DIFF_BYTES = 200_000
+_INDEX_LINE = re.compile(r"^index .*\n", re.MULTILINE)
+_BINARY = re.compile(r"^GIT binary patch\n(?:(?!diff --git ).*\n)*", re.MULTILINE)
 
 
 def listed(tx: Reader, viewer: Viewer, listing: Listing) -> Values:
@@ -66,7 +70,24 @@ def one(tx: Reader, viewer: Viewer, name: str, step_page: int) -> Values:
         "services": repo.services if repo else (),
         "proposal": tx.last(Proposal, task_id=task.id),
         "obstacle": clearance.obstacle(tx, unpublished) if unpublished else None,
+        "change": _change(tx, task),
         "calls": tx.count(Call, task_id=task.id),
+    }
+
+
+def _change(tx: Reader, task: Task) -> Values | None:
+    """Returns the files as they stand, unless the last Proposal shows just that."""
+    kept = tx.first(KeptChange, task_id=task.id)
+    if not kept or not (kept.patch or kept.left_out):
+        return None
+    diff = kept.patch[:_MOST_DIFF_BYTES].decode(errors="replace")
+    proposal = tx.last(Proposal, task_id=task.id)
+    if proposal and not kept.left_out and _INDEX_LINE.sub("", proposal.diff) == _INDEX_LINE.sub("", diff):
+        return None
+    return {
+        "diff": _BINARY.sub("Binary file\n", diff),
+        "is_cut": len(kept.patch) > _MOST_DIFF_BYTES,
+        "left_out": kept.left_out,
     }
 
 

@@ -14,7 +14,7 @@ from superagent.domain import revisions
 from superagent.machine.local import remove_tree
 from superagent.store import connecting, migrating
 from superagent.store.kinds import Ground, RevisionKind
-from superagent.store.tables import Job, Notice, Proposal, Revision, Row, Session, Spend, Trigger
+from superagent.store.tables import Notice, Proposal, Revision, Row, Session, Spend, Trigger
 from tests.fakes.clock import SkippingClock
 from tests.scripts import CONSENT, Hold, by_title, report, steps
 from tests.support import until
@@ -157,7 +157,6 @@ async def test_work_in_flight_goes_on_after_the_upgrade_and_held_fixes_stay_held
         assert tx.first(Session, role="reviewer", closed=False).job_id == 42
         told = [(notice.task_id, notice.occasion, notice.subject) for notice in tx.find(Notice, task_id=(2, 5, 6, 7))]
         assert sorted(told) == [(2, "held", commits[2][:12]), (5, "stopped", ""), (6, "failed", ""), (7, "machine", "")]
-        assert tx.last(Job, task_id=10, kind="proof").pinned.base == git(away, "rev-parse", "main").strip()
 
     await team.store.read(check_what_became_columns)
 

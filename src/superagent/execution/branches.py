@@ -50,7 +50,7 @@ async def look(workspace: Workspace, base: str, pull: CheckedOutPull | None, str
     )
     branches = (await execution.pin(Pins(branches=found))).branches
     assert branches
-    await workspace.send("tips", branches.tips.values(), reviewed=branches.trusted.commit)
+    await workspace.send("branches", branches.tips.values(), reviewed=branches.trusted.commit)
     return branches
 
 

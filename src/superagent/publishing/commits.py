@@ -57,13 +57,11 @@ async def make(
             raise Refused(
                 f'the commit could not be made: {error} Report "failed", so that its signing_key is checked.'
             ) from None
-    pinned = (await execution.pin(Pins(commits=[head]))).commits
+    pinned = (await execution.pin(Pins(commit=head))).commit
     assert pinned
-    if pinned[-1] != head and not await mirror.has(
-        pinned[-1]
-    ):  # It began on another replica, and no two signatures match.
+    if pinned != head and not await mirror.has(pinned):  # It began on another replica, and no two signatures match.
         raise Refused("it was interrupted by a restart. Propose again.")
-    return pinned[-1]
+    return pinned
 
 
 async def draft(workspace: Workspace, found: Branches, head: str, steps: Sequence[Step], message: str) -> str:

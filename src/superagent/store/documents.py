@@ -248,7 +248,8 @@ class Pins:
 
     pull: CheckedOutPull | None = None
     branches: Branches | None = None
-    commits: list[str] | None = None
+    commit: str | None = None
+    """The commit that a Proposal has made."""
     change: str | None = None
     """A digest of a quiet fix."""
     tests: str | None = None

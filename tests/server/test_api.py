@@ -31,7 +31,7 @@ async def test_bad_requests_get_one_line_and_store_nothing(team):
     await team.start()
     json = {"Content-Type": "application/json"}
     for request, status, words in (
-        ({"json": MESSAGE | {"text": "x" * 100_001}}, 413, "at most 100000 characters"),
+        ({"json": MESSAGE | {"text": "x" * 100_001}}, 413, "100,000 characters at most"),
         ({"json": MESSAGE | {"text": "x" * 2_000_000}}, 413, "larger than 1,500,000 bytes"),
         ({"content": endless(), "headers": json}, 413, "Too Large"),
         ({"json": {"key": "k", "text": "hi"}}, 422, "room is wrong"),

@@ -13,6 +13,7 @@ import typer
 
 from superagent.cli import common
 from superagent.config import loading, repo_file
+from superagent.config.settings import Settings
 from superagent.machine.protocol import Denied
 from superagent.onboarding import detecting, formatters, writing
 from superagent.onboarding.detecting import Plan
@@ -30,6 +31,8 @@ class Wishes:
     model: Table = field(default_factory=dict)
     fixed: Table = field(default_factory=dict)
     """Settings of the repository that hold whatever is found."""
+    settings: Settings | None = None
+    """Those of a settings file that exists already: its models, Sources and sandbox are used."""
     asking: bool = False
     running: bool = True
 
@@ -132,7 +135,7 @@ async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
         typer.echo(f"{time.monotonic() - began:4.0f} s  {common.printable(text)}", err=True)
 
     overrides = {"models": {"router": wishes.model, "worker": wishes.model}} if wishes.model else {}
-    async with workbench.set_up(loading.load(None, {}, overrides)) as bench:
+    async with workbench.set_up(wishes.settings or loading.load(None, {}, overrides)) as bench:
         tryout = Tryout(bench, root, say, wishes.fixed)
         working, failed = await _try_parts(tryout, plan, wishes)
         formatter = None

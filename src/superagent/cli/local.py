@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from superagent.cli import common
+from superagent.cli import administering, common
 from superagent.cli.common import AsJson, BaseUrl, ConfigFile, ModelName
 from superagent.util.credentials import optional_secret, secret
 from superagent.util.errors import Problem
@@ -57,30 +57,34 @@ def init(
     base_url: BaseUrl = "",
     config: Annotated[Path, typer.Option(help="The file to write.")] = Path("superagent.toml"),
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the file, and do not only add the repository to it.")
+    ] = False,
     no_run: Annotated[bool, typer.Option("--no-run", help="Write the first guess without trying it.")] = False,
     repo_file: Annotated[
         bool, typer.Option("--repo-file", help="Put the commands into the repository's own .superagent.toml.")
     ] = False,
 ) -> None:
-    """Find out how a repository is tested, try that in the sandbox, and write superagent.toml."""
-    from superagent.cli import init_questions
+    """Find out how a repository is tested, try that in the sandbox, and write it to superagent.toml."""
+    from superagent.cli import adding_repos, init_questions
     from superagent.onboarding import detecting, writing
 
-    if config.exists() and not force:
-        raise Problem(f"{config} exists. Edit it, or pass --force to replace it.")
     root = detecting.checkout_at(folder)
     asking = sys.stdin.isatty() and not yes
     origin = detecting.origin(root)
     chosen = common.model_table(model, base_url)
+    wishes = init_questions.Wishes(setup=setup, check=check, model=chosen, asking=asking, running=not no_run)
+    if forge not in (None, "none") and not origin:
+        raise Problem(f"{root} has no remote `origin` on a forge. Add one, or leave --forge out.")
+    if config.exists() and not force:
+        outcome = adding_repos.add_checkout(config, root, "" if forge == "none" else forge, wishes, repo_file)
+        print(administering.put_in_force(config, ""))
+        raise typer.Exit(1 if outcome.failure else 0)
     if forge is None and (known := {"github.com": "github", "gitlab.com": "gitlab"}.get(urlsplit(origin).netloc)):
         question = f"Listen on {origin} and open pull requests there? It needs {known.upper()}_TOKEN"
         on_forge = known if f"{known.upper()}_TOKEN" in os.environ or (asking and typer.confirm(question)) else ""
     else:
         on_forge = "" if forge in (None, "none") else str(forge)
-    if on_forge and not origin:
-        raise Problem(f"{root} has no remote `origin` on a forge. Add one, or leave --forge out.")
-    wishes = init_questions.Wishes(setup=setup, check=check, model=chosen, asking=asking, running=not no_run)
     outcome = init_questions.repository(root, wishes)
     repo = init_questions.offer_repo_file(root, outcome, repo_file, asking)
     choices = writing.Choices(

@@ -78,6 +78,13 @@ class Server(Section):
         host, _, port = self.listen.rpartition(":")
         return host.strip("[]"), int(port)
 
+    @property
+    def own_url(self) -> str:
+        """Where the service is reached from its own machine."""
+        host, port = self.address
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
 
 class Router(Section):
     linger_seconds: NonNegativeFloat = 5

@@ -316,7 +316,7 @@ class Mirror:
     async def check_out(self, commit: str, folder: Path) -> None:
         """Makes a checkout of one of the team's own commits for reading, without its submodules or LFS files."""
         await _run(["clone", "-q", "--shared", "--no-checkout", "--template=", str(self.path), str(folder)], "", {})
-        await _run(["-C", str(folder), "checkout", "-q", "--detach", commit], "", {"GIT_LFS_SKIP_SMUDGE": "1"})
+        await _run(["-C", str(folder), "checkout", "-q", "-B", "main", commit], "", {"GIT_LFS_SKIP_SMUDGE": "1"})
 
     async def bundle(self, file: Path, commits: Iterable[str], without: Iterable[str]) -> None:
         refs = {commit: f"refs/known/{commit}" for commit in commits}

@@ -59,7 +59,9 @@ async def _ask(tryout: Tryout, attempt: Scored) -> Recipe | None:
     start = Recipe(
         source="the Worker's commands", image=failed.image, mounts=failed.mounts, env=failed.env, services=services
     )
-    repo = tryout.repo_with([start]).model_copy(update={"allow_hosts": ("*", *tryout.allow_hosts())})
+    # The Worker has no forge's token, so it gets the local checkout.
+    for_the_worker = {"url": str(tryout.root), "base": "", "allow_hosts": ("*", *tryout.allow_hosts())}
+    repo = tryout.repo_with([start]).model_copy(update=for_the_worker)
     settings = tryout.bench.settings
     folder = tryout.bench.folder / f"worker-{uuid.uuid4().hex[:8]}"
     request = _request(attempt)

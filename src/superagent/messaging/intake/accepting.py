@@ -16,9 +16,9 @@ from superagent.connectors.records import (
     Quote,
     TriggerKind,
 )
-from superagent.domain import decisions, presence, revisions
+from superagent.domain import decisions, presence, revisions, tokens
 from superagent.domain.tasks import attachments
-from superagent.messaging.intake import errors, gate, private_rooms, routing
+from superagent.messaging.intake import errors, gate, private_rooms, routing, sign_in_links
 from superagent.store import search
 from superagent.store.kinds import CardKind, Decision, Ground
 from superagent.store.tables import Attachment, Trigger
@@ -55,7 +55,8 @@ def accept(tx: Tx, incoming: Incoming) -> int:
     trigger = tx.get(Trigger, record(tx, incoming, verdict, original))
     if not verdict.dropped:
         errors.note_passing_ci(tx, trigger)
-        if not (fingerprint and errors.note(tx, trigger, fingerprint, finding)):
+        is_known_error = fingerprint and errors.note(tx, trigger, fingerprint, finding)
+        if not (is_known_error or sign_in_links.answer(tx, incoming, trigger)):
             routing.route(tx, trigger)
     if incoming.attachments:
         _store_files(tx, tx.get(Trigger, trigger.id), incoming.attachments)
@@ -76,7 +77,7 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
     circle = circle or own_circle
     if circle == room and (last := tx.last(Trigger, room=room)) and not last.circle:
         private_rooms.close(tx, room)
-    text = clip(incoming.text, MAX_TEXT_CHARS if verdict.visible else _KEPT_OF_DROPPED)
+    text = clip(tokens.without_links(incoming.text), MAX_TEXT_CHARS if verdict.visible else _KEPT_OF_DROPPED)
     quotes = _quotes(tx, incoming, thread) if verdict.visible else ()
     trigger_id = tx.insert(
         Trigger,
@@ -148,7 +149,10 @@ def _quotes(tx: Reader, incoming: Incoming, thread: str) -> tuple[Quote, ...]:
     if len(quotes) > MAX_QUOTES:
         quotes[MAX_QUOTES:] = [Quote(author="", text=f"[Left out: {len(quotes) - MAX_QUOTES} more quotes]")]
     sizes = shares([len(quote.text) for quote in quotes], MAX_TEXT_CHARS)
-    return tuple(replace(quote, text=clip(quote.text, size)) for quote, size in zip(quotes, sizes, strict=True))
+    return tuple(
+        replace(quote, text=clip(tokens.without_links(quote.text), size))
+        for quote, size in zip(quotes, sizes, strict=True)
+    )
 
 
 def _circle(tx: Reader, incoming: Incoming, thread: str) -> str:

@@ -5,7 +5,7 @@ import uuid
 import sqlalchemy as sa
 
 from superagent.domain import audience, effects, jobs, transitions
-from superagent.store.kinds import ProposalState
+from superagent.store.kinds import ProposalState, WakeKind
 from superagent.store.tables import Job, Proposal, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util.text import one_line
@@ -14,6 +14,7 @@ _NOT_LET_GO = (ProposalState.REVIEWING, ProposalState.HELD)
 UNPUBLISHED = (*_NOT_LET_GO, ProposalState.PENDING)
 PUBLISHED = (ProposalState.BRANCH, ProposalState.OPEN, ProposalState.MERGED, ProposalState.CLOSED)
 TURNED_DOWN = (ProposalState.CLOSED, ProposalState.DECLINED)
+_BRANCH_WATCH_SECONDS = 60
 _REASONS_KEPT = 100
 _REASONS_FOR_A_FILE = 3
 
@@ -81,6 +82,13 @@ def record_publication(tx: Tx, proposal: Proposal, url: str, thread: str) -> Non
         move(tx, earlier, ProposalState.SUPERSEDED)
     move(tx, proposal, ProposalState.OPEN if url else ProposalState.BRANCH)
     tx.update(Proposal, proposal.id, url=url, thread=thread)
+    if not url:
+        watch_branches(tx, proposal.repo)
+
+
+def watch_branches(tx: Tx, repo: str) -> None:
+    """Has the repository's branches without a pull request looked at in a while, to see whether they were merged."""
+    tx.wake(WakeKind.BRANCH_WATCH, repo, tx.now + _BRANCH_WATCH_SECONDS)
 
 
 def make_ready(tx: Tx, proposal: Proposal) -> None:

@@ -54,7 +54,7 @@ PROPOSAL = Transitions[ProposalState](
         ProposalState.HELD: (*_PUSHED, ProposalState.PENDING, ProposalState.DECLINED, ProposalState.WITHDRAWN),
         ProposalState.PENDING: (*_PUSHED, ProposalState.HELD, ProposalState.WITHDRAWN),
         ProposalState.WITHDRAWN: _PUSHED,
-        ProposalState.BRANCH: (ProposalState.SUPERSEDED,),
+        ProposalState.BRANCH: (ProposalState.SUPERSEDED, ProposalState.MERGED),
         ProposalState.OPEN: (ProposalState.SUPERSEDED, ProposalState.MERGED, ProposalState.CLOSED),
         ProposalState.MERGED: (ProposalState.SUPERSEDED,),
         ProposalState.CLOSED: (ProposalState.SUPERSEDED,),

@@ -13,7 +13,7 @@ from superagent.store.transaction import Reader
 from superagent.util.errors import Refused
 from superagent.util.text import one_line
 
-_OWN_BRANCH_COUNTS_SECONDS = 7 * 86400  # A plain repository does not tell us when a branch is merged.
+_OWN_BRANCH_COUNTS_SECONDS = 7 * 86400  # Nobody closes a branch that has no pull request.
 _BRANCH_COUNTS_SECONDS = 90 * 86400
 _COMPARED = 500
 

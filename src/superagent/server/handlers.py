@@ -20,7 +20,7 @@ from superagent.loop.turn import Loop
 from superagent.messaging import findings, reminders
 from superagent.messaging.intake import rebase, unanswered
 from superagent.messaging.outbox import Courier, Messages, Outbox, Reactions
-from superagent.publishing import kept_tests, proposing
+from superagent.publishing import kept_tests, merged_branches, proposing
 from superagent.publishing.publications import Publications, Refreshes
 from superagent.quiet import broken_base
 from superagent.server import housekeeping
@@ -51,6 +51,7 @@ def for_wakes(
         WakeKind.KEEP_CHANGE: transaction(kept_changes.renew),
         WakeKind.REBASE_ENDED: transaction(rebase.conclude),
         WakeKind.BASE_WATCH: partial(broken_base.watch, store, repositories),
+        WakeKind.BRANCH_WATCH: partial(merged_branches.watch, store, repositories),
         WakeKind.FINDING_DUE: transaction(findings.look_again),
         WakeKind.KEPT_TESTS: partial(kept_tests.look_for_work, store, repositories),
         WakeKind.DIGEST: transaction(findings.send_digest),

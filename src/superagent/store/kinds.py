@@ -16,6 +16,7 @@ class WakeKind(StrEnum):
     KEEP_CHANGE = "keep"
     REBASE_ENDED = "rebase"
     BASE_WATCH = "base"
+    BRANCH_WATCH = "branches"
     FINDING_DUE = "finding"
     KEPT_TESTS = "kept tests"
     DIGEST = "digest"

@@ -17,7 +17,7 @@ from superagent.trials.scripted import Reply, call
 from tests.scripts import BUG, Hold, bash, fixer, report, routes, steps
 from tests.server.panel.browsing import signed_in
 from tests.support import until
-from tests.team import TOKEN
+from tests.team import TOKEN, git
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
@@ -34,7 +34,7 @@ async def submit(browser, path):
     return await browser.post(path, data={"csrf": csrf})
 
 
-async def test_a_task_is_found_by_its_request_fix_and_branch_and_its_steps_are_readable(team):
+async def test_a_fix_is_found_by_its_words_has_readable_steps_and_needs_no_review_once_merged(team):
     team.router = routes(lambda trigger: call("spawn", trigger=trigger.id, title="Sums", brief="", rule="quiet-fix"))
     team.worker = fixer()
     await team.start()
@@ -50,6 +50,14 @@ async def test_a_task_is_found_by_its_request_fix_and_branch_and_its_steps_are_r
         refusal = await submit(browser, "/tasks/task-1/stop")
         assert refusal.status_code == 409
         assert f"already ended as done. It had already published {team.branches()[0]}" in refusal.text
+
+        await team.skip(61)
+        assert "To review" in await shown(browser, "/")
+        git(team.repo, "merge", "--squash", team.branches()[0])
+        git(team.repo, "commit", "-m", "Fix add")
+        await team.skip(61)
+        assert "To review" not in await shown(browser, "/")
+    assert (await team.task())["proposal"]["state"] == "merged"
 
 
 async def test_a_finding_is_found_by_the_mentions_that_one_may_read_and_offers_only_what_works(team):

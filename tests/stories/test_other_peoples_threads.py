@@ -55,6 +55,23 @@ async def test_on_a_pull_request_it_reviews_commits_for_a_writer_and_opens_its_o
     assert await team.states() == ["done", "stopped", "done"]
 
 
+async def test_a_reader_cannot_have_a_writers_task_push_to_the_pull_request(team, forge):
+    team.worker = steps(adds("WRITER"), report(), adds("READER"), report())
+    add_account(team, "dev", f"{forge.host.name}:stranger")
+    await forge.start()
+    number, _ = open_pull(forge)
+    forge.comment("lead", number, "@agent a file for a writer")
+    await forge.hear("for a writer")
+    commit = forge.head("triple")
+    assert forge.read("triple", "WRITER") == "Hello\n"
+
+    forge.comment("stranger", number, "@agent and one for a reader")
+    await forge.hear("for a reader")
+    _, own = forge.pulls()
+    assert (forge.head("triple"), pull_of(forge, own["number"])["base"]["ref"]) == (commit, "triple")
+    assert [forge.read(own["branch"], name) for name in ("WRITER", "READER")] == ["Hello\n"] * 2
+
+
 @on("gitea")
 async def test_a_forks_pull_request_is_checked_out_and_no_branch_of_the_team_moves(team, forge):
     team.worker = steps(bash("git rev-parse HEAD"), adds("NOTES"), report())

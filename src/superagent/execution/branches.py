@@ -24,7 +24,7 @@ async def look(workspace: Workspace, base: str, pull: CheckedOutPull | None, str
     A `stray` branch is one that the Task has pushed, though the records do not say so.
     """
     execution, repository = workspace.execution, workspace.repository
-    published = await execution.store.read(queries.published, workspace.task)
+    published = await execution.store.read(queries.continued, workspace.task)
     name = ref = published.branch if published else stray
     if pull and not name:
         name = pull.branch or _FORKS_HEAD

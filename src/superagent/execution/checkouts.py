@@ -17,7 +17,7 @@ from superagent.domain.job_arguments import (
 )
 from superagent.domain.tasks import attachments, record
 from superagent.domain.tasks.queries import machine_owner, published
-from superagent.execution import branches, building, change, instructions, keeping, mirrors
+from superagent.execution import branches, building, change, instructions, keeping, mirrors, rights
 from superagent.execution.dispatch import Conclusion
 from superagent.execution.procedure import Interrupted
 from superagent.execution.repositories import NoSuchBranch, is_own_branch
@@ -193,8 +193,9 @@ async def _pull_request(workspace: Workspace) -> CheckedOutPull | None:
         return await _earlier_branch(workspace)
     if not pull.open or (task.quiet and not pull.branch):
         return None
-    writable = not task.quiet and pull.branch not in ("", repository.settings.base, await repository.default_branch())
-    return CheckedOutPull(**vars(pull), writable=writable and await workspace.requester_may_write())
+    is_a_topic_branch = pull.branch not in ("", repository.settings.base, await repository.default_branch())
+    writable = task.policy.may_write and is_a_topic_branch and await rights.all_may_write(workspace)
+    return CheckedOutPull(**vars(pull), writable=writable)
 
 
 async def _earlier_branch(workspace: Workspace) -> CheckedOutPull | None:

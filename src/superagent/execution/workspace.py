@@ -5,7 +5,6 @@ from superagent.domain.tasks.queries import checkout_of
 from superagent.execution.dispatch import Execution
 from superagent.execution.repositories import Repositories
 from superagent.execution.site import Site
-from superagent.store.tables import Trigger
 
 
 class Workspace(Site):
@@ -19,13 +18,8 @@ class Workspace(Site):
         self.repo_file = self.checkout.repo_file
         self.in_place = self.checkout.in_place
 
-    async def requesters_accounts(self) -> list[str]:
-        """Returns the requester's accounts on the repository's forge."""
-        store, task = self.execution.store, self.task
-        origin = await store.read(lambda tx: tx.get(Trigger, task.trigger_id))
-        person = store.settings.person_named(task.requester)
-        accounts = person.accounts if person else (task.requester or origin.sender,)
+    def accounts_of(self, name: str) -> list[str]:
+        """Returns a listed person's accounts on the repository's forge. A room's member is named by their account."""
+        person = self.execution.store.settings.person_named(name)
+        accounts = person.accounts if person else (name,)
         return [account for account in accounts if source_of(account) == source_of(self.repository.room or "")]
-
-    async def requester_may_write(self) -> bool:
-        return any([await self.repository.forge.may_write(account) for account in await self.requesters_accounts()])

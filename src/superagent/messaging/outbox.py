@@ -16,7 +16,7 @@ from superagent.messaging.intake import accepting, gate
 from superagent.store.database import Store
 from superagent.store.kinds import EffectKind, EffectState, WakeKind
 from superagent.store.tables import Effect, Trigger
-from superagent.store.transaction import Tx
+from superagent.store.transaction import Reader, Tx
 from superagent.util.concurrency import backoff, in_background, persist
 from superagent.util.credentials import describe
 
@@ -34,7 +34,7 @@ class Courier:
 
     patience_seconds: ClassVar[float] = 7 * 86400
 
-    def confirm(self, tx: Tx, effect: Effect) -> bool:
+    def is_wanted(self, tx: Reader, effect: Effect) -> bool:
         """Whether the Effect may still be sent. It is asked before every attempt."""
         return True
 
@@ -135,7 +135,7 @@ class Outbox:
                 tx.wake(WakeKind.OUTBOX, lane, effect.retry_at)
                 return None
             courier = self._couriers[effect.kind]
-            is_wanted = courier.confirm(tx, effect)
+            is_wanted = courier.is_wanted(tx, effect)
             uncertain = effect.uncertain or effect.state is EffectState.SENDING
             if is_wanted or uncertain:
                 lease_seconds = _LEASE_SECONDS if tx.is_shared else 0

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import queries
-from superagent.execution import branches, carrying, change, keeping
+from superagent.execution import branches, carrying, change, keeping, rights
 from superagent.execution.carrying import Conflict, Step, Work
 from superagent.execution.change import Move, Taken
 from superagent.execution.checkouts import with_retries
@@ -55,9 +55,10 @@ class _Plan:
 
 
 async def build(workspace: Workspace, arguments: Propose) -> Candidate:
-    earlier = await workspace.execution.store.read(queries.published, workspace.task)
     async with change.lock(workspace):
         await keeping.settle(workspace)
+        await _check_the_right_to_push(workspace)
+        earlier = await workspace.execution.store.read(queries.continued, workspace.task)
         checkout = workspace.checkout
         stray = "" if earlier else await _stray_branch(workspace)
         found = await with_retries(workspace, lambda: branches.look(workspace, checkout.base, checkout.pull, stray))
@@ -74,6 +75,15 @@ async def build(workspace: Workspace, arguments: Propose) -> Candidate:
         proposed = {commit: plan.files or checkout.commit}
         await change.note(workspace, round=replace(workspace.checkout.round, proposed=proposed))
     return await _describe(workspace, arguments, found, earlier, plan, commit)
+
+
+async def _check_the_right_to_push(workspace: Workspace) -> None:
+    """Leaves someone's branch for a pull request of our own, once a person who may not push there has steered."""
+    pull = workspace.checkout.pull
+    if not pull or not pull.writable or pull.branch.startswith(OWN_BRANCHES):
+        return
+    if not await with_retries(workspace, lambda: rights.all_may_write(workspace)):
+        await change.note(workspace, pull=replace(pull, writable=False))
 
 
 async def _plan(workspace: Workspace, arguments: Propose, found: Branches, earlier: Proposal | None) -> _Plan:

@@ -85,7 +85,8 @@ async def _trailers(workspace: Workspace, author: Identity) -> str:
     trailers = []
     # A public repository is not told who has asked for a change in a chat or by mail.
     may_be_named = not workspace.checkout.public or workspace.task.room == workspace.repository.room
-    accounts = await workspace.requesters_accounts() if may_be_named and not workspace.task.quiet else []
+    asked_by = None if workspace.task.quiet else workspace.task.requester
+    accounts = workspace.accounts_of(asked_by) if asked_by and may_be_named else []
     for account in accounts[:1]:
         if requester := await with_retries(workspace, partial(workspace.repository.forge.identity, account)):
             trailers.append(f"Co-authored-by: {one_line(requester.name)} <{requester.email}>")

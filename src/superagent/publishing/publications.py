@@ -94,7 +94,7 @@ class Publications(Courier):
         self._store = store
         self._repositories = repositories
 
-    def confirm(self, tx: Reader, effect: Effect) -> bool:
+    def is_wanted(self, tx: Reader, effect: Effect) -> bool:
         return clearance.obstacle(tx, _proposal_of(tx, effect)) is None
 
     def cancel(self, tx: Tx, effect: Effect) -> None:

@@ -8,6 +8,7 @@ from superagent.connectors.forges.base import NewIssue, NewReview, item_thread
 from superagent.domain import effects, findings, jobs
 from superagent.domain.job_arguments import ListPullRequests, ReadForge, ReviewPull, WriteForge
 from superagent.domain.tasks import queries, reports
+from superagent.execution import rights
 from superagent.execution.checkouts import attach_files, with_retries
 from superagent.execution.dispatch import Conclusion
 from superagent.execution.repositories import Repositories
@@ -18,7 +19,7 @@ from superagent.messaging.outbox import Courier, Record
 from superagent.publishing import describing, judging, kept_tests
 from superagent.store.kinds import JobResult, JobState
 from superagent.store.tables import Effect, Finding, Job, Task
-from superagent.store.transaction import Tx
+from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
 from superagent.util.text import clip, clip_output, fenced, one_line, shares
 
@@ -48,9 +49,8 @@ async def write(workspace: Workspace, arguments: WriteForge) -> Conclusion:
     if arguments.what == "issue":
         return _send(job, effects.FileIssue(repo=repo, job=job.id, title=arguments.subject, body=arguments.body))
     commit, is_own = await _commit_of(workspace, arguments.subject)
-    is_maintainer = workspace.execution.store.settings.is_maintainer(workspace.task.requester)
-    if not (is_own or is_maintainer or await with_retries(workspace, workspace.requester_may_write)):
-        raise Refused("Your requester may not write to the repository, so they may not have others' CI rerun.")
+    if not (is_own or await with_retries(workspace, partial(rights.all_may_write, workspace, or_maintain=True))):
+        raise Refused("Someone who has asked you may not write to the repository, so others' CI cannot be rerun.")
     return _send(job, effects.RerunCi(repo=repo, job=job.id, commit=commit))
 
 
@@ -84,7 +84,7 @@ class ForgeActs(Courier):
         self._repositories = repositories
         self._kind = kind
 
-    def confirm(self, tx: Tx, effect: Effect) -> bool:
+    def is_wanted(self, tx: Reader, effect: Effect) -> bool:
         job = self._kind.of(effect).job
         return job is None or tx.first(Job, id=job, state=JobState.ELSEWHERE) is not None
 

@@ -47,7 +47,7 @@ class Worker(Role):
         if repo := queries.repo_of(tx, task):
             tools |= _WITH_SETUP if repo.set_up_folders else {}
             tools |= forge_tools.offered(tx, task) if tx.settings.forge_room(repo) and not session.parent_id else {}
-        return Setup(prompt_of(tx, self.name), tools | self._mcp.tools(task.quiet))
+        return Setup(prompt_of(tx, self.name), tools | self._mcp.tools(quiet=not task.policy.may_write))
 
     def pinned(self, tx: Reader, session: Session, chars: int) -> Pinned:
         task = _task(tx, session)
@@ -58,7 +58,7 @@ class Worker(Role):
             return event.text
         trigger = tx.get(Trigger, event.trigger_id)
         task = _task(tx, session)
-        no_longer_quiet = task.rule and not task.quiet and trigger.explicit
+        no_longer_quiet = task.policy.began_unasked and not task.quiet and trigger.explicit
         return briefing.show(tx, task, trigger, chars) + (f"\n{briefing.standing(tx, task)}" if no_longer_quiet else "")
 
     def get_ready(self, tx: Tx, session: Session) -> bool:

@@ -60,6 +60,15 @@ def published(tx: Reader, task: Task) -> Proposal | None:
     return tx.last(Proposal, state=proposals.PUBLISHED, task_id=task.id)
 
 
+def continued(tx: Reader, task: Task) -> Proposal | None:
+    """Returns the published Proposal whose branch gets the next commit, unless the right to push there is lost."""
+    proposal = published(tx, task)
+    pull = checkout_of(tx.get(Task, task.id)).pull
+    if proposal and pull and not pull.writable and proposal.thread == pull.thread:
+        return None
+    return proposal
+
+
 def published_by_task(tx: Reader, tasks: list[Task]) -> dict[int, Proposal]:
     """Returns the same for many Tasks at once, without the Proposals' large columns."""
     found = tx.rows(Proposal, _PUBLISHED, {"tasks": [task.id for task in tasks]}) if tasks else []

@@ -10,8 +10,8 @@ from superagent.connectors.records import WRITTEN
 from superagent.domain import audience, decisions, effects, ids, jobs, kept_changes, proposals, revising
 from superagent.domain.tasks import approval, clearance, lifecycle, queries, reports
 from superagent.messaging.intake import rebase
-from superagent.store.kinds import Decision, WaitingFor
-from superagent.store.tables import KeptChange, Revision, Task, Trigger
+from superagent.store.kinds import Decision, ProposalState, WaitingFor
+from superagent.store.tables import KeptChange, Proposal, Revision, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
 from superagent.util.text import clip, fenced, one_line
@@ -108,9 +108,14 @@ def _reject(tx: Tx, trigger: Trigger, rest: str) -> str:
 
 def _status(tx: Tx, trigger: Trigger, rest: str) -> str:
     tasks = _tasks_meant(tx, trigger, rest)[0] or _last_here(tx, trigger, rest)
-    # Nobody has asked for a quiet Task, so it shows itself only once it has a fix.
-    shown = [one for one in tasks if not one.quiet or queries.published(tx, one) or proposals.held(tx, one)]
+    shown = [task for task in tasks if _may_show_itself(tx, task)]
     return "\n".join(_status_of(tx, task, trigger) for task in shown[-_MOST_SHOWN:]) or "Nothing is running here."
+
+
+def _may_show_itself(tx: Reader, task: Task) -> bool:
+    """Nobody has asked for a quiet Task, so it shows itself only once it has a fix that has passed review."""
+    reviewed = (ProposalState.HELD, ProposalState.PENDING, *proposals.PUBLISHED)
+    return not task.quiet or tx.count(Proposal, task_id=task.id, state=reviewed) > 0
 
 
 def _status_of(tx: Reader, task: Task, asked: Trigger) -> str:

@@ -1,4 +1,4 @@
-"""Reads what test runners and linters report, from their files and from their output."""
+"""Reads what test runners and linters report, from their files and from their output as a terminal shows it."""
 
 import json
 import re
@@ -10,7 +10,6 @@ from xml.etree import ElementTree
 
 from superagent.proof.results import UNNAMED, Case, Fate, Results
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _LONGEST_LINE = 2000
 _FATES = {
     **dict.fromkeys(("ok", "pass", "passed", "passes", "passing", "xpassed"), Fate.PASSED),
@@ -20,13 +19,8 @@ _FATES = {
 _SCRIPT_FILE = re.compile(r"\S+\.[cm]?[jt]sx?")
 
 
-def plain(output: str) -> str:
-    return _COLOUR.sub("", output).replace("\r\n", "\n")
-
-
-def read(reports: Sequence[bytes], output: str) -> list[Case]:
+def read(reports: Sequence[bytes], text: str) -> list[Case]:
     """Returns the tests in a run's report files and in its output. Counts serve only where no test is named."""
-    text = plain(output)
     lines = [line for line in text.split("\n") if len(line) <= _LONGEST_LINE]
     in_files = [case for report in reports for case in _file(report)]
     readers = (_unittest, _go, _go_json, _cargo, _tap, _ctest)
@@ -299,5 +293,5 @@ _DIAGNOSTIC = re.compile(
 
 def diagnostics(output: str) -> Counter[str]:
     """Counts the errors of compilers and linters. Numbers are left out, since any edit moves a line."""
-    errors = (" ".join(" ".join(groups).split()) for groups in _DIAGNOSTIC.findall(plain(output)))
+    errors = (" ".join(" ".join(groups).split()) for groups in _DIAGNOSTIC.findall(output))
     return Counter(re.sub(r"\b\d+\b", "N", error)[:200] for error in errors)

@@ -9,6 +9,7 @@ from superagent.execution.procedure import Output
 from superagent.machine.protocol import Ending
 from superagent.proof import readers
 from superagent.proof.results import UNNAMED, Case, Results
+from superagent.util.terminal import as_shown
 from superagent.util.text import clip, clip_output, one_line
 
 _SHORT_CHARS = 1500
@@ -81,8 +82,9 @@ def read(parts: Sequence[Part]) -> Run:
     for part in parts:
         prefix = f"{part.folder}: " if len(parts) > 1 and part.folder != "." else ""
         failed_commands.update(prefix + one_line(command) for command in _COMMAND_FAILS.findall(part.text))
-        *lines, rest = _LINE_ENDS.split(readers.plain(_COMMAND_FAILS.sub("", part.text)))
-        outputs = lines[::3]
+        *lines, rest = _LINE_ENDS.split(_COMMAND_FAILS.sub("", part.text))
+        rest = as_shown(rest)
+        outputs = [as_shown(output) for output in lines[::3]]
         failed = [line for line in zip(map(int, lines[1::3]), outputs, lines[2::3], strict=True) if line[0]]
         failed_commands |= Counter(prefix + one_line(command) for _, _, command in failed)
         failed_lines += [(code, output) for code, output, _ in failed]

@@ -68,6 +68,7 @@ async def evaluate(
             settings.model_copy(update={"models": Models()}),
             folder,
             models={"router": scripted, "worker": scripted, "reviewer": reviewer},
+            mode="auto",
             repos=repos,
             rules=[{"name": _RULE}],
             budget=rehearsal.for_unasked_work(1 if budget_usd is None else budget_usd),

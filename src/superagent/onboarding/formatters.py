@@ -31,9 +31,7 @@ def candidates(project: Project) -> Iterator[Formatter]:
     hooks = project.text(".pre-commit-config.yaml")
     if hooks:
         install = f"{toolchains.from_pypi('pre-commit')} && pre-commit install-hooks"
-        # It fails whenever a hook has changed a file, so only its second run says whether all is well.
-        run = "pre-commit run --files {files}"
-        yield Formatter(f"{run} || {run}", ("*.py", "*.go", "*.rs", *_SCRIPTS), install)
+        yield Formatter("pre-commit run --files {files}", ("*.py", "*.go", "*.rs", *_SCRIPTS), install)
     if _uses_ruff(project, hooks):
         ruff = _only("py", "ruff format --force-exclude")
         yield Formatter(f"PATH=.venv/bin:$PATH; {ruff}", ("*.py",))

@@ -112,6 +112,8 @@ class Tryout:
                 self._failed(formatter.install, str(failure))
                 return False
             run = await trial.run(Invocation.of(command))
+            if not run.ok:  # pre-commit fails whenever it has changed a file.
+                run = await trial.run(Invocation.of(command))
             if not run.ok:
                 self._failed(command, run.text)
                 return False

@@ -5,17 +5,18 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from superagent.onboarding import runners, toolchains
 from superagent.onboarding.ci import containers, github, gitlab, shell
 from superagent.onboarding.ci.jobs import Job
+from superagent.onboarding.ci.versions import Versions, versions_for
 from superagent.onboarding.ci.walking import Command, Purpose, Walk, walk
 from superagent.onboarding.ecosystems import node, python
 from superagent.onboarding.recipes import Language, Project, Recipe, Runner, Tests, as_one, in_folder, in_turn
 
 _PROGRAMS = {
-    Language.PYTHON: re.compile(rf"python[\d.]*|pip[\d.x]*|pytest|coverage|{'|'.join(toolchains.FROM_PYPI)}"),
+    Language.PYTHON: re.compile(rf"python[\d.]*|pip[\d.x]*|pytest|{'|'.join(toolchains.FROM_PYPI)}"),
     Language.NODE: re.compile(rf"node|npm|npx|{'|'.join(toolchains.FROM_NPM)}"),
     Language.GO: re.compile("go"),
     Language.RUST: re.compile("cargo"),
@@ -25,6 +26,7 @@ _PROGRAMS = {
 _MANAGERS = (*toolchains.FROM_PYPI, *toolchains.FROM_NPM)
 _NEEDS_NO_MENTION = re.compile(rf"checkout|cache|artifact|harden|setup-(?:python|node|go|java)|{'|'.join(_MANAGERS)}")
 _SIDE_JOBS = re.compile(r"e2e|end.to.end|browser|release|publish|deploy|nightly|bench|cover|lint|doc|api.spec")
+_A_WRAPPER = re.compile(r"\bmake |\bbash |\.sh\b|(?:^| )\./\S+(?<!\.py)(?: |$)")
 _OF_THE_RUNNER = re.compile(r"PATH|HOME|UV_SYSTEM_PYTHON|FORCE_COLOR|PY_COLORS|GITHUB_\w+|\w+_CACHE(?:_DIR)?")
 PREPARE = "prepare"
 """The name of the service that runs the steps which need the others."""
@@ -32,23 +34,11 @@ PREPARE = "prepare"
 _PREPARED = "/dev/shm/prepared"
 
 
-@dataclass
-class _Versions:
-    found: dict[Language, toolchains.Toolchain] = field(default_factory=dict)
-    missing: list[str] = field(default_factory=list)
-
-    @property
-    def distance(self) -> tuple[int, int]:
-        """How far they are from this machine: by those that it lacks, and then by those that are not its default."""
-        others = [language for language, toolchain in self.found.items() if toolchain != toolchains.find(language, "")]
-        return len(self.missing), len(others)
-
-
 def recipes(project: Project, unread: list[str]) -> list[Recipe]:
     """Returns them with the likeliest main job first. A CI file that cannot be read is told in `unread`."""
     chosen = []
     for _, group in itertools.groupby(_jobs(project, unread), lambda job: (job.file, job.name)):
-        job = min(group, key=lambda combination: _versions(combination, project).distance)
+        job = min(group, key=lambda combination: versions_for(combination, project).distance)
         found = walk(job, project)
         if found.runs_tests and job.is_for_changes:
             chosen.append((job, _recipe(job, found, project)))
@@ -71,14 +61,15 @@ def _jobs(project: Project, unread: list[str]) -> Iterator[Job]:
 
 
 def _recipe(job: Job, found: Walk, project: Project) -> Recipe:
-    versions = _versions(job, project)
+    versions = versions_for(job, project)
     tested = [command for command in found.commands if command.purpose is Purpose.TEST]
     env = {"CI": "true"} | found.env | (tested[0].env if tested else {})
-    programs = _programs(found, project)
+    programs = {word for command in found.commands for word in _words_behind(command, project)}
     if "uv" in programs and Language.PYTHON in versions.found:  # It would otherwise download a Python.
         env["UV_PYTHON"] = versions.found[Language.PYTHON].version
     steps = [command for command in found.commands if command.purpose in (Purpose.INSTALL, Purpose.BUILD)]
-    steps += [replace(command, text=install) for command in found.commands if (install := _implied_install(command))]
+    for command in found.commands:
+        steps += [replace(command, text=install) for install in _implied_installs(command, project)]
     scripts = [_script(replace(step, text=_for_the_sandbox(step.text)), env) for step in steps]
     services = {container.name: containers.ways_to_start(container) for container in found.services}
     tests = [tests for command in tested for tests in _tests(command, env, project)]
@@ -109,43 +100,20 @@ def _left_out(job: Job, found: Walk) -> Iterator[str]:
     yield from found.left_out
 
 
-def _versions(job: Job, project: Project) -> _Versions:
-    versions = _Versions()
-    usual = {Language.PYTHON: python.toolchain_for(project), Language.NODE: toolchains.find(Language.NODE, "")}
-    for language, fallback in usual.items():
-        wanted = _wanted_version(job, language.lower(), project)
-        toolchain = toolchains.find(language, wanted) if wanted else fallback
-        if wanted and not toolchain:
-            instead = f", so {fallback.version} stands in" if fallback else ""
-            versions.missing.append(f"{language} {wanted}: this machine does not have it{instead}")
-        if chosen := toolchain or fallback:
-            versions.found[language] = chosen
-    return versions
+def _lines_behind(command: Command, project: Project) -> list[str]:
+    """Returns a command, and those of the scripts that it calls."""
+    return [command.text, *runners.unwrapped(command.text, project.inside(command.folder))]
 
 
-def _wanted_version(job: Job, name: str, project: Project) -> str:
-    wishes = re.findall(rf"(?:^|/){name}:(\d[\d.]*)", job.image)
-    for step in job.steps:
-        wishes += step.inputs.get(f"{name}-version", "").split()[-1:]
-        wishes += re.findall(r"\Av?(\d[\d.]*)", project.text(step.inputs.get(f"{name}-version-file", "")))
-        wishes += re.findall(rf"\buv {name} (?:install|pin) (\d[\d.]*)", step.script)
-    return wishes[-1] if wishes else ""
-
-
-def _programs(found: Walk, project: Project) -> set[str]:
-    """Returns the words of the job's commands, and of the scripts that those call."""
-    lines = [
-        line for command in found.commands for line in runners.unwrapped(command.text, project.inside(command.folder))
-    ]
-    lines += [command.text for command in found.commands]
-    return {posixpath.basename(word) for line in lines for word in shell.words(line)}
+def _words_behind(command: Command, project: Project) -> set[str]:
+    return {posixpath.basename(word) for line in _lines_behind(command, project) for word in shell.words(line)}
 
 
 def _is_used(language: Language, programs: set[str]) -> bool:
     return any(map(_PROGRAMS[language].fullmatch, programs))
 
 
-def _tools(found: Walk, programs: set[str], versions: _Versions, project: Project) -> Iterator[str]:
+def _tools(found: Walk, programs: set[str], versions: Versions, project: Project) -> Iterator[str]:
     """Yields the commands that give the sandbox what the CI's runner has, or gets from an action."""
     installed = {word for command in found.commands if " install " in command.text for word in _packages(command.text)}
     if _is_used(Language.PYTHON, programs):
@@ -181,16 +149,17 @@ def _for_the_sandbox(command: str) -> str:
     return re.sub(r"^(npm (?:install|i)\b.* (?:-g|--global)\b)", r"\1 --prefix ~/.local", command)
 
 
-def _implied_install(command: Command) -> str:
-    """Returns the install that a command would do on its way, for which it will have no network."""
-    if command.purpose in (Purpose.TEST, Purpose.PREPARE):
-        launcher = runners.launcher_of(command.text)
-        if _is_tox(command):
-            named = re.search(r" -e ?([\w.-]+)", command.text)
-            return f"{command.text.partition('tox')[0]}tox devenv -e {named[1] if named else 'py'} .venv"
-        if "uv run " in launcher:
-            return f"{launcher}true"
-    return ""
+def _implied_installs(command: Command, project: Project) -> Iterator[str]:
+    """Yields the installs that a command would do on its way, for which it will have no network."""
+    if command.purpose not in (Purpose.TEST, Purpose.PREPARE):
+        return
+    if _is_tox(command):
+        named = re.search(r" -e ?([\w.-]+)", command.text)
+        yield f"{command.text.partition('tox')[0]}tox devenv -e {named[1] if named else 'py'} .venv"
+        return
+    for line in _lines_behind(command, project):
+        if "uv run " in runners.launcher_of(line):
+            yield f"{runners.launcher_of(line)}true"
 
 
 def _is_tox(command: Command) -> bool:
@@ -220,7 +189,7 @@ def _scene(command: Command, env: dict[str, str]) -> str:
 def _tests(command: Command, env: dict[str, str], project: Project) -> Iterator[Tests]:
     inside = project.inside(command.folder)
     behind = runners.behind(command.text, inside, node.manager_of(inside))
-    language = behind[0].language if behind else _language_of(command, inside)
+    language = behind[0].language if behind else _language_of(command, project)
     direct = [found.runner for found in behind]
     if _is_tox(command):  # It would build a package for each run, which needs the network.
         choices = [python.usual_runners(inside, f"{python.ACTIVATE} && ")]
@@ -242,10 +211,7 @@ def _as_the_ci_does(command: Command, direct: list[Runner]) -> list[Runner]:
     if not direct:
         return [Runner(command.text)]
     whole = replace(direct[0], check=command.text)
-    is_plain = runners.is_package_script(command.text) or not re.search(
-        r"\bmake |\bbash |\.sh\b|(?:^| )\./\S+(?<!\.py)(?: |$)", command.text
-    )
-    return [direct[0], whole] if is_plain else [whole, direct[0]]
+    return [whole, direct[0]] if _A_WRAPPER.search(command.text) else [direct[0], whole]
 
 
 def _usual_runners(language: Language, command: Command, project: Project) -> list[Runner]:
@@ -254,15 +220,13 @@ def _usual_runners(language: Language, command: Command, project: Project) -> li
         usual = [runner.test for runner in python.usual_runners(project, runners.launcher_of(command.text))]
     elif language is Language.NODE:
         usual = [runner.test for runner in node.usual_runners(project, node.manager_of(project))]
-        usual.append(
-            f"{command.text}{' --' if command.text.startswith('npm ') and ' -- ' not in command.text else ''} {{tests}}"
-        )
+        needs_dashes = command.text.startswith("npm ") and " -- " not in command.text
+        usual.append(command.text + (" -- {tests}" if needs_dashes else " {tests}"))
     else:
         return []
     return [Runner(command.text, test) for test in usual if test]
 
 
 def _language_of(command: Command, project: Project) -> Language:
-    lines = (command.text, *runners.unwrapped(command.text, project))
-    programs = {posixpath.basename(word) for line in lines for word in shell.words(line)}
+    programs = _words_behind(command, project)
     return next((language for language in _PROGRAMS if _is_used(language, programs)), Language.OTHER)

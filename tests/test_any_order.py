@@ -61,7 +61,8 @@ class Models:
     def __init__(self, team, chance):
         self.chance = chance
         self.misbehaves = 0.1
-        self.waiting = []
+        self.waiting = {}
+        """The Role of each call that waits, by its gate."""
         self.is_gated = True
         self.consented = set()
         self.shown = ""
@@ -73,12 +74,12 @@ class Models:
     def _gated(self, script):
         async def answer(request):
             gate = asyncio.Event()
-            self.waiting.append(gate)
+            self.waiting[gate] = request.role
             try:
                 if self.is_gated:
                     await gate.wait()
             finally:
-                self.waiting.remove(gate)
+                del self.waiting[gate]
             self.shown += request.text if request.role == "worker" else ""
             return script(request)
 
@@ -129,6 +130,7 @@ class Run:
         self.said = []
         self.keys = map(str, itertools.count())
         self.bugs = iter(range(BUGS))
+        self.is_retrying = False
         self.tasks = []
         """The Tasks as the API showed them after the last move."""
         self.pushed = set()
@@ -276,7 +278,7 @@ class Run:
 
     async def let_a_model_answer(self):
         if self.models.waiting:
-            gate = self.chance.choice(self.models.waiting)
+            gate = self.chance.choice(list(self.models.waiting))
             gate.set()
             await until(lambda: gate not in self.models.waiting)
         else:
@@ -325,15 +327,16 @@ class Run:
     async def move(self):
         has_open_work = any(not task["ended"] for task in self.tasks)
         has_held_fix = any(task["held_commit"] for task in self.tasks)
+        is_about_to_push = has_held_fix or "reviewer" in self.models.waiting.values()
         weights = {
             self.let_a_model_answer: 40,
             self.bring_up_a_bug: 3 if has_open_work else 60,
             self.remark: 9,
             self.judge_a_fix: 25 if has_held_fix else 0,
-            self.break_or_repair_the_remote: 5 if self.remote == "works" else 9,
+            self.break_or_repair_the_remote: 15 if is_about_to_push == (self.remote == "works") else 2,
             self.switch_the_mode: 2 if self.oracle.mode == "auto" else 20,
             self.change_the_rule: 2 if self.oracle.rule_in_force else 20,
-            self.stop: 2 if self.remote == "works" else 8,
+            self.stop: 30 if self.is_retrying else 2,
             self.remove_or_add_a_person: 2,
             self.back_up_or_restore: 2,
             self.jump: 2,
@@ -367,6 +370,7 @@ class Run:
     async def check(self, before):
         # A push that was under way during the move may complete. It is then judged by what held before the move.
         await self._wait_while(lambda tx: tx.first(Effect, state="sending"))
+        self.is_retrying = await self.team.store.read(lambda tx: tx.count(Effect, kind="publication", state="pending"))
         self.tasks = await self.team.get("tasks")
         for work, task in self._begun_works():
             if not work.has_begun:
@@ -439,6 +443,7 @@ def owed(tx):
 async def test_the_promises_hold_after_every_move(team, seed):
     run = Run(team, seed)
     await run.restart()
+    await run.bring_up_a_bug()
     for _ in range(MOVES):
         await run.move()
     await run.finish()

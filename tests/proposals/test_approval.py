@@ -128,3 +128,22 @@ async def test_an_approval_covers_one_commit_and_lapses_with_its_person(team, he
     await team.settled()
     assert (await team.task())["held_commit"] not in (None, held)
     assert git(team.repo, "rev-parse", *team.branches()).strip() == held
+
+
+async def test_under_observe_a_fix_is_held_and_a_review_of_its_pull_request_needs_no_second_approval(team, forge):
+    thinking = Hold([WRITE_TEST, FIX, PROPOSE])
+    team.worker = steps(thinking, report(), [call("edit", path="calc.py", old="a + b", new="b + a"), PROPOSE], report())
+    await forge.start()
+    await team.say(BUG, key="bug")
+    await thinking.reached.wait()
+    await team.http.put("/api/mode", json={"mode": "observe"})
+    thinking.release.set()
+    await team.settled()
+    assert "the mode has changed" in (await team.task())["obstacle"] and forge.pulls() == []
+
+    await team.say("/approve", thread="bug")
+    await team.settled()
+    (pull,) = forge.pulls()
+    forge.comment("lead", pull["number"], "Please swap them")
+    await forge.hear("Please swap them")
+    assert "b + a" in forge.read(pull["branch"], "calc.py")

@@ -14,7 +14,8 @@ from superagent.domain import revisions
 from superagent.machine.local import remove_tree
 from superagent.store import connecting, migrating
 from superagent.store.kinds import Ground, RevisionKind
-from superagent.store.tables import Notice, Proposal, Revision, Row, Session, Spend, Trigger
+from superagent.store.tables import Notice, Proposal, Revision, Row, Session, Spend, Task, Trigger
+from superagent.util.errors import Problem
 from tests.fakes.clock import SkippingClock
 from tests.scripts import CONSENT, Hold, by_title, report, steps
 from tests.support import until
@@ -142,7 +143,10 @@ async def test_work_in_flight_goes_on_after_the_upgrade_and_held_fixes_stay_held
     team.reviewer = reading = Hold(CONSENT)
     team.worker = lambda request: "Waiting." if "bug" in request.title else report(summary=f"Did {request.title}.")
     away = team.repo.rename(team.folder / "away")  # The push that was under way cannot end while answers are compared.
+    with pytest.raises(Problem, match="calc has open Tasks"):
+        await team.start(repo={"name": "renamed"})
     await team.start(
+        repo={"name": "calc"},
         server={"run_commands": False},
         router={"shards": 2},
         rules=[{"name": "quiet-fix", "approve": True}],
@@ -153,6 +157,8 @@ async def test_work_in_flight_goes_on_after_the_upgrade_and_held_fixes_stay_held
     def check_what_became_columns(tx):
         routers = {(session.circle, session.shard) for session in tx.find(Session, role="router")}
         assert routers == {("", 0), ("", 1), ("api:secret", 0)}
+        assert [task.id for task in tx.find(Task) if task.policy.needs_approval] == [1, 2, 3, 9]
+        assert [task.id for task in tx.find(Task) if task.policy.simple_only] == [1, 9]
         assert tx.first(Session, role="watchdog").trigger_id == 21
         assert tx.first(Session, role="reviewer", closed=False).job_id == 42
         told = [(notice.task_id, notice.occasion, notice.subject) for notice in tx.find(Notice, task_id=(2, 5, 6, 7))]

@@ -7,9 +7,10 @@ from superagent.domain import decisions, people, renaming
 from superagent.domain.tasks import brake, placement, queries, record
 from superagent.messaging.intake import private_rooms
 from superagent.server import housekeeping
-from superagent.store.kinds import Decision
-from superagent.store.tables import Event, Machine, Presence, Reminder, Request, Task, Token, Trigger
-from superagent.store.transaction import Tx
+from superagent.store.kinds import Decision, NameKind
+from superagent.store.tables import Event, KnownName, Machine, Presence, Reminder, Request, Task, Token, Trigger
+from superagent.store.transaction import Reader, Tx
+from superagent.util.errors import Problem
 
 
 def reconcile(tx: Tx) -> None:
@@ -18,6 +19,7 @@ def reconcile(tx: Tx) -> None:
     It raises `Problem` if the settings do not fit what is stored.
     """
     renaming.follow_settings(tx)
+    _check_repos_are_known(tx)
     private_rooms.follow_settings(tx)
     _drop_unread_messages_of_removed_people(tx)
     seeding.seed(tx)
@@ -25,6 +27,16 @@ def reconcile(tx: Tx) -> None:
     _require_approvals(tx)
     _revoke_what_removed_people_own(tx)
     housekeeping.resume(tx)
+
+
+def _check_repos_are_known(tx: Reader) -> None:
+    """Refuses to guess whether a repository whose URL was never stored has been renamed or removed."""
+    known = sa.select(KnownName.name).where(KnownName.kind == NameKind.REPO)
+    if task := tx.first(Task, Task.repo.is_not(None), Task.repo.not_in(known), state=queries.LIVE):
+        raise Problem(
+            f"The repository {task.repo} has open Tasks, and no [[repos]] table has that name. "
+            "Start once with its old table, and then rename or remove it."
+        )
 
 
 def _require_approvals(tx: Tx) -> None:

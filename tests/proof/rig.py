@@ -80,7 +80,7 @@ class Rig:
             else:
                 patch = await patches.read(mirror, site.repo, before, commit, changes)
             usual = {"reproduce": f"{UNITTEST} tests.test_add", "needs_a_test": quiet}
-            claim = replace(claim_of(patch, ""), **usual | claimed)
+            claim = replace(await claim_of(site, patch), **usual | claimed)
             checkout = ProofCheckout(site, before, before, commit, self.said.append)
             return await prove(checkout, patch, claim, *([partial(fixes.judge, patch)] if quiet else []))
 

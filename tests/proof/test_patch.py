@@ -53,7 +53,10 @@ ASKED = {
 
 @pytest.mark.parametrize(("change", "words"), ASKED.values(), ids=ASKED)
 def test_what_only_the_text_suggests_is_a_question(change, words):
-    assert [words in question for question in questions.ask(patch_of(change))] == [True] * bool(words)
+    patch = patch_of(change)
+    assert [words in question for question in questions.on_any_change(patch) + questions.on_a_fix(patch)] == [
+        True
+    ] * bool(words)
 
 
 async def test_the_checks_scripts_are_those_that_it_runs_and_not_all_that_a_package_names(rig):

@@ -55,7 +55,7 @@ async def prove_checkout(
             checkout = await _checkout(site, change, say)
             changes = await mirror.changes(change.before, change.commit)
             patch = await patches.read(mirror, site.repo, change.before, change.commit, changes)
-            verdict = await prove(checkout, patch, claim_of(patch, change.description))
+            verdict = await prove(checkout, patch, await claim_of(site, patch))
     return Proven(change.before, change.commit, verdict)
 
 

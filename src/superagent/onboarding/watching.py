@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 
 from superagent.machine.local import LocalMachine
 from superagent.machine.protocol import CHUNK_BYTES, Command
-from superagent.proof.readers import plain
 from superagent.util.concurrency import cancel
+from superagent.util.terminal import as_shown
 from superagent.util.text import one_line
 
 _LOOK_SECONDS = 1
@@ -69,7 +69,7 @@ class Watcher:
     async def _output(self, command: Command) -> str:
         start = await self._machine.watch(command.id, 0, 0)
         end = await self._machine.watch(command.id, max(CHUNK_BYTES, start.size - CHUNK_BYTES), 0) if start else None
-        return plain((start.output + end.output).decode(errors="replace")) if start and end else ""
+        return as_shown((start.output + end.output).decode(errors="replace")) if start and end else ""
 
 
 def is_hopeless(output: str, seconds: float) -> bool:

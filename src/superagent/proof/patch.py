@@ -1,5 +1,6 @@
 """A change divided into its tests, its docs and its code, and the variants that can be put together from those."""
 
+import asyncio
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -98,7 +99,7 @@ class Patch:
         return [edit for edit in self.tests if not edit.change.is_new and not edit.is_snapshot]
 
     def only(self, edits: Collection[Edit]) -> Variant:
-        left_out = {edit.path: edit for edit in self.edits if edit not in edits}
+        left_out = {edit.path for edit in set(self.edits).difference(edits)}
         texts = []
         for edit in (edit for edit in edits if edit.path in left_out):
             whole = self.inline[edit.path]
@@ -163,7 +164,7 @@ async def read(
     edits = [
         Edit(change, *(SourceFile(change.path, side.get(change.path, "")) for side in (old, new))) for change in changes
     ]
-    return divide(repo, before, commit, edits, named_tests)
+    return await asyncio.to_thread(divide, repo, before, commit, edits, named_tests)
 
 
 def divide(repo: Repo, before: str, commit: str, edits: Iterable[Edit], named_tests: Iterable[str] = ()) -> Patch:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
+from superagent.execution.paths import matches
+from superagent.execution.site import Site
 from superagent.proof import commands, harness, questions
 from superagent.proof.checkout import CannotBuild, ProofCheckout
 from superagent.proof.commands import Invocation
@@ -15,7 +17,7 @@ from superagent.store.documents import CheckRun
 from superagent.store.kinds import CheckVerdict
 
 _MOST_FILES_TRIED = 4
-_NO_REPORT = "The runner reports no single tests. Does the test fail on behaviour, and not because it cannot start?"
+_MOST_COMMITS_READ = 50
 
 
 async def prove(
@@ -30,9 +32,16 @@ async def prove(
     return prover.verdict
 
 
-def claim_of(patch: Patch, description: str) -> Claim:
+async def claim_of(site: Site, patch: Patch) -> Claim:
     """Returns what a change claims by itself: that the tests which it adds or edits fail without the rest of it."""
-    return Claim(tests=tuple(edit.path for edit in patch.tests if not edit.deletes), description=description)
+    repo = site.repo
+    tests = [edit.path for edit in patch.tests if not edit.deletes]
+    in_suites = [path for path in tests if any(matches(path, suite.patterns) for suite in repo.suites)]
+    # If none of the files is plainly one for a runner, the check finds the tests that use them.
+    if commands.check_for(repo, patch.paths):
+        tests = commands.runnable(tests) or in_suites
+    commits = await site.repository.mirror.log(f"-n{_MOST_COMMITS_READ}", f"{patch.before}..{patch.commit}")
+    return Claim(tests=tuple(tests), description="\n".join(commit.message for commit in commits))
 
 
 class _Prover:
@@ -100,11 +109,10 @@ class _Prover:
         if scripts and len(scripts) < len(patch.code) and not self.verdict.breaks_something:
             await self._run_old_scripts(scripts)
 
-        asked = await asyncio.to_thread(questions.ask, patch, spare, scripts)
-        reproducer, shown = self._reproducer, self.verdict.reproduction
-        if reproducer and reproducer.after and shown.reproduce and not reproducer.after.results:
-            asked += (_NO_REPORT,)
-        self.verdict = replace(self.verdict, questions=asked)
+        asked = await asyncio.to_thread(questions.on_any_change, patch, spare, scripts)
+        if self._reproducer and self.verdict.reproduction.reproduce:
+            asked += await asyncio.to_thread(questions.on_a_fix, patch, self._reproducer.has_report)
+        self.verdict = replace(self.verdict, questions=questions.limited(asked))
 
     def _can_try_without_files(self) -> bool:
         shown = self.verdict.reproduction
@@ -121,9 +129,13 @@ class _Prover:
         """New test files are left out too, since they may need the new version of a helper."""
         patch = self._patch
         self._checkout.say(f"The tests as the base has them: {command}")
-        variant = patch.without([edit for edit in patch.tests if not edit.is_snapshot])
-        run = await run_and_compare(self._checkout, command, variant, by_report=True)
+        new_tests = [edit for edit in patch.tests if commands.runnable([edit.path])]
+        variant = patch.without([*self._old_tests, *new_tests])
         self._old_tests = []
+        try:
+            run = await run_and_compare(self._checkout, command, variant, by_report=True)
+        except CannotBuild as failure:
+            run = CheckRun(command="setup", verdict=CheckVerdict.FAILED, output=str(failure))
         if run.verdict is CheckVerdict.FAILED or run.gone:
             self.verdict = replace(self.verdict, changed=_casualties(run), changed_output=run.output)
 

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 
 from superagent.proof.patch import Edit, Patch
 from superagent.proof.source import SourceFile, defined_by, is_import, words
 from superagent.proof.wording import as_code
 
 _MOST = 10
+_NO_REPORT = "The runner reports no single tests. Does the test fail on behaviour, and not because it cannot start?"
 _TOKEN = re.compile(r"\w+|[^\w\s,;()\[\]{}]")
 _SWITCHES_OFF = re.compile(
     r"^\s*(?:return\b|try\b|if .*\breturn\b|(?:if|while) \(?(?:false|0)\b|#\[ignore|@(?:Disabled|Ignore)\b)"
@@ -22,17 +24,26 @@ _KNOWS_OF_TESTS = re.compile(
 )
 
 
-def ask(patch: Patch, spare: Collection[Edit] = (), scripts: Collection[Edit] = ()) -> tuple[str, ...]:
+def on_any_change(patch: Patch, spare: Collection[Edit] = (), scripts: Collection[Edit] = ()) -> list[str]:
     """`spare` are the Edits without which the test still passes, and `scripts` those that the check runs."""
-    source = [edit for edit in patch.code if edit not in scripts]
-    questions = [*_on_old_tests(patch), *_on_test_runners(source), *_on_new_names(patch), *_on_new_parameters(patch)]
+    questions = []
     if scripts:
         questions.append(f"The check runs or reads {_paths(scripts)}. Does it still check all that it did?")
     if idle := [edit for edit in spare if edit not in scripts]:
         questions.append(f"The test passes without the change to {_paths(idle)}. Does the fix need that change?")
-    if len(questions) > _MOST:
-        questions[_MOST - 1 :] = [f"There are {len(questions) - _MOST + 1} more such places. Is the whole diff sound?"]
-    return tuple(questions)
+    source = [edit for edit in patch.code if edit not in scripts]
+    return [*questions, *_on_test_runners(source), *_on_old_tests(patch)]
+
+
+def on_a_fix(patch: Patch, has_report: bool = True) -> list[str]:
+    """Asks whether a test that fails without a change does so because of a bug."""
+    return [*islice(_on_new_names(patch), _MOST), *_on_new_parameters(patch), *([] if has_report else [_NO_REPORT])]
+
+
+def limited(questions: list[str]) -> tuple[str, ...]:
+    if len(questions) <= _MOST:
+        return tuple(questions)
+    return (*questions[:_MOST], f"There are {len(questions) - _MOST} more such places. Is the whole diff sound?")
 
 
 def _on_old_tests(patch: Patch) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Shows that a test fails without a change and passes with it: always, by a time-out, or in some of many runs."""
 
+import asyncio
 import re
 from collections import Counter
 from dataclasses import replace
@@ -12,7 +13,7 @@ from superagent.proof import commands
 from superagent.proof.checkout import CannotBuild, ProofCheckout
 from superagent.proof.commands import Invocation
 from superagent.proof.patch import BASE, Patch, Variant
-from superagent.proof.results import UNNAMED, listed
+from superagent.proof.results import UNNAMED, Results, listed
 from superagent.proof.runs import Run
 from superagent.proof.verdict import Claim, Fault, NotShown, Picture
 from superagent.proof.wording import as_code
@@ -26,7 +27,8 @@ _QUICK_SECONDS = 5
 _RUNS_OF_A_CHANCY_TEST = 10
 _CHANCE = re.compile(r"random|\brand\b|uuid|getpid|time_ns|time\.time|\.now\(", re.IGNORECASE)
 # With 5 failures and then 3 times as many runs without one, the odds that nothing has changed are below 1 in 1,000.
-_FLAKE_FAILURES, _FEWEST_FLAKE_FAILURES = 5, 3
+_FLAKE_FAILURES = 5
+_FEWEST_FLAKE_FAILURES = 3
 _FLAKE_RUNS = 30
 _TESTS_THE_TEXT = "when a comment is added to the source, so it tests the source's text and not what that does"
 _SAY_FLAKY = 'If it fails only now and then, say "flaky" in the title, and it is run many times.'
@@ -44,7 +46,7 @@ class Sign(Enum):
 def sign_of(before: Run, after: Run | None = None) -> Sign:
     """Judges a run without the fix by its runner's report, and by the run with the fix if there is one."""
     found = before.results
-    fixed = after.results if after else type(found)()
+    fixed = after.results if after else Results()
     if before.ending in _RUNS_AWAY:
         return Sign.HANGS
     if not before.finished:
@@ -71,12 +73,13 @@ def passes(run: Run, old_failures: Counter[str] | None = None) -> bool:
 def command_for(repo: Repo, claim: Claim, patch: Patch) -> Invocation:
     """Returns the command that is to show a claim: the repository's own if it has one, and else the author's."""
     tests = commands.narrowed(claim.tests, claim.reproduce)
-    check = commands.check_for(repo, patch.paths)
-    # Cargo cannot be given a file of the code, and no runner can be given data.
-    can_be_given = not any(test.partition("::")[0] in patch.inline and ".rs" in test for test in tests)
-    is_for_a_runner = claim.reproduce or commands.runnable(tests) or not check
-    own = commands.test_for(repo, tests) if can_be_given and is_for_a_runner else None
-    return own or Invocation.of(claim.reproduce) or check
+    fallback = Invocation.of(claim.reproduce) or commands.check_for(repo, patch.paths)
+    paths = (test.partition("::")[0] for test in tests)
+    if any(path in patch.inline and path.endswith(".rs") for path in paths):  # Cargo takes no file of the code.
+        return fallback
+    if not tests and not claim.reproduce and fallback:
+        return fallback
+    return commands.test_for(repo, tests) or fallback
 
 
 class Reproducer:
@@ -108,7 +111,8 @@ class Reproducer:
         failures = [run for run in runs if sign_of(run, after) is not Sign.PASSES]
         before = failures[0]
         self._must_be_repaired(before, after)
-        if self._claim.needs_a_test and str(self.command) == self._claim.reproduce:
+        is_a_flaky_test = len(failures) < len(runs) and before.results.failed
+        if self._claim.needs_a_test and str(self.command) == self._claim.reproduce and not is_a_flaky_test:
             await self._must_come_from_a_test(before)
 
         repaired = before.results.failed - after.results.failed
@@ -124,18 +128,19 @@ class Reproducer:
         )
         if len(failures) == len(runs):
             return shown
-        many = max(_FLAKE_RUNS, 3 * len(runs))
+        many = max(3 * len(runs), _FLAKE_RUNS if after.seconds < _QUICK_SECONDS else 0)
         await self._checkout.arrange(self._patch.whole)
         await self._must_pass_again(many)
         return replace(shown, kind="flake", failures=len(failures), passes=many)
 
+    @property
+    def has_report(self) -> bool:
+        return bool(self.after and self.after.results)
+
     async def passes_with(self, variant: Variant) -> bool:
         assert self.after
-        try:
-            run = await self._checkout.run_afresh(self.command, variant, self._seconds)
-        except CannotBuild:
-            return False
-        return passes(run, self._old_failures) and not self.after.results.passed - run.results.passed
+        run = await self._run_if_it_builds(variant)
+        return bool(run and passes(run, self._old_failures) and not self.after.results.passed - run.results.passed)
 
     async def _must_pass(self) -> Run:
         checkout, patch = self._checkout, self._patch
@@ -169,12 +174,9 @@ class Reproducer:
         applied = " with only the test files applied" if self._without_fix != BASE else ""
         untested = "" if self._patch.tests else "it changes no test, and "
         where = f"{untested}on the base{applied}, `{self.command}`"
-        first = await self._first_run_without_fix(after)
+        first = await self._first_run_without_fix(after, where)
         await self._collect("before")
         sign = sign_of(first, after)
-        if sign is Sign.NOT_LOADED:
-            reason = f"{where} fails only because the test cannot be found or loaded, and reports no failed test"
-            raise self._not_shown(Fault.NOT_LOADED, reason, first, "It must fail on the behaviour itself.")
         if sign is Sign.HANGS and 4 * after.seconds > self._seconds:
             reason = f"{where} did not end by itself. That proves nothing, as it takes nearly as long with the fix"
             raise self._not_shown(Fault.BY_CHANCE, reason, first)
@@ -197,30 +199,32 @@ class Reproducer:
             await self._must_ignore_comments(where, after)
         return runs
 
-    async def _first_run_without_fix(self, after: Run) -> Run:
+    async def _first_run_without_fix(self, after: Run, where: str) -> Run:
         """Runs the tests alone. If they cannot load, or nothing tells that, they get the new names that they use."""
-        checkout, patch = self._checkout, self._patch
-        checkout.say(f"Without the fix: {self.command}")
-        run = await checkout.run_afresh(self.command, self._without_fix, self._seconds)
-        sign = sign_of(run, after)
-        is_in_doubt = sign is Sign.FAILS and not run.results.failed and patch.new_names & patch.words_of_tests
-        if sign is not Sign.NOT_LOADED and not is_in_doubt:
+        patch = self._patch
+        self._checkout.say(f"Without the fix: {self.command}")
+        run = await self._run_if_it_builds(self._without_fix)
+        sign = sign_of(run, after) if run else Sign.NOT_LOADED
+        is_in_doubt = run and sign is Sign.FAILS and not run.results.failed and patch.new_names & patch.words_of_tests
+        if run and sign is not Sign.NOT_LOADED and not is_in_doubt:
             return run
-        loadable = patch.tests_with_what_they_need() if patch.code else self._without_fix
-        if loadable == self._without_fix:
+        loadable = await asyncio.to_thread(patch.tests_with_what_they_need) if patch.code else self._without_fix
+        if loadable != self._without_fix:
+            second = await self._run_if_it_builds(loadable)
+            if second and sign_of(second, after) in (Sign.FAILS, Sign.HANGS):
+                self._notes.append("To load without the fix, the tests were given the new definitions that they use.")
+                return second
+        elif run and is_in_doubt:
             return run
+        reason = f"{where} fails only because the test cannot be found or loaded, so it shows no fault in the old code"
+        advice = " ".join([*self._notes, "It must fail on the behaviour itself."])
+        raise NotShown(Fault.NOT_LOADED, reason, run.excerpt() if run else "", advice)
+
+    async def _run_if_it_builds(self, variant: Variant) -> Run | None:
         try:
-            second = await checkout.run_afresh(self.command, loadable, self._seconds)
+            return await self._checkout.run_afresh(self.command, variant, self._seconds)
         except CannotBuild:
-            second = None
-        if not second or sign_of(second, after) not in (Sign.FAILS, Sign.HANGS):
-            reason = (
-                f"on the base with only the test files applied, `{self.command}` fails only because the test cannot "
-                "be found or loaded. It lacks what the change adds, and shows no fault in the old code"
-            )
-            raise self._not_shown(Fault.NOT_LOADED, reason, run, "It must fail on the behaviour itself.")
-        self._notes.append("So that the tests could load without the fix, they had the new definitions that they use.")
-        return second
+            return None
 
     def _is_enough(self, runs: list[Run], failures: int, after: Run) -> bool:
         if not self._may_be_flaky and failures in (0, len(runs)):

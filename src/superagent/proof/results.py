@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+_NAME_CHARS = 400
 UNNAMED = ""
 """Stands for each test that a runner counts but does not name."""
 
@@ -38,7 +39,7 @@ class Results:
         by_fate = {fate: Counter[str]() for fate in Fate}
         for case in cases:
             if case.times > 0:
-                by_fate[case.fate][case.name] += case.times
+                by_fate[case.fate][case.name[:_NAME_CHARS]] += case.times
         return Results(by_fate[Fate.PASSED], by_fate[Fate.FAILED], by_fate[Fate.SKIPPED], by_fate[Fate.NOT_LOADED])
 
     @property

@@ -18,8 +18,6 @@ class LocalChange:
     """The tip of the base branch."""
     before: str
     commit: str
-    description: str
-    """The messages of its commits."""
     label: str
     """A sentence that says what was chosen."""
 
@@ -39,15 +37,14 @@ async def find(mirror: Mirror, root: Path, base_name: str, head_name: str) -> Lo
         raise Problem(f"{chosen} and {head_name or 'HEAD'} have no history in common. Check --base.")
     edited = "" if head_name else await _uncommitted(mirror, root, head)
     if before == head and edited:
-        return LocalChange(base, head, edited, "", f"Proving the uncommitted edits on {head[:12]}.")
+        return LocalChange(base, head, edited, f"Proving the uncommitted edits on {head[:12]}.")
     if before == head and not base_name:
         chosen = f"{head_name or 'HEAD'}~1"
         base = before = await _fetch(mirror, root, chosen)
     if before == head:
         raise Problem(f"{head_name or 'HEAD'} has no commit that {chosen} lacks. Check --base and --head.")
-    description = "\n".join(commit.message for commit in await mirror.log("-n50", f"{before}..{head}"))
     left_out = " Uncommitted edits are left out." if edited else ""
-    return LocalChange(base, before, head, description, f"Proving {head[:12]} against {chosen}.{left_out}")
+    return LocalChange(base, before, head, f"Proving {head[:12]} against {chosen}.{left_out}")
 
 
 async def _usual_base(mirror: Mirror, root: Path, head: str) -> str:

@@ -99,7 +99,7 @@ async def _prove(site: Site, fix: Commit, case: Case) -> str:
     changes = await mirror.changes(parent, fix.id)
     patch = await patches.read(mirror, site.repo, parent, fix.id, changes)
     verdict = await prove(
-        ProofCheckout(site, parent, parent, fix.id), patch, claim_of(patch, fix.message), Verdict.raise_if_not_shown
+        ProofCheckout(site, parent, parent, fix.id), patch, await claim_of(site, patch), Verdict.raise_if_not_shown
     )
     case.proven = verdict.proven
     case.questions = verdict.questions

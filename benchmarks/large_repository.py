@@ -34,7 +34,7 @@ async def large_repository(options):
     return {
         "worktree_add_seconds": round(median(plain), 2),
         "first_command_seconds": round(median(starts), 2),
-        "proofs_commands_seconds": 4 * _TEST_SECONDS + _CHECK_SECONDS,
+        "proofs_commands_seconds": 6 * _TEST_SECONDS + 2 * _CHECK_SECONDS,
         "proof_seconds": round(proof, 1),
     }
 

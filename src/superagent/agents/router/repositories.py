@@ -71,8 +71,7 @@ def _lines(tx: Reader, repos: Sequence[Repo]) -> dict[str, str]:
 def _describe(tx: Reader, repo: Repo) -> str:
     named = [tx.settings.forge_room(repo), *(room.id for room in tx.settings.rooms if room.repo == repo.name)]
     rooms = [room for room in named if room]
-    has_tests = any(folder.check or folder.test for folder in repo.all_folders)
-    runs = "its tests" if has_tests else "commands, though no test command is set"
+    runs = "its tests"
     if repo.services:
         runs += f" and the services {', '.join(service.name for service in repo.services)}"
     reach = "the network" if repo.network else ", ".join(repo.allow_hosts) or "no other host"

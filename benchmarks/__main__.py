@@ -14,7 +14,7 @@ ALL = {
     for benchmark in (
         experiment.experiment,
         *(peers.step_cost, peers.first_request, peers.wake_many),
-        *(load.router_under_load, load.stopping, load.idle, load.start_up),
+        *(load.router_under_load, load.stopping, load.idle, load.start_up, load.many_repositories),
         panel.panel_pages,
         large_repository.large_repository,
         *(replicas.throughput, replicas.takeover, replicas.chaos, replicas.failed_commits),

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import shutil
 import time
 from statistics import mean
 
@@ -12,7 +13,7 @@ from benchmarks.workload import DECODE_PER_SECOND, PAUSE_SECONDS, PREFILL_PER_SE
 from superagent.trials.scripted import call
 from tests.scripts import Hold, routes, steps
 from tests.support import until
-from tests.team import long_sleep, sleepers
+from tests.team import PEOPLE, long_sleep, sleepers
 
 
 async def router_under_load(options):
@@ -99,3 +100,30 @@ async def start_up(options):
     """From starting `serve` on an empty state folder until it answers."""
     async with rig() as team:
         return {"seconds": round(await timed(team.serve()), 2)}
+
+
+async def many_repositories(options):
+    """The same with 300 repositories and 60 people; then a reload that adds one of each, and a Router's request."""
+    results = {}
+    for count in (3, 300):
+        async with rig() as team:
+            for number in range(count + 1):
+                shutil.copytree(team.repo, team.folder / f"service-{number}")
+            repos = [
+                {"url": f"service-{number}", "description": f"Handles part {number}"} for number in range(count + 1)
+            ]
+            people = [*PEOPLE, *({"name": f"p{number}", "accounts": [f"api:p{number}"]} for number in range(59))]
+            team.configure(repos=repos[:-1], people=people[:-1])
+            team.router = routes(lambda trigger: call("reply", to=trigger.id, text="Hello."))
+            start = await timed(team.serve())
+            address = team.url.removeprefix("http://")
+            team.write_settings(f"{address}.toml", server={"listen": address}, repos=repos, people=people)
+            reload = await timed(team.http.post("/api/reload"))
+            await team.post("is service-2 well?", sender="p58", addressed=True)
+            await until(team.heard)
+            results[count] = {
+                "start_seconds": round(start, 2),
+                "reload_seconds": round(reload, 2),
+                "router_tokens": team.asked("router")[0].tokens,
+            }
+    return results

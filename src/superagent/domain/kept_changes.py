@@ -31,7 +31,8 @@ def is_stale(tx: Reader, task: Task) -> bool:
         return False
     taken = tx.connection.scalar(sa.select(KeptChange.taken).where(KeptChange.task_id == task.id))
     since = [] if taken is None else [Job.ended.is_(None) | (Job.ended >= taken)]
-    return tx.first(Job, *since, task_id=task.id, kind=_WRITING) is not None
+    kinds = (*_WRITING, JobKind.PREPARE) if task.checkout.restored else _WRITING
+    return tx.first(Job, *since, task_id=task.id, kind=kinds) is not None
 
 
 def renew_soon(tx: Tx, task: Task) -> None:

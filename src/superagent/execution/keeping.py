@@ -16,6 +16,7 @@ from superagent.execution.procedure import Interrupted
 from superagent.execution.repositories import NoSuchBranch
 from superagent.execution.site import WORK
 from superagent.execution.workspace import Workspace
+from superagent.machine.protocol import Denied
 from superagent.store.database import Store
 from superagent.store.documents import Branch, Checkout, Round
 from superagent.store.signals import ANYTHING
@@ -36,7 +37,7 @@ async def keep(workspace: Workspace) -> None:
                 await _keep(workspace, f"keep{attempt}")
         except Interrupted:
             continue
-        except (Problem, Refused) as error:
+        except (Problem, Refused, Denied) as error:
             log.warning("The change of %s could not be kept: %s", ids.name(Task, workspace.task.id), error)
         return
 
@@ -53,7 +54,8 @@ async def current(store: Store, task: Task) -> KeptChange | None:
 
 async def settle(workspace: Workspace) -> None:
     """Moves the Workspace to the commit that was published last, unless it has been there. Hold `change.lock`."""
-    store, checkout = workspace.execution.store, workspace.checkout
+    store = workspace.execution.store
+    checkout = workspace.checkout
     published = await store.read(queries.published, workspace.task)
     if not published or published.commit == checkout.published:
         return
@@ -63,18 +65,16 @@ async def settle(workspace: Workspace) -> None:
     if taken.start != published.commit:
         move = Move(start=published.commit, files=await commit_of(workspace, files.tree, published.commit))
         await change.advance(workspace, "settle", taken.tree, move, given=_proposed(workspace, published, taken))
-    now = checkout.branches and replace(
-        checkout.branches, own=Branch(published.branch, published.branch, published.commit)
-    )
-    if now:
-        await workspace.run_script("settle-track", workspace.area(WORK), "track", TIPS=branches.tip_lines(now))
+    tips = checkout.branches
+    if tips:
+        tips = replace(tips, own=Branch(published.branch, published.branch, published.commit))
+        await workspace.run_script("settle-track", workspace.area(WORK), "track", TIPS=branches.tip_lines(tips))
     fresh = Round(conflicts=files.conflicts)
-    await change.note(workspace, commit=published.commit, published=published.commit, branches=now, round=fresh)
+    await change.note(workspace, commit=published.commit, published=published.commit, branches=tips, round=fresh)
     if files.conflicts:
         text = f"Your newest edits conflict with what was published. Resolve the markers in {some(files.conflicts)}."
         await store.write(lambda tx: inbox.post(tx, workspace.task.session_id, text, linger=None))
-    taken = replace(taken, start=published.commit, tree=files.tree, branch_tips=(), base_tips=())
-    await _store(workspace, taken, published, began)
+    await _store(workspace, _moved(taken, published, files), published, began)
 
 
 async def restore(workspace: Workspace) -> Checkout:
@@ -112,8 +112,7 @@ async def _keep(workspace: Workspace, step: str) -> None:
     taken = await change.take(workspace, step)
     published = await store.read(queries.published, workspace.task)
     if published and published.commit != workspace.checkout.published:
-        files = await _on_top_of(workspace, published, taken)
-        taken = replace(taken, start=published.commit, tree=files.tree, branch_tips=(), base_tips=())
+        taken = _moved(taken, published, await _on_top_of(workspace, published, taken))
     await _store(workspace, taken, published, began)
 
 
@@ -132,6 +131,10 @@ async def _on_top_of(workspace: Workspace, published: Proposal, taken: Taken) ->
         return await carry(repository.mirror, taken.start, taken.tree, published.commit)
 
 
+def _moved(taken: Taken, published: Proposal, files: Merged) -> Taken:
+    return replace(taken, start=published.commit, tree=files.tree, branch_tips=(), base_tips=())
+
+
 def _proposed(workspace: Workspace, published: Proposal, taken: Taken) -> str:
     return workspace.checkout.round.proposed.get(published.commit, taken.start)
 
@@ -140,12 +143,13 @@ async def _store(workspace: Workspace, taken: Taken, published: Proposal | None,
     mirror = workspace.repository.mirror
     work = await carrying.separate(mirror, taken, on_a_branch=bool(published or workspace.checkout.pull))
     files = await carry(mirror, work.before, work.after, work.head) if work.merged_base else Merged(work.after)
+    base = published.proof.on if published else work.head
+    head = work.head if published else ""
+    tree = files.tree
     if files.conflicts:  # The work cannot do without the base that it has merged.
-        base, head, tree = work.merged_base, "", work.after
-    elif published:
-        base, head, tree = published.proof.on, work.head, files.tree
-    else:
-        base, head, tree = work.head, "", files.tree
+        base = work.merged_base
+        head = ""
+        tree = work.after
     patch = (await mirror.run("diff-tree", "-p", "--binary", base, tree)).encode(errors="surrogateescape")
     left_out = (*taken.large, *taken.repositories, *taken.entangled)
     await workspace.execution.store.write(kept_changes.store, workspace.task, base, head, patch, left_out, began)

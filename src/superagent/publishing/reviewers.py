@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from superagent.config.sources import source_of
 from superagent.domain.tasks import queries
@@ -56,11 +57,9 @@ def owners_of(codeowners: str, paths: Sequence[str]) -> list[str]:
 
 
 def _fits(pattern: str, path: str) -> bool:
-    if re.search(r"\\\.|(?<![^/\w])\.\*", pattern):  # Gitea's patterns are regular expressions.
-        try:
-            return bool(re.fullmatch(pattern.replace("\\\\", "\\"), path))
-        except re.error:
-            return False
+    with suppress(re.error):  # Gitea's patterns are regular expressions.
+        if re.fullmatch(pattern.replace("\\\\", "\\"), path):
+            return True
     pattern = pattern.replace("\\ ", " ")
     if pattern.endswith("/*") and "**" not in pattern and path.count("/") > pattern.lstrip("/").count("/"):
         return False  # Unlike in .gitignore, this takes no files of the folders inside.

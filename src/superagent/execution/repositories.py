@@ -74,6 +74,12 @@ class Repository:
         assert isinstance(source, ForgeSource)
         return source.forge(self.room.partition(":")[2])
 
+    def update(self, settings: Repo, room: str | None) -> None:
+        if (settings, room) != (self.settings, self.room):
+            self.settings = settings
+            self.room = room
+            self.wanted.set()
+
     async def watch(self, clock: Clock) -> None:
         """Looks whether the repository can be read: at once, and then at most twice a minute while that is `wanted`."""
         while True:
@@ -183,14 +189,22 @@ class Repositories:
         self.follow(settings)
 
     def follow(self, settings: Settings) -> None:
-        urls = {repo.url for repo in settings.repos}
+        """Keeps each repository whose URL is the same, even under another name, and with it its mirror."""
+        names = {repo.name for repo in settings.repos}
+        unnamed = {repository.settings.url: repository for name, repository in self.all.items() if name not in names}
+        current = {}
+        for repo in settings.repos:
+            room = settings.forge_room(repo)
+            kept = self.all.get(repo.name) or unnamed.pop(repo.url, None)
+            if kept and kept.settings.url == repo.url:
+                kept.update(repo, room)
+                current[repo.name] = kept
+            else:
+                current[repo.name] = Repository(repo, room, self.folder, self._source, self._turns)
+        in_use = set(current.values())
         earlier = self._by_former_name | self.all
-        self.all = {repo.name: self._kept_or_new(repo, settings.forge_room(repo)) for repo in settings.repos}
-        self._by_former_name = {
-            name: repository
-            for name, repository in earlier.items()
-            if name not in self.all and repository.settings.url in urls
-        }
+        self._by_former_name = {name: repository for name, repository in earlier.items() if repository in in_use}
+        self.all = current
 
     def look_again(self) -> None:
         for repository in self.all.values():
@@ -201,14 +215,3 @@ class Repositories:
         if not repository:
             raise Problem(f"The repository {name} is no longer in the settings. Put it back to go on with it.")
         return repository
-
-    def _kept_or_new(self, repo: Repo, room: str | None) -> Repository:
-        """Keeps one that has the same name and URL, since the locks of its mirror may be held."""
-        kept = self.all.get(repo.name) or self._by_former_name.get(repo.name)
-        if not kept or kept.settings.url != repo.url:
-            return Repository(repo, room, self.folder, self._source, self._turns)
-        if (kept.settings, kept.room) != (repo, room):
-            kept.wanted.set()
-        kept.settings = repo
-        kept.room = room
-        return kept

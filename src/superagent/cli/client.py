@@ -18,9 +18,7 @@ class NoService(Problem):
 class Client:
     def __init__(self, config: Path | None, url: str = "") -> None:
         server = load_settings(config).server
-        host, port = server.address
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        own = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        own = server.own_url
         self.url = (url or os.environ.get("SUPERAGENT_URL") or own).rstrip("/")
         self._announced = operator.find_address(server.state_dir) if self.url == own else ""
         self.public_url = server.public_url.rstrip("/") or self.url

@@ -135,7 +135,7 @@ async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
         typer.echo(f"{time.monotonic() - began:4.0f} s  {common.printable(text)}", err=True)
 
     overrides = {"models": {"router": wishes.model, "worker": wishes.model}} if wishes.model else {}
-    async with workbench.set_up(wishes.settings or loading.load(None, {}, overrides)) as bench:
+    async with workbench.set_up(wishes.settings or loading.load(None, overrides)) as bench:
         tryout = Tryout(bench, root, say, wishes.fixed)
         working, failed = await _try_parts(tryout, plan, wishes)
         formatter = None

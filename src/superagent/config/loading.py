@@ -68,12 +68,8 @@ def find_file(given: Path | None) -> Path | None:
     return Path(FILE_NAME) if Path(FILE_NAME).exists() else None
 
 
-def load(
-    file: Path | None, defaults: Mapping[str, Any] | None = None, flags: Mapping[str, Any] | None = None
-) -> Settings:
-    """Flags win over the environment, that over the file, and the file over `defaults`."""
-    found = SettingsFile.read(file) if file else SettingsFile(Path(FILE_NAME), {})
-    return SettingsFile(found.path, merged(defaults or {}, found.tables)).settings(flags)
+def load(file: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:
+    return (SettingsFile.read(file) if file else SettingsFile(Path(FILE_NAME), {})).settings(flags)
 
 
 def parse(tables: Mapping[str, Any], folder: Path, origin: str = "Settings") -> Settings:

@@ -223,14 +223,13 @@ class FakeGitHub:
     # Only the fake has these helpers.
 
     @in_repo
-    def finish_job(self, repo, commit, name, conclusion, log=None):
-        """Ends an Actions job. Without `log`, the log has expired."""
-        repo.finish_job(commit, name, conclusion, log)
+    def finish_job(self, repo, commit, name, conclusion, log=None, **more):
+        """Ends an Actions job, whose workflow has its name unless one is given. Without `log`, the log has expired."""
+        repo.finish_job(commit, name, conclusion, log, **more)
 
     @in_repo
-    def set_run(self, repo, commit, name, conclusion=None):
-        """Starts a workflow's run, or ends it if there is a conclusion."""
-        repo.set_run(commit, name, conclusion)
+    def start_run(self, repo, commit, workflow):
+        repo.start_run(commit, workflow)
 
     def fail(self, pattern, status, message="Server Error", headers=None, after=False):
         """Fails the next request whose `METHOD /path` matches. With `after`, the request is carried out first."""

@@ -315,29 +315,34 @@ def check_runs(call, ref):
     return Listing([call.repo.as_check_run(job) for job in call.repo.check_runs[ref].values()], "check_runs")
 
 
+@route("GET", REPO + "/check-runs/{check_run_id}/annotations", "checks")
+def annotations(call, check_run_id):
+    return Listing(call.repo.annotations[int(check_run_id)])
+
+
 @route("GET", REPO + "/actions/runs", "actions")
 def workflow_runs(call):
-    return Listing(list(call.repo.runs[call.query.get("head_sha")].values()), "workflow_runs")
+    return Listing(call.repo.runs[call.query.get("head_sha")][::-1], "workflow_runs")
 
 
-def run_and_job(call, run_id):
-    run = with_id([run for runs in call.repo.runs.values() for run in runs.values()], run_id)
-    return run, call.repo.check_runs[run["head_sha"]].get(run["name"])
+def run_with(call, run_id):
+    return with_id([run for runs in call.repo.runs.values() for run in runs], run_id)
 
 
 @route("GET", REPO + "/actions/runs/{run_id}/jobs", "actions")
 def jobs(call, run_id):
-    _, job = run_and_job(call, run_id)
-    return Listing([job] if job else [], "jobs")
+    return Listing(call.repo.jobs_of(run_with(call, run_id)), "jobs")
 
 
 @route("POST", REPO + "/actions/runs/{run_id}/rerun-failed-jobs", "actions")
 def rerun(call, run_id):
-    run, job = run_and_job(call, run_id)
+    run = run_with(call, run_id)
     if run["status"] != "completed":
         raise HttpError(403, "This workflow is already running")
-    job |= {"id": next(call.fake.site.ids), "status": "queued", "conclusion": None, "completed_at": None}
-    call.repo.set_run(run["head_sha"], run["name"], None)
+    for job in call.repo.jobs_of(run):
+        if job["conclusion"] != "success":
+            job |= {"id": next(call.fake.site.ids), "status": "queued", "conclusion": None, "completed_at": None}
+    run |= {"status": "in_progress", "conclusion": None}
     return {}
 
 

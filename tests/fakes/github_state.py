@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import zlib
 from collections import defaultdict
 from datetime import UTC, datetime
 
@@ -56,10 +57,11 @@ class Repo(BareRepository):
         self.json = {"id": next(site.ids), "full_name": name, "private": private, "archived": False}
         self.roles, self.webhooks = {}, []
         self.items, self.origins, self.comments, self.logs = {}, {}, {}, {}
+        self.annotations = defaultdict(list)
         self.reviews, self.inline, self.events = defaultdict(list), defaultdict(list), defaultdict(list)
-        self.statuses, self.check_runs, self.runs = defaultdict(dict), defaultdict(dict), defaultdict(dict)
+        self.statuses, self.check_runs, self.runs = defaultdict(dict), defaultdict(dict), defaultdict(list)
         self.commit_comments, self.reactions = defaultdict(list), defaultdict(set)
-        self._asked_if_mergeable = set()
+        self._asked_if_mergeable, self._may_fail = set(), set()
         site.repos[name.lower()] = self
 
     def may_write(self, login):
@@ -229,28 +231,45 @@ class Repo(BareRepository):
         self.statuses[commit][name] = status
         self.announce("status", "ci[bot]", sha=commit, **status)
 
-    def finish_job(self, commit, name, conclusion, log):
-        """Ends an Actions job. GitHub reports that in four webhooks, which name no pull request from a fork."""
+    def finish_job(self, commit, name, conclusion, log, workflow=None, may_fail=False, timed_out=False):
+        """Ends an Actions job and its run. The four webhooks about that name no pull request from a fork."""
+        run = self.latest_run(commit, workflow or name)
         result = {"head_sha": commit, "status": "completed", "conclusion": conclusion}
-        job = result | {"id": next(self.site.ids), "name": name, "completed_at": self.site.stamp()}
-        job["html_url"] = f"{self.url}/actions/runs/1/job/{job['id']}"
-        self.check_runs[commit][name] = job
+        job = result | {"id": next(self.site.ids), "run_id": run["id"], "name": name}
+        job |= {"started_at": self.site.stamp(-1812 if timed_out else -100), "completed_at": self.site.stamp()}
+        job["html_url"] = f"{self.url}/actions/runs/{run['id']}/job/{job['id']}"
+        self.check_runs[commit][run["id"], name] = job
         self.logs[job["id"]] = log
+        if timed_out:
+            self.annotations[job["id"]].append({"message": "The job has exceeded the maximum execution time of 30m0s"})
+        if may_fail:
+            self._may_fail.add(job["id"])
+        conclusions = [each["conclusion"] for each in self.jobs_of(run) if each["id"] not in self._may_fail]
+        worst = ("failure", "timed_out", "cancelled", "success", "skipped")
+        run |= {"status": "completed", "conclusion": next((each for each in worst if each in conclusions), "success")}
         self.announce("check_run", "ci[bot]", action="completed", check_run=self.as_check_run(job))
         self.announce("workflow_job", "ci[bot]", action="completed", workflow_job=job)
         self.announce("check_suite", "ci[bot]", action="completed", check_suite=result | {"pull_requests": []})
-        self.set_run(commit, name, conclusion)
+        self.announce("workflow_run", "ci[bot]", action="completed", workflow_run=run)
 
-    def set_run(self, commit, name, conclusion):
-        """Records the run of a workflow, which has at most the one job of the same name."""
-        run = self.runs[commit].setdefault(name, {"id": next(self.site.ids), "workflow_id": next(self.site.ids)})
-        run |= {"name": name, "event": "push", "head_sha": commit, "conclusion": conclusion, "pull_requests": []}
-        run["status"] = "completed" if conclusion else "in_progress"
-        if conclusion:
-            self.announce("workflow_run", "ci[bot]", action="completed", workflow_run=run)
+    def start_run(self, commit, workflow):
+        """Starts a workflow anew, as an edit or a label can. GitHub goes on listing the earlier runs and their jobs."""
+        run = {"id": next(self.site.ids), "workflow_id": zlib.crc32(workflow.encode()), "name": workflow}
+        run |= {"check_suite_id": -run["id"], "event": "push", "head_sha": commit, "pull_requests": []}
+        self.runs[commit].append(run | {"status": "in_progress", "conclusion": None})
+        return self.runs[commit][-1]
+
+    def latest_run(self, commit, workflow):
+        earlier = [run for run in self.runs[commit] if run["name"] == workflow]
+        return earlier[-1] if earlier else self.start_run(commit, workflow)
+
+    def jobs_of(self, run):
+        return [job for job in self.check_runs[run["head_sha"]].values() if job["run_id"] == run["id"]]
 
     def as_check_run(self, job):
-        return job | {"app": {"slug": "github-actions"}, "output": {"title": None}, "pull_requests": []}
+        shown = {name: value for name, value in job.items() if name != "run_id"}
+        shown |= {"app": {"slug": "github-actions"}, "check_suite": {"id": -job["run_id"]}}
+        return shown | {"output": {"title": None}, "pull_requests": []}
 
     def _new_item(self, user, kind, title, body):
         if not 0 < len(title) <= 256:

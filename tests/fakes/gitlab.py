@@ -36,6 +36,12 @@ class FakeGitLab:
         self.deliveries, self.faults = [], []
         self.branch_lag = 0
         """For this many seconds after a push, a merge request from its branch is refused, as in GitLab 19."""
+        self.requests = []
+        """The time of each request to the API."""
+        self.limit = None
+        """The requests allowed in each minute, whether or not their answer has changed."""
+        self.filters_statuses = True
+        """Before 17.8, GitLab lists the statuses of all of a commit's pipelines."""
         self.token, self.scopes = f"glpat-{secrets.token_hex(10)}", ["api"]
         for login in (self.agent, "lead", "stranger"):
             self.add_user(login)

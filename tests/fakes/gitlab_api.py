@@ -65,14 +65,31 @@ class Application:
                     return self.stored_log(request)
                 if git := GIT_PATH.fullmatch(path):
                     return self.git(request, body, self.fake.site.repo(git["repo"]), git["rest"])
+                quota = self.count_request()
+                if "retry-after" in quota:
+                    return Response("Retry later\n", 429, quota)
                 if not fault or fault.after:
                     response = self.operate(request, path, json.loads(body) if body else {})
+                    response.headers.update(quota)
             except HttpError as error:
                 response = as_json(error.body, error.status, {"WWW-Authenticate": 'Basic realm="GitLab"'})
             if fault:
                 self.fake.faults.remove(fault)
                 return Response(fault.message, fault.status, fault.headers)
             return response
+
+    def count_request(self):
+        """Returns the headers about the rate limit, which starts anew with each minute."""
+        now = self.fake.site.now()
+        self.fake.requests.append(now)
+        if not self.fake.limit:
+            return {}
+        left = self.fake.limit - sum(each // 60 == now // 60 for each in self.fake.requests)
+        reset = int(now // 60 + 1) * 60
+        quota = {"ratelimit-limit": self.fake.limit, "ratelimit-remaining": max(left, 0), "ratelimit-reset": reset}
+        if left < 0:
+            quota["retry-after"] = reset - int(now)
+        return {name: str(value) for name, value in quota.items()}
 
     def operate(self, request, path, body):
         if request.headers.get("authorization") != f"Bearer {self.fake.token}":
@@ -305,7 +322,10 @@ def commit(call):
 
 @route("GET", COMMIT + "/statuses", "pipeline_id", "builds")
 def statuses(call):
-    return list(call.project.statuses[int(call.given["pipeline_id"])].values())
+    pipelines = [each["id"] for each in call.project.pipelines if each["sha"] == call.on]
+    if call.fake.filters_statuses:
+        pipelines = [int(call.given["pipeline_id"])]
+    return [status | {"pipeline_id": each} for each in pipelines for status in call.project.statuses[each].values()]
 
 
 @route("GET", PROJECT + "/pipelines", "sha ref", "builds")

@@ -30,6 +30,8 @@ class Site:
         self.url, self.root, self.deliver = url, root, deliver
         self.ids = itertools.count(1000)
         self.users, self.projects = {}, {}
+        self.aliases = {}
+        """Further paths that lead to a project, as its former ones do."""
         self.clock_offset = 0
 
     def now(self):
@@ -39,6 +41,7 @@ class Site:
         return datetime.fromtimestamp(self.now(), UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
     def repo(self, name_or_id):
+        name_or_id = self.aliases.get(name_or_id, name_or_id)
         named = (each for each in self.projects.values() if name_or_id.lower() in (each.name.lower(), str(each.id)))
         return found(next(named, None), "Project Not Found")
 

@@ -35,10 +35,11 @@ WORKFLOW = "on: push\njobs:\n  tests:\n    runs-on: linux\n    steps:\n      - r
 
 class Store:
     def __init__(self):
-        self.triggers, self.cursor, self.calls = {}, None, 0
+        self.triggers, self.cursor, self.calls, self.fault = {}, None, 0, ""
 
-    async def __call__(self, triggers, cursor=None):
+    async def __call__(self, triggers, cursor=None, fault=""):
         self.calls += 1
+        self.fault = fault
         for trigger in triggers:
             json.dumps(trigger.address)
             self.triggers.setdefault(trigger.key, trigger)

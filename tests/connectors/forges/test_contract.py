@@ -412,11 +412,26 @@ async def test_a_fork_has_its_ref_its_failures_and_its_conflict(rig, tmp_path):
     assert await poll_later() == []
 
 
-async def test_a_failure_on_the_default_branch_has_a_thread_that_takes_replies(rig):
+@on("github", "gitlab")
+async def test_a_job_that_fails_again_after_a_rerun_is_a_second_failure(rig):
+    if rig.host.name == "github":
+        rig.host.permissions["actions"] = "write"
+    rig.open_pull()
+    commit = rig.fail_job("fix", "It broke")
+    await rig.poll()
+    await rig.forge.rerun_ci(commit)
+    assert await rig.poll() == []
+    rig.host.finish_job(rig.repo, commit, "tests", "failed" if rig.host.name == "gitlab" else "failure", "Again")
+    assert [each.kind for each in await rig.poll()] == ["ci_failed"]
+    assert len(rig.store.work("ci_failed")) == 2
+
+
+async def test_ci_on_the_default_branch_has_a_thread_that_takes_replies(rig):
     host, repo = rig.host, rig.repo
     commit = host.head(repo, "main")
     host.set_status(repo, commit, "tests", "success")
-    assert await rig.poll() == []
+    (success,) = await rig.poll()
+    assert (success.kind, success.thread, success.commit) == ("ci_passed", f"commit-{commit}", commit)
     host.set_status(repo, commit, "tests", "failure")
     (failure,) = await rig.poll()
     assert (failure.kind, failure.thread, failure.commit) == ("ci_failed", f"commit-{commit}", commit)

@@ -52,7 +52,7 @@ async def test_a_draft_is_not_taken_for_a_conflict(rig):
 @pytest.mark.parametrize(
     ("role", "scopes", "remedies"),
     [
-        ("write", ["write:repository", "write:issue"], ["an administrator of the repository"]),
+        ("write", ["write:repository", "write:issue"], []),
         ("admin", ["read:repository", "read:issue"], ["write:issue", "write:repository"]),
     ],
 )
@@ -62,8 +62,24 @@ async def test_check_names_what_is_lacking_and_changes_nothing(rig, monkeypatch,
     rig.restart()
     faults = [finding.text for finding in await rig.source.check() if not finding.ok]
     assert all(remedy in fault for remedy, fault in zip(remedies, faults, strict=True))
-    assert await rig.forge.may_write("gitea:lead") == (role == "admin")
     assert await rig.poll() == []
+
+
+async def test_the_role_write_knows_who_may_write_unless_a_team_can_only_read(rig):
+    host = rig.host
+    host.grant(rig.repo, "agent", "write")
+    host.grant(rig.repo, "stranger", "read")
+    assert [await rig.forge.may_write(f"gitea:{login}") for login in ("lead", "stranger")] == [True, False]
+
+    units = {"repo.code": "read", "repo.pulls": "read"}
+    team = host.call("POST", "orgs/acme/teams", name="readers", permission="read", units_map=units)["id"]
+    host.call("PUT", f"teams/{team}/members/stranger")
+    host.call("PUT", f"teams/{team}/repos/{rig.repo}")
+    rig.restart()
+    assert not await rig.forge.may_write("gitea:stranger")
+    (fault,) = [finding.text for finding in await rig.source.check() if not finding.ok]
+    assert "administrator" in fault
+    host.call("DELETE", f"teams/{team}")
 
 
 async def test_gitea_links_a_commit_to_the_identity(rig, tmp_path):

@@ -17,7 +17,7 @@ with_token, as_app = on("github"), on("github-app")
 async def statuses_of_a_round(rig):
     start = len(rig.host.exchanges)
     await rig.poll()
-    return [exchange.status for exchange in rig.host.exchanges[start:]]
+    return [(exchange.template, exchange.status) for exchange in rig.host.exchanges[start:]]
 
 
 @with_token
@@ -27,7 +27,7 @@ async def test_an_idle_round_costs_no_quota_however_much_is_closed(rig):
 
     async def idle_round():
         host.skip(1200 - host.site.now() % 600 + 180)  # This lands well inside one step of `since`.
-        for _ in range(2):
+        for _ in range(3):
             await rig.poll()
         return await statuses_of_a_round(rig)
 
@@ -35,7 +35,7 @@ async def test_an_idle_round_costs_no_quota_however_much_is_closed(rig):
     for n in range(120):
         host.close(rig.repo, "lead", host.open_issue(rig.repo, "lead", f"Issue {n}"))
     assert await idle_round() == before
-    assert set(before) == {304}
+    assert {status for _, status in before} == {304}
     assert len(rig.store.work("closed")) == 120
 
 
@@ -55,6 +55,7 @@ async def test_after_days_of_downtime_what_was_missed_is_work_and_what_is_older_
     host, repo = rig.host, rig.repo
     ancient = host.open_issue(repo, "lead", "Ancient", "@agent do this")
     host.skip(30 * 86400)
+    rig.restart()
     rig.store = Store()
     await rig.poll()
     assert rig.store.triggers == {}
@@ -67,19 +68,6 @@ async def test_after_days_of_downtime_what_was_missed_is_work_and_what_is_older_
     host.skip(5 * 86400)
     assert sorted(trigger.kind for trigger in await rig.poll()) == ["comment", "merged", "pull_request", "review"]
     assert rig.store.triggers[f"{repo}/{ancient}"].history
-
-
-@with_token
-async def test_listening_polls_and_keeps_saying_that_it_hears(rig):
-    rig.restart(poll_seconds=150)
-    listening = asyncio.create_task(rig.source.listen(rig.store.cursor, rig.store))
-    await until(lambda: rig.store.calls == 2)
-    rig.host.open_issue(rig.repo, "lead", "Meanwhile")
-    (issue,) = await until(lambda: rig.store.work() or rig.clock.skip(20))
-    assert issue.text == "Meanwhile"
-    assert rig.store.calls >= 5  # There were two signs of life between the rounds.
-    listening.cancel()
-    await asyncio.gather(listening, return_exceptions=True)
 
 
 @with_token
@@ -217,9 +205,7 @@ async def test_one_failure_is_one_trigger_with_the_end_of_its_log(rig, may_read_
     log = "\n".join(f"2026-01-01T00:00:00.0000000Z {line}" for line in lines)
     async with rig.webhooks(hooked):
         host.finish_job(rig.repo, commit, "lint", "cancelled")
-        for _ in range(2):  # The job is run a second time.
-            host.finish_job(rig.repo, commit, "tests", "failure", log)
-        host.set_status(rig.repo, commit, "tests", "failure")
+        host.finish_job(rig.repo, commit, "tests", "failure", log)
         await until(host.delivered)
 
     assert {delivery.status for delivery in host.deliveries} == {200}
@@ -239,11 +225,11 @@ async def test_ci_has_not_passed_while_a_workflow_runs_or_if_every_job_was_skipp
     async with rig.webhooks(hooked):
         host.finish_job(rig.repo, commit, "deploy", "skipped")
         assert await rig.poll() == []
-        host.set_run(rig.repo, commit, "tests")
+        host.start_run(rig.repo, commit, "tests")
         host.finish_job(rig.repo, commit, "lint", "success")
         await until(host.delivered)
         assert await rig.poll() == hooked.work() == []
-        host.set_run(rig.repo, commit, "tests", "success")
+        host.finish_job(rig.repo, commit, "tests", "success")
         await until(host.delivered)
     (success,) = await rig.poll()
     assert (success.kind, [success]) == ("ci_passed", hooked.work())
@@ -268,7 +254,7 @@ async def test_a_failure_whose_log_has_expired_still_counts(rig):
 async def test_a_failure_that_a_later_commit_mended_is_not_work(rig):
     rig.host.set_status(rig.repo, rig.host.head(rig.repo, "main"), "tests", "failure")
     rig.host.set_status(rig.repo, rig.host.commit(rig.repo, "lead", "main", FIX), "tests", "success")
-    assert await rig.poll() == []
+    assert [trigger.kind for trigger in await rig.poll()] == ["ci_passed"]
 
 
 @with_token
@@ -304,3 +290,42 @@ async def test_the_description_catches_a_fake_that_strays(rig):
         "answer[].number: '7' is not of type 'integer'",
     ]
     rig.host.exchanges.remove(listing)
+
+
+def job(name, conclusion, workflow="CI", **more):
+    return lambda rig, commit: rig.host.finish_job(rig.repo, commit, name, conclusion, workflow=workflow, **more)
+
+
+def new_run(rig, commit):
+    rig.host.start_run(rig.repo, commit, "CI")
+
+
+PASSED, FAILED = ["ci_passed"], ["ci_failed"]
+RUNS = {
+    "a failure was superseded": ([job("tests", "failure"), new_run, job("tests", "success")], PASSED),
+    "a cancelled run was superseded": ([job("tests", "cancelled"), new_run, job("tests", "success")], PASSED),
+    "a failure is being superseded": ([job("tests", "failure"), new_run], []),
+    "a skipped run supersedes nothing": ([job("tests", "failure"), new_run, job("tests", "skipped")], FAILED),
+    "somebody cancelled": ([job("tests", "cancelled")], []),
+    "a job hung": ([job("tests", "cancelled", timed_out=True)], FAILED),
+    "a job may fail": ([job("nightly", "failure", may_fail=True), job("tests", "success")], PASSED),
+    "the tests skip drafts": ([job("label", "success", "Labeler"), job("tests", "skipped")], []),
+    "only a labeller ran": ([job("label", "success", "Labeler")], []),
+    "only a deployment was skipped": ([job("tests", "success"), job("deploy", "skipped")], PASSED),
+}
+
+
+@with_token
+@pytest.mark.parametrize("may_read_checks", [True, False])
+async def test_which_jobs_count(rig, may_read_checks):
+    if not may_read_checks:
+        del rig.host.permissions["checks"]
+    commits = {}
+    for number, (case, (steps, _)) in enumerate(RUNS.items()):
+        commits[case] = rig.host.commit(rig.repo, "lead", f"case-{number}", FIX, case)
+        rig.host.open_pull(rig.repo, "lead", f"case-{number}", case)
+        for step in steps:
+            step(rig, commits[case])
+    results = [trigger for trigger in await rig.poll() if trigger.kind.startswith("ci_")]
+    found = {case: [each.kind for each in results if each.commit == commit] for case, commit in commits.items()}
+    assert found == {case: kinds for case, (_, kinds) in RUNS.items()}

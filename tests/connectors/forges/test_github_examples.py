@@ -80,7 +80,7 @@ def test_a_finished_check_gives_its_verdict_and_the_rest_a_drop(name):
 
 def test_a_workflow_run_is_never_a_failure_of_its_own():
     events = [parse("workflow_run", payload) for payload in examples()["workflow_run"]]
-    assert {event.verdict for event in events if isinstance(event, Check)} == {Verdict.EXEMPT}
+    assert {event.verdict for event in events if isinstance(event, Check)} == {Verdict.EXEMPT, Verdict.UNDECIDED}
 
 
 def test_asking_the_agent_is_a_cue_to_read_who_asked():

@@ -220,3 +220,12 @@ async def test_a_pushed_branch_that_the_api_does_not_see_yet_is_waited_for_but_n
     rig.skip(300)
     with pytest.raises(Undeliverable, match="does not exist"):
         await rig.forge.publish(rig.publication(branch="never-pushed"))
+
+
+@on_gitlab
+async def test_an_old_gitlab_that_lists_other_pipelines_statuses_does_not_mix_them_in(rig):
+    rig.host.filters_statuses = False
+    thread, commit = rig.open_pull()
+    rig.host.finish_job(rig.repo, commit, "nightly", "failed", ref="nightly")
+    rig.host.finish_job(rig.repo, commit, "tests", "success", ref="fix")
+    assert [(each.kind, each.thread) for each in await rig.poll()][1:] == [("ci_passed", thread)]

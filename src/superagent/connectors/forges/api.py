@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -11,9 +12,11 @@ from typing import Any, ClassVar
 from urllib.parse import parse_qsl, urlsplit
 
 from superagent.connectors.forges.logs import end_of_log
+from superagent.connectors.forges.pacing import LANE, Lane, Pace
 from superagent.connectors.forges.parser import MALFORMED, Json
 from superagent.connectors.sources.base import Rejected, RetryLater, Unavailable, Unreachable
 from superagent.connectors.sources.client import ServiceClient, is_passing, retry_after
+from superagent.connectors.sources.lookups import with_retries
 from superagent.util.clock import Clock
 from superagent.util.credentials import describe, keep_secret, redact
 from superagent.util.errors import Problem
@@ -24,6 +27,8 @@ GONE = (404, 410)
 """A forge answers with one of these statuses for what has been deleted or never existed."""
 _CACHED_BYTES = 32_000_000
 _USUAL_PAUSE_SECONDS = 60
+_RESERVE = 0.2
+"""When only this share of a quota is left, it is kept for conversations and for the agent's work."""
 _NEXT_PAGE = re.compile(r'<([^>]+)>;\s*rel="next"')
 _LIMIT_WORDS = re.compile("rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 _REMEDIES = {
@@ -72,13 +77,16 @@ class Api(ABC):
     title: ClassVar[str]
     full_page: ClassVar[Query]
     """This query asks for the longest page that the forge gives."""
+    limit_for_a_minute: ClassVar[int | None] = None
+    """This is set if the limit in the forge's headers is for a longer time."""
 
     def __init__(self, url: str, clock: Clock) -> None:
         self.clock = clock
         self._client = ServiceClient(self.title, url, "api_url")
         self.server_time = 0.0
         """This is the forge's time at its latest answer. The forge's timestamps are never compared with our clock."""
-        self._limited_until = 0.0
+        self._answered_at = 0.0
+        self.pace = Pace(clock)
         self._cache: dict[str, Reply] = {}
         self._cached_bytes = 0
 
@@ -96,6 +104,10 @@ class Api(ABC):
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+    def second_at(self, moment: float) -> float:
+        """Returns the second on the forge's clock at a moment on ours before its latest answer."""
+        return self.server_time - math.floor(self._answered_at - moment)
 
     async def get(self, path: str, **query: str | int) -> Any:
         return (await self.read(path, query)).json()
@@ -156,11 +168,24 @@ class Api(ABC):
             self._cached_bytes -= len(self._cache.pop(next(iter(self._cache))).content)
 
     async def _request(self, method: str, path: str, query: Query, body: Json | None, headers: dict[str, str]) -> Reply:
-        if (left := self._limited_until - self.clock.now()) > 0:
-            raise self._limited(left)
+        if not (lane := LANE.get()):
+            return await self._attempt(method, path, query, body, headers)
+
+        async def in_turn() -> Reply:
+            await self.pace.wait_for_turn(lane)
+            return await self._attempt(method, path, query, body, headers)
+
+        return await with_retries(self.clock, in_turn)
+
+    async def _attempt(self, method: str, path: str, query: Query, body: Json | None, headers: dict[str, str]) -> Reply:
+        if self.pace.pause_left:
+            raise self._limited(self.pace.pause_left)
+        self.pace.count_request()
         reply = await self._exchange(method, path, query, body, headers)
+        self._answered_at = self.clock.now()
         date = reply.headers.get("date")
-        self.server_time = parsedate_to_datetime(date).timestamp() if date else self.clock.now()
+        self.server_time = parsedate_to_datetime(date).timestamp() if date else math.floor(self._answered_at)
+        self._note_quota(reply.headers)
         if reply.status < 300 or reply.status == 304:
             return reply
         raise self._fault(f"{method} /{path}", body, reply)
@@ -179,11 +204,22 @@ class Api(ABC):
                 response = await self._client.http.send(response.next_request)
         return Reply(response.status_code, response.headers, response.content)
 
+    def _note_quota(self, headers: Mapping[str, str]) -> None:
+        """Reads what an answer says of the rate limit. GitLab's headers are about a minute, and GitHub's an hour."""
+        prefix = "ratelimit-" if "ratelimit-limit" in headers else "x-ratelimit-"
+        figures = [headers.get(prefix + name, "") for name in ("limit", "remaining", "reset")]
+        if not all(map(str.isdecimal, figures)) or headers.get("x-ratelimit-resource", "core") != "core":
+            return
+        limit, remaining, reset = map(int, figures)
+        self.pace.stated_limit = self.limit_for_a_minute or max(limit, 1)
+        if remaining < _RESERVE * limit:
+            self.pace.hold_back(Lane.BACKGROUND, min(reset - self.server_time, 3600))
+
     def _fault(self, request: str, body: Json | None, reply: Reply) -> Problem:
         """Returns the error for an answer that is no success. Only `Rejected` lasts."""
         if pause := self._pause_asked_by(reply):
             if reply.headers.get("x-ratelimit-resource") != "search":  # GitHub counts searches apart from the rest.
-                self._limited_until = self.clock.now() + pause
+                self.pace.pause(pause)
             return self._limited(pause)
         if reply.status == 401:
             return Problem(f"{self.title} refused the credentials ({reply.complaint()}). {self.credentials_remedy}")

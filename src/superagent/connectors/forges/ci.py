@@ -1,11 +1,12 @@
-"""Tells a model how a commit's CI stands, and why it cannot be rerun."""
+"""Decides what a commit's checks say, and tells a model how they stand and why they cannot be rerun."""
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from superagent.connectors.forges import markup
-from superagent.connectors.forges.parser import Check, Verdict
+from superagent.connectors.forges.parser import COMMIT_THREAD, Check, Parser, Verdict
+from superagent.connectors.records import Incoming
 from superagent.connectors.sources.base import Undeliverable
 from superagent.util.credentials import redact
 
@@ -13,6 +14,72 @@ _MAX_JOBS = 100
 _MAX_LOGS = 5
 _SUMMARY_CHARS = 2_000
 _ORDER = (Verdict.FAILED, Verdict.UNDECIDED, Verdict.PASSED, Verdict.EXEMPT)
+# A forge does not say what a check does, so its name must. A name can only hold back a claim that CI passes.
+_TESTS = re.compile(
+    r"test|\bspecs?\b|rspec|\bci\b|continuous.integration|build|\bchecks?\b|unit|e2e|integration|verify|\b[tn]ox\b|jest"
+    r"|cypress|playwright|jenkins|travis|circleci|ubuntu|linux|macos|windows|\d\.\d"
+)
+_NO_TESTS = re.compile(
+    r"label|triage|assign|greet|welcome|stale|\bcla\b|\bdco\b|title|changelog|\bchanges\b|filter|lint|format|style|spell"
+    r"|\bdocs?\b|codeql|scan|security|licen[cs]e|pre.commit|deploy|release|publish|preview|notify|upload|^pipeline$"
+)
+
+
+def results(parser: Parser, checks: Sequence[Check], thread: str) -> list[Incoming]:
+    """Returns a pull request's failures, or its success if all checks have passed and the tests were among them."""
+    if _all_passed(checks) and ran_the_tests(checks):
+        return [parser.success(checks, thread)]
+    return [parser.failure(check, thread) for check in checks if check.verdict is Verdict.FAILED]
+
+
+def results_of_branch(parser: Parser, commits: Mapping[str, Sequence[Check]]) -> list[Incoming]:
+    """Returns the failures that no later commit has fixed, or else the newest success. `commits` is newest first."""
+    failures = []
+    passed_later: set[str] = set()
+    for commit, checks in commits.items():
+        failed = [check for check in checks if check.verdict is Verdict.FAILED and check.name not in passed_later]
+        failures += [parser.failure(check, COMMIT_THREAD + commit) for check in failed]
+        passed_later |= _names(checks, Verdict.PASSED)
+    if failures:
+        return failures
+    once_failed = {name for checks in commits.values() for name in _names(checks, Verdict.FAILED)}
+    for commit, checks in commits.items():
+        if (
+            _all_passed(checks)
+            and (once_failed or ran_the_tests(checks))
+            and once_failed <= _names(checks, Verdict.PASSED)
+        ):
+            return [parser.success(checks, COMMIT_THREAD + commit)]
+    return []
+
+
+def ran_the_tests(checks: Sequence[Check]) -> bool:
+    """Tells whether a check that looks like the tests has passed, and none that might be them was skipped."""
+    candidates = [check for check in checks if _might_test(check)]
+    if any(check.state == "skipped" for check in candidates):
+        return False
+    passed = (check for check in candidates if check.verdict is Verdict.PASSED and check.state != "neutral")
+    return any(_TESTS.search(_words(f"{check.workflow} {check.name}")) for check in passed)
+
+
+def _might_test(check: Check) -> bool:
+    name = _words(check.name)
+    workflow = _words(check.workflow)
+    if "test" in name:
+        return True
+    return not _NO_TESTS.search(name) and bool(_TESTS.search(workflow) or not _NO_TESTS.search(workflow))
+
+
+def _words(name: str) -> str:
+    return name.lower().replace("_", " ").replace("latest", "")
+
+
+def _all_passed(checks: Sequence[Check]) -> bool:
+    return {check.verdict for check in checks} - {Verdict.EXEMPT} == {Verdict.PASSED}
+
+
+def _names(checks: Sequence[Check], verdict: Verdict) -> set[str]:
+    return {check.name for check in checks if check.verdict is verdict}
 
 
 def full_hash(commit: str) -> str:

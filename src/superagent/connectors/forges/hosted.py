@@ -12,7 +12,7 @@ from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.forges.api import GONE, Api, explain
 from superagent.connectors.forges.base import Forge, ForgeSource
 from superagent.connectors.forges.parser import MALFORMED, Json, Parser, dropped
-from superagent.connectors.forges.polling import Round
+from superagent.connectors.forges.polling import Poller
 from superagent.connectors.forges.repository import HostedRepository
 from superagent.connectors.records import CheckResult, Message, Reaction
 from superagent.connectors.sources.base import (
@@ -25,9 +25,6 @@ from superagent.connectors.sources.base import (
     Undeliverable,
 )
 from superagent.util.credentials import describe, optional_secret
-from superagent.util.errors import Problem
-
-_HEARTBEAT_SECONDS = 60
 
 
 class HostedSource(ForgeSource):
@@ -39,6 +36,7 @@ class HostedSource(ForgeSource):
         self.name = settings.source_name
         self._settings = settings
         self._api = api
+        self._made_at = api.clock.now()
         self._repositories = {repository.name.lower(): repository for repository in repositories}
         self._secret_variable = settings.variable("WEBHOOK_SECRET")
 
@@ -46,33 +44,12 @@ class HostedSource(ForgeSource):
         return self._repository(repository)
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
-        while self._repositories:
-            cursor = await self.poll(cursor, accept)
-            beats, rest = divmod(self._settings.poll_seconds, _HEARTBEAT_SECONDS)
-            for _ in range(int(beats)):
-                await self._api.clock.sleep(_HEARTBEAT_SECONDS)
-                await accept([])
-            await self._api.clock.sleep(rest)
+        if self._repositories:
+            await (await self._poller(cursor, accept)).forever()
 
-    async def poll(self, cursor: Cursor | None, accept: Accept) -> Cursor:
-        """Reads every repository once. A fault is raised only after all that could be read has been stored."""
-        names = {repository.name for repository in self._repositories.values()}
-        cursor = {name: position for name, position in (cursor or {}).items() if name in names}
-        faults: list[Exception] = []
-        for repository in self._repositories.values():
-            try:
-                reading = Round(repository, await repository.parser())
-                triggers, position = await reading.read(cursor.get(repository.name))
-            except Exception as fault:
-                faults.append(Problem(explain(fault)) if isinstance(fault, MALFORMED) else fault)
-                continue
-            faults += reading.faults
-            moved = position != cursor.get(repository.name)
-            cursor = cursor | {repository.name: position}
-            await accept(triggers, cursor if moved else None)
-        if faults:
-            raise faults[0]
-        return cursor
+    async def poll(self, cursor: Cursor | None, accept: Accept) -> None:
+        """Reads every repository once."""
+        await (await self._poller(cursor, accept)).once()
 
     async def webhook(self, headers: Mapping[str, str], body: bytes, accept: Accept) -> dict[str, Any]:
         if not (secret := optional_secret(self._secret_variable)):
@@ -132,6 +109,11 @@ class HostedSource(ForgeSource):
 
     async def aclose(self) -> None:
         await self._api.aclose()
+
+    async def _poller(self, cursor: Cursor | None, accept: Accept) -> Poller:
+        poller = Poller(self._settings, self._api, accept)
+        await poller.begin(list(self._repositories.values()), cursor or {}, self._made_at)
+        return poller
 
     def _expected_proof(self, secret: str, body: bytes) -> str:
         return hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()

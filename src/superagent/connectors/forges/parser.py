@@ -19,6 +19,7 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 from superagent.connectors.forges import markup
 from superagent.connectors.records import Address, Incoming, TriggerKind
 from superagent.util.credentials import describe
+from superagent.util.text import some
 
 Json = dict[str, Any]
 ParserT = TypeVar("ParserT", bound="Parser")
@@ -65,6 +66,9 @@ class Check:
     summary: str = ""
     job: str = ""
     """This identifies the job's log, and is empty if the forge keeps none."""
+    run: str
+    """This tells the result apart from those of the check's other runs."""
+    workflow: str = ""
 
 
 @dataclass(frozen=True)
@@ -103,8 +107,8 @@ def is_pull(item: Json) -> bool:
     return "head" in item or bool(item.get("pull_request"))
 
 
-def all_passed(checks: Sequence[Check]) -> bool:
-    return {check.verdict for check in checks} - {Verdict.EXEMPT} == {Verdict.PASSED}
+def _place_of(thread: str) -> str:
+    return "the default branch" if thread.startswith(COMMIT_THREAD) else f"pull request {reference(thread)}"
 
 
 def as_edit(original: Incoming, time: datetime | None = None) -> Incoming:
@@ -247,25 +251,23 @@ class Parser(ABC):
         )
 
     def failure(self, check: Check, thread: str) -> Incoming:
-        """Returns a CI failure. Its key holds the check's name, which its check run, job, status and reruns share."""
-        where = "the default branch" if thread.startswith(COMMIT_THREAD) else f"pull request {reference(thread)}"
-        text = f"The check `{check.name}` failed on {where}, at commit {check.commit}."
+        """Returns a CI failure. A rerun that fails again is another one."""
+        text = f"The check `{check.name}` failed on {_place_of(thread)}, at commit {check.commit}."
         if check.summary:
             text += "\n\n" + markup.quoted(markup.shortened(check.summary, 3_000))
-        occasion = f"{check.commit}/{digest(check.name)}"
+        occasion = f"{check.commit}/{digest(check.name)}/{check.run}"
         trigger = self._fact(
             TriggerKind.CI_FAILED, thread, occasion, text, url=check.url, commit=check.commit, time=check.time
         )
         return replace(trigger, address={"job": check.job} if check.job else {})
 
-    def success(self, checks: Sequence[Check], thread: str) -> Incoming | None:
-        """Returns one Trigger for a pull request's commit if all its checks have passed, and otherwise None."""
-        if thread.startswith(COMMIT_THREAD) or not all_passed(checks):
-            return None
+    def success(self, checks: Sequence[Check], thread: str) -> Incoming:
         commit = checks[0].commit
+        passed = sorted((check.name, check.run) for check in checks if check.verdict is Verdict.PASSED)
+        text = f"CI passed on {_place_of(thread)}, at commit {commit}: {some([f'`{name}`' for name, _ in passed])}."
         time = max((check.time for check in checks if check.time), default=None)
-        text = f"All checks passed on pull request {reference(thread)}, at commit {commit}."
-        return self._fact(TriggerKind.CI_PASSED, thread, commit, text, commit=commit, time=time)
+        occasion = f"{commit}/{digest(repr(passed))}"
+        return self._fact(TriggerKind.CI_PASSED, thread, occasion, text, commit=commit, time=time)
 
     def edit(self, original: Incoming, editor: Json) -> Incoming:
         """Returns an edit as sent by its editor, who must not gain the authority of the text's author."""

@@ -1,149 +1,207 @@
-"""Polls one repository once, and works out what is new."""
+"""Polls a forge. Each repository's conversations, CI and history are read by loops that never wait for one another."""
 
+import asyncio
+import itertools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, TypedDict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from superagent.connectors.forges.api import GONE
-from superagent.connectors.forges.parser import (
-    COMMIT_THREAD,
-    MALFORMED,
-    REQUEST_KEY,
-    Json,
-    Parser,
-    Verdict,
-    as_edit,
-    digest,
-    head_of,
-    reference,
-)
+from superagent.config.sources.forges import ForgeSettings
+from superagent.connectors.forges.api import Api
+from superagent.connectors.forges.pacing import LANE, Lane
 from superagent.connectors.forges.repository import OVERLAP_SECONDS, HostedRepository
-from superagent.connectors.records import WRITTEN, Incoming, TriggerKind
-from superagent.connectors.sources.base import Rejected, Unavailable, Unreachable
+from superagent.connectors.forges.rounds import Round
+from superagent.connectors.sources.base import Accept, Cursor, Undeliverable
+from superagent.util.concurrency import first_of
 from superagent.util.credentials import describe
 
+_HEARTBEAT_SECONDS = 60
 _STEP_SECONDS = 600  # `since` moves in steps, because an ETag is valid only while the URL stays the same.
 _REMEMBERED = 1_000
+_ROUNDS_AT_ONCE = {Lane.CONVERSATIONS: 32, Lane.BACKGROUND: 16}
 
 
-class Position(TypedDict):
-    """Records how far one repository has been read. Its times come from the forge's clock."""
+@dataclass(frozen=True)
+class Position:
+    """Records how far one repository has been read. Its times are whole seconds on the forge's clock."""
 
     started: float
     since: float
-    heads: dict[str, str]
-    """This maps the thread of each open pull request to its head commit."""
-    seen: dict[str, str]
+    seen: dict[str, str] = field(default_factory=dict)
     """This maps recent Triggers' keys to digests of their texts, because an API does not say that a text was edited."""
+    lacks_history: bool = False
+    heads: dict[str, str] = field(default_factory=dict)
+    """This maps the thread of each open pull request to its head commit."""
+    ci_started: float | None = None
+    """CI results from before this are history. Without it, `since` is taken."""
+    ci_seen: dict[str, str] = field(default_factory=dict)
+    ci_done: dict[str, str] = field(default_factory=dict)
 
 
-class Round:
-    """Reads one repository once. What goes wrong with one item or commit does not keep the others from being read."""
+@dataclass
+class _Watch:
+    repository: HostedRepository[Any, Any]
+    position: Position
+    is_new: bool
+    """Whether the position was made just now. Only the first rounds take the second of the start for history."""
+    read: dict[str, str] = field(default_factory=dict)
+    read_of_history: dict[str, str] = field(default_factory=dict)
+    ci_is_busy: bool = True
 
-    def __init__(self, repository: HostedRepository[Any, Any], parser: Parser) -> None:
-        self._repository = repository
-        self._parser = parser
-        self._found: list[Incoming] = []
-        self.faults: list[Exception] = []
-        """The forge failed or refused for these parts, which the next round reads again."""
 
-    async def read(self, last: Position | None) -> tuple[list[Incoming], Position]:
-        """Returns the Triggers that are new since the last position, in order, and the next position."""
-        pulls = [pull for pull in await self._repository.open_pulls() if head_of(pull)]
-        now = self._repository.api.server_time
-        start = last or Position(
-            started=now, since=now - self._repository.settings.history_hours * 3600, heads={}, seen={}
+_Part = Callable[[_Watch, bool], Awaitable[Round]]
+
+
+class Poller:
+    def __init__(self, settings: ForgeSettings, api: Api, accept: Accept) -> None:
+        self._settings = settings
+        self._api = api
+        self._accept = accept
+        self._watches: list[_Watch] = []
+        self._faults: dict[tuple[str, _Part], Exception] = {}
+        self._is_saved = False
+        self._room = {lane: asyncio.Semaphore(count) for lane, count in _ROUNDS_AT_ONCE.items()}
+
+    async def begin(self, repositories: Sequence[HostedRepository[Any, Any]], cursor: Cursor, made_at: float) -> None:
+        """Takes up the cursor. For a repository that it lacks, what happened before `made_at` is history."""
+        await self._api.login()
+        started = self._api.second_at(made_at)
+        for repository in repositories:
+            saved = cursor.get(repository.name)
+            position = (
+                Position(**saved) if saved else Position(started, started, lacks_history=True, ci_started=started)
+            )
+            self._watches.append(_Watch(repository, position, is_new=not saved))
+        await self._report()
+
+    async def once(self) -> None:
+        """Reads everything, one part after the other. A fault is raised after all that could be read is stored."""
+        for watch in self._watches:
+            history = [self._read_history] if watch.position.lacks_history else []
+            for part in (*history, self._read_conversations, self._read_ci):
+                await self._run(watch, part, watch.is_new)
+        await self._report()
+        if self._faults:
+            raise next(iter(self._faults.values()))
+
+    async def forever(self) -> None:
+        await first_of(
+            *(self._follow_conversations(watch) for watch in self._watches),
+            *(self._follow_the_rest(watch, place) for place, watch in enumerate(self._watches)),
+            self._keep_reporting(),
         )
 
-        await self._read_conversations(start["since"])
-        await self._read_pulls(pulls, start["heads"])
-        await self._read_default_branch()
-        found, self._found = sorted(self._found, key=_order), []
+    async def _follow_conversations(self, watch: _Watch) -> None:
+        LANE.set(Lane.CONVERSATIONS)
+        for number in itertools.count():
+            await self._run(watch, self._read_conversations, watch.is_new and number == 0)
+            await self._api.clock.sleep(self._settings.poll_seconds)
 
-        news, seen = [], dict(start["seen"])
-        for trigger in found:
-            # A parser gives a digest in the address where a Trigger's text can change without an edit.
-            known, current = seen.get(trigger.key), trigger.address.get("digest") or digest(trigger.text)
-            with self._apart(f"the event {trigger.key}"):
-                if known is None:
-                    # `now` is a whole second. Of the first start's second, only what the first round found is history.
-                    time = math.floor(_seconds(trigger, now))
-                    history = time < max(start["started"], start["since"]) if last else time <= now
-                    news.append(await self._repository.complete(replace(trigger, history=history)))
-                elif known != current and trigger.kind in WRITTEN and not _is_request(trigger):
-                    news.append(await self._repository.complete(as_edit(trigger)))
-                seen[trigger.key] = current
+    async def _follow_the_rest(self, watch: _Watch, place: int) -> None:
+        """Reads CI in every round while something happens there. The idle rounds of repositories take turns."""
+        LANE.set(Lane.BACKGROUND)
+        for number in itertools.count():
+            is_first = watch.is_new and number == 0
+            if watch.position.lacks_history:
+                await self._run(watch, self._read_history, is_first)
+            if watch.ci_is_busy or (number + place) % watch.repository.rounds_of_idle_ci == 0:
+                await self._run(watch, self._read_ci, is_first)
+            await self._api.clock.sleep(self._settings.poll_seconds)
 
-        forgotten = set(list(seen)[:-_REMEMBERED]) - {trigger.key for trigger in found}
-        return news + self._found, Position(
-            started=start["started"],
-            since=start["since"] if self.faults else (now - OVERLAP_SECONDS) // _STEP_SECONDS * _STEP_SECONDS,
-            heads={str(pull["number"]): head_of(pull) for pull in pulls},
-            seen={key: text for key, text in seen.items() if key not in forgotten},
+    async def _keep_reporting(self) -> None:
+        while True:
+            await self._api.clock.sleep(min(self._settings.poll_seconds, _HEARTBEAT_SECONDS))
+            await self._report()
+
+    async def _run(self, watch: _Watch, part: _Part, is_first: bool) -> None:
+        async with self._room[LANE.get() or Lane.CONVERSATIONS]:
+            faults = (await part(watch, is_first)).faults
+        before = self._fault()
+        if faults:
+            self._faults[watch.repository.name, part] = faults[0]
+        else:
+            self._faults.pop((watch.repository.name, part), None)
+        if self._fault() != before:
+            await self._report()
+
+    async def _read_conversations(self, watch: _Watch, is_first: bool) -> Round:
+        position = watch.position
+        now = self._api.server_time
+        reading = Round(watch.repository, await watch.repository.parser())
+        await reading.read_conversations(position.since, watch.read)
+        history_until = position.started if is_first else max(position.started, position.since) - 1
+        await reading.find_news(watch.position.seen, history_until, now)
+        since = max(position.since, (now - OVERLAP_SECONDS) // _STEP_SECONDS * _STEP_SECONDS)
+        await self._store(
+            watch,
+            reading,
+            lambda old: replace(
+                old, since=old.since if reading.faults else since, seen=_merged(old.seen, reading.seen)
+            ),
         )
+        watch.read = watch.read | reading.done if reading.faults else reading.done
+        watch.ci_is_busy |= reading.touched_a_pull
+        return reading
 
-    async def _read_conversations(self, since: float) -> None:
-        # Comments are read before items, so that none is found ahead of the issue that it belongs to.
-        comments = await self._repository.comments_changed(since)
-        items = await self._repository.items_changed(since)
-        for listed in sorted(items, key=lambda item: str(item.get("number")).zfill(12)):
-            with self._apart(reference(listed.get("number"))):
-                item = await self._repository.in_full(listed)
-                self._found.append(self._parser.opening(item))
-                if item["state"] == "closed":
-                    self._found.append(self._parser.ending(item))
-                self._found += await self._repository.activity(item, since)
-        self._found += comments
+    async def _read_history(self, watch: _Watch, is_first: bool) -> Round:
+        started = watch.position.started
+        reading = Round(watch.repository, await watch.repository.parser())
+        await reading.read_conversations(started - self._settings.history_hours * 3600, watch.read_of_history, started)
+        await reading.find_news(watch.position.seen, started if is_first else started - 1, started)
+        goes_on = reading.is_busy or any(not isinstance(fault, Undeliverable) for fault in reading.faults)
+        await self._store(
+            watch, reading, lambda old: replace(old, lacks_history=goes_on, seen=_merged(old.seen, reading.seen))
+        )
+        watch.read_of_history |= reading.done
+        if not goes_on:  # What stays refused is only context, and the other rounds show the refusal.
+            reading.faults.clear()
+        return reading
 
-    async def _read_pulls(self, pulls: list[Json], heads: dict[str, str]) -> None:
-        """Finds pushes, CI results and conflicts. A forge does not list those as changes, so each is asked for."""
-        latest = sorted(pulls, key=lambda pull: pull.get("updated_at") or "", reverse=True)
-        for rank, pull in enumerate(latest):
-            with self._apart(f"the state of {reference(pull['number'])}"):
-                if heads.get(str(pull["number"])) not in (None, head_of(pull)):
-                    self._found.append(self._parser.push(pull))
-                if rank < self._repository.settings.watched_pull_requests or self._parser.is_own(pull):
-                    self._found += await self._repository.ci_results(pull)
-                    self._found += filter(None, [await self._repository.conflict(pull)])
+    async def _read_ci(self, watch: _Watch, is_first: bool) -> Round:
+        position = watch.position
+        watch.ci_is_busy = False
+        started = position.since if position.ci_started is None else position.ci_started
+        reading = Round(watch.repository, await watch.repository.parser())
+        heads = await reading.read_ci(position.heads, position.ci_done, is_first)
+        now = started if is_first else math.inf  # A conflict has no time.
+        await reading.find_news(position.ci_seen, started if is_first else started - 1, now)
+        changes: dict[str, Any] = {
+            "heads": position.heads if reading.faults else heads,
+            "ci_started": started,
+            "ci_seen": _merged(position.ci_seen, reading.seen),
+            "ci_done": position.ci_done | reading.done if reading.faults else reading.done,
+        }
+        await self._store(watch, reading, lambda old: replace(old, **changes))
+        watch.ci_is_busy |= reading.is_busy or bool(reading.faults)
+        return reading
 
-    async def _read_default_branch(self) -> None:
-        """Finds the CI failures on the default branch that no later commit has fixed."""
-        fixed: set[str] = set()
-        with self._apart("the CI results of the default branch"):
-            for commit in await self._repository.recent_commits():
-                checks = await self._repository.checks(commit)
-                failed = [check for check in checks if check.verdict is Verdict.FAILED and check.name not in fixed]
-                self._found += [self._parser.failure(check, COMMIT_THREAD + commit) for check in failed]
-                fixed |= {check.name for check in checks if check.verdict is Verdict.PASSED}
+    async def _store(self, watch: _Watch, reading: Round, move: Callable[[Position], Position]) -> None:
+        """Hands a round's news over. The position moves only afterwards, as another loop may save it at any time."""
+        if any(not trigger.history for trigger in reading.news):
+            cursor = self._cursor() | {watch.repository.name: vars(move(watch.position))}
+            await self._accept(reading.news, cursor, self._fault())
+        elif reading.news:
+            await self._accept(reading.news, None, self._fault())
+        moved = move(watch.position)
+        self._is_saved &= moved == watch.position
+        watch.position = moved
 
-    @contextmanager
-    def _apart(self, what: str) -> Iterator[None]:
-        """Skips a part that is malformed or has been deleted, and notes one that may be readable later."""
-        try:
-            yield
-        except Unreachable:
-            raise
-        except MALFORMED as error:
-            self._found.append(self._parser.unreadable(what, describe(error)))
-        except (Rejected, Unavailable) as error:
-            if isinstance(error, Rejected) and error.code in GONE:
-                self._found.append(self._parser.unreadable(what, "it no longer exists"))
-            else:
-                self.faults.append(error)
+    async def _report(self) -> None:
+        cursor = None if self._is_saved else self._cursor()
+        self._is_saved = True
+        await self._accept([], cursor, self._fault())
 
+    def _cursor(self) -> Cursor:
+        return {watch.repository.name: vars(watch.position) for watch in self._watches}
 
-def _order(trigger: Incoming) -> tuple[bool, float, bool]:
-    """Puts pushes first, so that whoever reads a CI result knows its commit, and then sorts by time."""
-    ends = trigger.kind in (TriggerKind.MERGED, TriggerKind.CLOSED)
-    return trigger.kind is not TriggerKind.PUSH, _seconds(trigger, math.inf), ends
-
-
-def _seconds(trigger: Incoming, default: float) -> float:
-    return trigger.time.timestamp() if trigger.time else default
+    def _fault(self) -> str:
+        if self._api.pace.pause_left > 2 * _HEARTBEAT_SECONDS:
+            return f"{self._api.title}'s rate limit is spent. Polling goes on when it ends."
+        return next((describe(fault) for fault in self._faults.values()), "")
 
 
-def _is_request(trigger: Incoming) -> bool:
-    """Tells whether a Trigger is an assignment or a review request. Those only quote a text that may be edited."""
-    return trigger.key.split("/")[-2] == REQUEST_KEY
+def _merged(known: Mapping[str, str], found: Mapping[str, str]) -> dict[str, str]:
+    """Returns all that was just found, and the newest of the rest."""
+    rest = [key for key in known if key not in found][-_REMEMBERED:]
+    return {key: known[key] for key in rest} | dict(found)

@@ -32,7 +32,6 @@ from superagent.connectors.forges.parser import (
     Event,
     Json,
     ParserT,
-    Verdict,
     head_of,
     is_pull,
     login_of,
@@ -48,6 +47,7 @@ logger = logging.getLogger(__name__)
 
 OVERLAP_SECONDS = 120  # A listing can show a change some time after the change's timestamp.
 RECENT_COMMITS = 5
+DEFAULT_BRANCH = "the default branch"
 SEARCH_RESULTS = 20
 _SEARCH_CHARS = 120  # GitHub takes 256 characters, and each word gets a pair of quotes there.
 _OPEN_HEADS = 100
@@ -66,6 +66,8 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
 
     parser_type: type[ParserT]
     rerun_remedy: ClassVar[str]
+    rounds_of_idle_ci: ClassVar[int] = 1
+    """While nothing happens in CI, it is read once in this many rounds."""
     comments_on_ranges: ClassVar[bool] = False
     """This tells whether a review's comment is posted on several lines, or else on the last of them."""
 
@@ -232,12 +234,8 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
                 since = self.api.server_time - OVERLAP_SECONDS  # Polling decides whether older ones are history.
                 found = await self.activity(item, since)
                 return [trigger for trigger in found if trigger.time and trigger.time.timestamp() >= since]
-            case Check(commit=commit, verdict=verdict):
-                parser, threads = await self.parser(), await self.threads_of(commit)
-                if verdict is Verdict.FAILED:
-                    return [parser.failure(event, thread) for thread in threads]
-                checks = await self.checks(commit) if threads else []
-                return [success for thread in threads if (success := parser.success(checks, thread))]
+            case Check(commit=commit):  # What one check means depends on the others.
+                return await self.results_at(commit)
         return [event]
 
     async def in_full(self, item: Json) -> Json:
@@ -245,15 +243,28 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         return item
 
     async def ci_results(self, pull: Json) -> list[Incoming]:
-        """Returns a failure for each failed check of a pull request's head, or one success if all have passed."""
-        parser, thread, checks = await self.parser(), str(pull["number"]), await self._checks_of(pull)
-        failures = [parser.failure(check, thread) for check in checks if check.verdict is Verdict.FAILED]
-        return [success] if (success := parser.success(checks, thread)) else failures
+        return ci.results(await self.parser(), await self._checks_of(pull), str(pull["number"]))
 
-    async def threads_of(self, commit: str) -> list[str]:
-        """Returns the threads that a commit's CI results belong to. It compares heads, as events omit forks' ones."""
-        threads = [str(pull["number"]) for pull in await self.open_pulls() if head_of(pull) == commit]
-        return threads + ([COMMIT_THREAD + commit] if commit in await self.recent_commits() else [])
+    async def default_branch_results(self, commits: Sequence[str]) -> list[Incoming]:
+        return ci.results_of_branch(await self.parser(), {commit: await self.checks(commit) for commit in commits})
+
+    async def results_at(self, commit: str) -> list[Incoming]:
+        """Returns a commit's CI results in each thread. It compares heads, as events do not name those of forks."""
+        pulls = [pull for pull in await self.open_pulls() if head_of(pull) == commit]
+        found = [trigger for pull in pulls for trigger in await self.ci_results(pull)]
+        if commit in (commits := await self.recent_commits()):
+            found += [trigger for trigger in await self.default_branch_results(commits) if trigger.commit == commit]
+        return found
+
+    async def ci_marks(self, pulls: Sequence[Json], commits: Sequence[str]) -> dict[str, str]:
+        """Returns a mark for a thread, or `DEFAULT_BRANCH`, that stays the same as long as its CI and conflicts do.
+
+        What has none is read in every round.
+        """
+        return {}
+
+    def is_checking_for_conflicts(self, thread: str) -> bool:
+        return False
 
     async def complete(self, trigger: Incoming) -> Incoming:
         """Adds to a Trigger what takes further requests: the sender's permission, and the log of a failure."""

@@ -12,10 +12,11 @@ Cursor = dict[str, Any]
 
 
 class Accept(Protocol):
-    async def __call__(self, triggers: Sequence[Incoming], cursor: Cursor | None = None) -> None:
+    async def __call__(self, triggers: Sequence[Incoming], cursor: Cursor | None = None, fault: str = "") -> None:
         """Store Triggers and the new cursor in one transaction. Acknowledge to the service only after this returns.
 
         Keys already stored are skipped. A call without Triggers says that the Source still hears its service.
+        `fault` is shown as its health, for a Source that goes on although a part of its work fails.
         """
 
 

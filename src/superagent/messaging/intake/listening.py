@@ -39,17 +39,19 @@ class Health:
 
 
 def acceptor(store: Store, name: str, listening: bool = True) -> Accept:
-    async def accept(triggers: Sequence[Incoming], cursor: Cursor | None = None) -> None:
+    async def accept(triggers: Sequence[Incoming], cursor: Cursor | None = None, fault: str = "") -> None:
         # A long catch-up is stored in parts, so that it holds up nothing else. The cursor moves with the last part.
         while len(triggers) > _PER_TRANSACTION:
             await store.write(accepting.accept_all, triggers[:_PER_TRANSACTION])
             triggers = triggers[_PER_TRANSACTION:]
-        await store.write(finish, triggers, cursor)
+        await store.write(finish, triggers, cursor, fault)
 
-    def finish(tx: Tx, triggers: Sequence[Incoming], cursor: Cursor | None) -> None:
+    def finish(tx: Tx, triggers: Sequence[Incoming], cursor: Cursor | None, fault: str) -> None:
         accepting.accept_all(tx, triggers)
         if listening:
-            tx.put(SourceState, name=name, heard=tx.now, fault="")
+            if fault and not tx.first(SourceState, name=name, fault=fault):
+                log.warning("%s has a fault: %s", name, fault)
+            tx.put(SourceState, name=name, heard=tx.now, fault=fault)
         if listening and cursor is not None:
             tx.put(SourceState, name=name, cursor=cursor)
 

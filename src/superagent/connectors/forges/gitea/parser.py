@@ -1,6 +1,7 @@
 """Reads the JSON that is particular to Gitea: reviews, timelines, statuses and webhooks."""
 
 import re
+from datetime import datetime
 from urllib.parse import urljoin, urlsplit
 
 from superagent.connectors.forges.github_style.parser import GitHubStyleParser
@@ -77,5 +78,6 @@ def status(status: Json, commit: str) -> Check:
         time=time_of(status["created_at"]),
         url=url if urlsplit(url).path.strip("/") else "",  # For a status without a link, the API gives the home page.
         summary=description,
+        run=str(int(datetime.fromisoformat(status["created_at"]).timestamp())),  # The API and a webhook differ in `id`.
         job=job[0] if job else "",
     )

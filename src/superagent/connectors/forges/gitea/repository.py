@@ -70,8 +70,24 @@ class GiteaRepository(GitHubStyleRepository[GiteaApi, GiteaParser]):
         results = [await self._may_write_to("issue", "issues"), await self._may_write_to("repository", "pulls")]
         if about["full_name"].lower() != self.name.lower():
             results.append(CheckResult(False, f"{self.name}: has moved to {about['full_name']}. Use that name."))
-        remedy = "Make the account an administrator of the repository, or list everybody under [[people]]."
+        remedy = "A team can only read it, so make the account an administrator of the repository."
         return [*results, await self._probe("who may write", self._is_writer(about["owner"]["login"]), remedy)]
+
+    async def _is_writer(self, login: str) -> bool:
+        """Gitea tells a role only to administrators. Others see who can be assigned: writers, and members of teams."""
+        try:
+            return await super()._is_writer(login)
+        except Rejected as error:
+            if error.code != 403 or not await self._all_teams_write():
+                raise
+        return login.lower() in [user["login"].lower() for user in await self.api.get(f"{self.path}/assignees")]
+
+    async def _all_teams_write(self) -> bool:
+        try:
+            teams = await self.api.get(f"{self.path}/teams")
+        except Rejected as error:
+            return error.code == 405  # A person owns the repository.
+        return all((team["units_map"] or {}).get("repo.code") in ("write", "admin", "owner") for team in teams)
 
     async def _may_write_to(self, scope: str, collection: str) -> CheckResult:
         """Tests a scope by posting an empty form, which Gitea refuses with 422 only if the token has that scope."""

@@ -36,6 +36,7 @@ class Grant:
 class GitHubApi(Api):
     title = "GitHub"
     full_page: ClassVar[Query] = {"per_page": 100}
+    limit_for_a_minute = 900
 
     def __init__(self, settings: GitHubSettings, clock: Clock) -> None:
         super().__init__(settings.api_url, clock)

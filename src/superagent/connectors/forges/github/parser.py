@@ -35,7 +35,7 @@ class GitHubParser(GitHubStyleParser):
                 check = status(payload, payload["sha"])
             case _:  # This includes check_suite, which only sums up the events above.
                 return self._unhandled(name, payload)
-        return self._unhandled(name, payload) if check.verdict is Verdict.UNDECIDED else check
+        return self._unhandled(name, payload) if check.state == "pending" else check
 
     def is_bot(self, user: Json) -> bool:
         return user.get("type") == "Bot"
@@ -73,6 +73,7 @@ def check_run(run: Json) -> Check:
         state=run["conclusion"] or run["status"],
         time=time_of(run.get("completed_at")),
         url=run.get("html_url") or "",
+        run=str(run["id"]),
         summary="\n\n".join(filter(None, (output.get(part) for part in ("title", "summary", "text")))),
         # An Actions job and its check run share their id.
         job=str(run["id"]) if (run.get("app") or {}).get("slug") == "github-actions" else "",
@@ -80,7 +81,11 @@ def check_run(run: Json) -> Check:
 
 
 def workflow_job(job: Json) -> Check:
-    return check_run(job | {"app": {"slug": "github-actions"}})
+    return check_run(as_check_run(job))
+
+
+def as_check_run(job: Json) -> Json:
+    return job | {"app": {"slug": "github-actions"}}
 
 
 def workflow_run(run: Json) -> Check:
@@ -91,7 +96,8 @@ def workflow_run(run: Json) -> Check:
         name=run.get("name") or "workflow",
         verdict=Verdict.EXEMPT if is_fine else Verdict.UNDECIDED,
         state=run["conclusion"] or run["status"],
-        time=None,
+        time=time_of(run.get("updated_at")),
+        run=f"{run['id']}.{run.get('run_attempt', 1)}",
         url=run.get("html_url") or "",
     )
 
@@ -104,5 +110,6 @@ def status(status: Json, commit: str) -> Check:
         state=status["state"],
         time=time_of(status["updated_at"]),
         url=status.get("target_url") or "",
+        run=str(status["id"]),
         summary=status.get("description") or "",
     )

@@ -11,9 +11,10 @@ from superagent.connectors.forges.api import Query, basic_authorization
 from superagent.connectors.forges.base import Identity, LineComment, Publication, Remote
 from superagent.connectors.forges.diffs import FileDiff, file_diff
 from superagent.connectors.forges.github.api import GitHubApi
-from superagent.connectors.forges.github.parser import GitHubParser, check_run, status, workflow_job, workflow_run
+from superagent.connectors.forges.github.checks import current_jobs, ended_on_the_minute, judge
+from superagent.connectors.forges.github.parser import GitHubParser, as_check_run, status
 from superagent.connectors.forges.github_style.repository import GitHubStyleRepository
-from superagent.connectors.forges.parser import COMMIT_THREAD, GHOST, Check, Json, Verdict, all_passed
+from superagent.connectors.forges.parser import COMMIT_THREAD, GHOST, Check, Json
 from superagent.connectors.forges.repository import SEARCH_RESULTS
 from superagent.connectors.records import CheckResult, Incoming, Message
 from superagent.connectors.sources.attachments import File
@@ -22,6 +23,7 @@ from superagent.connectors.sources.base import Rejected
 logger = logging.getLogger(__name__)
 
 _DRAFT_PREFIX = "[Draft] "  # This marks a draft where the account's plan has no draft pull requests.
+_TIMED_OUT = "exceeded the maximum execution time"
 _WRITES = {"contents": "Contents", "issues": "Issues", "pull_requests": "Pull requests"}
 
 
@@ -48,8 +50,13 @@ class GitHubRepository(GitHubStyleRepository[GitHubApi, GitHubParser]):
 
     async def checks(self, commit: str) -> list[Check]:
         statuses = await self.api.all(f"{self.path}/commits/{commit}/status", "statuses")
-        checks = await self._check_runs(commit) + [status(each, commit) for each in statuses]
-        return checks + await self._unfinished_runs(commit) if all_passed(checks) else checks
+        listed = await self._check_runs(commit)
+        runs = await self._workflow_runs(commit)
+        if listed is None:
+            listed = [as_check_run(job) | {"run_id": run["id"]} for run in runs for job in await self._jobs(run)]
+        jobs = current_jobs(listed, runs)
+        timed_out = [job["id"] for job, run in jobs if await self._has_timed_out(job, run)]
+        return judge(jobs, runs, timed_out) + [status(each, commit) for each in statuses]
 
     async def conflict(self, pull: Json) -> Incoming | None:
         pull = await self.pull(pull["number"])  # Listings lack `mergeable`, which is null until GitHub has checked.
@@ -88,28 +95,36 @@ class GitHubRepository(GitHubStyleRepository[GitHubApi, GitHubParser]):
             return CheckResult(False, f"{self.name}: the token cannot write. Give it the scope repo.")
         return CheckResult(True, f"{self.name}: can push, comment and open pull requests.")
 
-    async def _check_runs(self, commit: str) -> list[Check]:
-        """Returns a commit's check runs, or only its Actions jobs if the token lacks the permission Checks."""
+    async def _check_runs(self, commit: str) -> list[Json] | None:
+        """Returns a commit's check runs, or None if the token lacks the permission Checks."""
         if self.api.clock.now() >= self._check_runs_refused_until:
             try:
-                runs = await self.api.all(f"{self.path}/commits/{commit}/check-runs", "check_runs")
-                return [check_run(run) for run in runs]
+                return await self.api.all(f"{self.path}/commits/{commit}/check-runs", "check_runs")
             except Rejected as error:
                 if error.code != 403:
                     raise
                 self._check_runs_refused_until = self.api.clock.now() + 3600
-        return [workflow_job(job) for run in await self._runs(commit) for job in await self._jobs(run)]
+        return None
 
-    async def _unfinished_runs(self, commit: str) -> list[Check]:
-        """Returns the workflows that have not succeeded. A job that waits for another has no check run yet."""
+    async def _workflow_runs(self, commit: str) -> list[Json]:
         try:
-            runs = await self._runs(commit)
+            return await self._runs(commit)
         except Rejected as error:
             if error.code not in (403, 404):
                 raise
             return []
-        latest = {(run["workflow_id"], run["event"]): run for run in sorted(runs, key=lambda run: run["id"])}
-        return [check for check in map(workflow_run, latest.values()) if check.verdict is Verdict.UNDECIDED]
+
+    async def _has_timed_out(self, job: Json, run: Json) -> bool:
+        """Tells a job that hit its time limit from one that somebody cancelled. Only an annotation says which."""
+        if job["conclusion"] != "cancelled":
+            return False
+        try:
+            annotations = await self.api.all(f"{self.path}/check-runs/{job['id']}/annotations")
+        except Rejected as error:
+            if error.code not in (403, 404):
+                raise
+            return run.get("conclusion") == "cancelled" and ended_on_the_minute(job)
+        return any(_TIMED_OUT in (annotation["message"] or "") for annotation in annotations)
 
     def _is_job(self, job: str, listed: Json) -> bool:
         return job == str(listed["id"])

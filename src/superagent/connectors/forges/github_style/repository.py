@@ -15,8 +15,6 @@ from superagent.connectors.sources.base import Rejected, Undeliverable
 
 ParserT = TypeVar("ParserT", bound=GitHubStyleParser)
 
-_FAILED = ("failure", "timed_out")
-
 
 class GitHubStyleRepository(HostedRepository[ApiT, ParserT]):
     by_author: ClassVar[str]
@@ -119,9 +117,10 @@ class GitHubStyleRepository(HostedRepository[ApiT, ParserT]):
         for run in await self._runs(commit):
             if run["status"] != "completed":
                 continue
-            if jobs := [job for job in await self._jobs(run) if job.get("conclusion") in _FAILED]:
+            jobs = await self._jobs(run)
+            if names := [check.name for check in failed if any(self._is_job(check.job, job) for job in jobs)]:
                 await self.api.write("POST", f"{self.path}/actions/runs/{run['id']}/rerun-failed-jobs")
-                rerun += [check.name for check in failed if any(self._is_job(check.job, job) for job in jobs)]
+                rerun += names
         if not rerun:
             raise Undeliverable("The workflow of the failed jobs is still running. Wait until it has ended.")
         return rerun

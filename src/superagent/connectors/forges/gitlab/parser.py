@@ -147,6 +147,9 @@ def checks_of(pipeline: Json, statuses: list[Json], jobs: list[Json], commit: st
     `jobs` adds the link and the log to those statuses that are jobs of GitLab's own CI.
     """
     own = {job["id"]: job for job in jobs}
+    # Before 17.8, GitLab lists the statuses of all the commit's pipelines.
+    statuses = [status for status in statuses if _belongs(status, pipeline)]
+    statuses = list({status["name"]: status for status in sorted(statuses, key=lambda status: status["id"])}.values())
     checks = [_check(status, own.get(status["id"]), pipeline, commit) for status in statuses]
     if any(check.verdict is Verdict.FAILED for check in checks):
         return checks
@@ -158,8 +161,15 @@ def checks_of(pipeline: Json, statuses: list[Json], jobs: list[Json], commit: st
         time=time_of(pipeline["updated_at"]),
         url=pipeline["web_url"],
         summary=pipeline.get("yaml_errors") or "",
+        run=f"{pipeline['id']}.{max((status['id'] for status in statuses), default=0)}",
     )
     return [*checks, whole]
+
+
+def _belongs(status: Json, pipeline: Json) -> bool:
+    if "pipeline_id" in status:
+        return bool(status["pipeline_id"] == pipeline["id"])
+    return status.get("ref") in (None, pipeline["ref"])
 
 
 def _check(status: Json, job: Json | None, pipeline: Json, commit: str) -> Check:
@@ -173,6 +183,7 @@ def _check(status: Json, job: Json | None, pipeline: Json, commit: str) -> Check
         time=time_of(status.get("finished_at")),
         url=job["web_url"] if job else status.get("target_url") or pipeline["web_url"],
         summary=(job.get("failure_reason") if job else status.get("description")) or "",
+        run=str(status["id"]),
         job=f"projects/{pipeline['project_id']}/jobs/{job['id']}" if job else "",
     )
 

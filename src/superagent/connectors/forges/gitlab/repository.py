@@ -6,23 +6,28 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
+from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.forges import reviewing, uploads
 from superagent.connectors.forges.api import basic_authorization
 from superagent.connectors.forges.base import Identity, LineComment, NewReview, Publication, Remote, item_thread
 from superagent.connectors.forges.diffs import FileDiff, file_diff
-from superagent.connectors.forges.gitlab import shapes
+from superagent.connectors.forges.gitlab import marks, shapes
 from superagent.connectors.forges.gitlab.api import GitLabApi
 from superagent.connectors.forges.gitlab.parser import Change, GitLabParser, ItemCue, PipelineCue, checks_of
 from superagent.connectors.forges.gitlab.review import ReviewPosting, suggestion_tag
-from superagent.connectors.forges.parser import COMMIT_THREAD, GHOST, Check, Event, Json, Verdict, head_of
+from superagent.connectors.forges.parser import COMMIT_THREAD, GHOST, Check, Event, Json, head_of
 from superagent.connectors.forges.repository import RECENT_COMMITS, SEARCH_RESULTS, HostedRepository, timestamp
 from superagent.connectors.records import Address, CheckResult, Incoming, Message, TriggerKind
 from superagent.connectors.sources.attachments import File
 from superagent.connectors.sources.base import Rejected
+from superagent.connectors.sources.lookups import Lookup
 
 logger = logging.getLogger(__name__)
 
 _DEVELOPER = 30  # This is the lowest access level that may push.
+_BRANCH_SECONDS = 1800
+_LISTED_PIPELINES = 100
+_STILL_CHECKING = ("checking", "unchecked", "preparing")
 _DRAFT_PREFIX = "Draft: "
 _MADE_DRAFT = "marked this merge request as **draft**"
 _UPLOAD = re.compile(rf"/uploads/[0-9a-f]{{32}}/{uploads.FILE_NAME}")
@@ -39,9 +44,12 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
     rerun_remedy = (
         "A rerun needs the role Developer where the pipeline ran, and on a protected branch the right to merge."
     )
+    rounds_of_idle_ci = 10
 
-    _default_branch = ""
-    """`recent_commits` keeps this up to date, and every caller of `checks` has its commit from there."""
+    def __init__(self, api: GitLabApi, name: str, settings: ForgeSettings) -> None:
+        super().__init__(api, name, settings)
+        self._default_branch = Lookup(self._ask_default_branch, api.clock, lambda name: _BRANCH_SECONDS if name else 0)
+        self._checking_for_conflicts: set[str] = set()
 
     @property
     def path(self) -> str:
@@ -89,25 +97,32 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
             case ItemCue():
                 return await self._item_triggers(event)
             case PipelineCue(thread=thread, commit=commit):
-                threads = [thread] if thread else await self.threads_of(commit)
-                return [trigger for each in threads for trigger in await self._pipeline_triggers(each)]
+                return await self.ci_results({"number": thread}) if thread else await self.results_at(commit)
         # Each comment has a webhook of its own, which tells who wrote or edited it.
         return [each for each in await super().resolve(event) if each.drop or each.kind is not TriggerKind.COMMENT]
 
     async def recent_commits(self) -> list[str]:
-        about = await self.api.get(self.path)
-        if about.get("empty_repo") or not about.get("default_branch"):
+        if not (branch := await self._default_branch(self.path)):
             return []
-        self._default_branch = about["default_branch"]
-        query: dict[str, Any] = {"ref_name": self._default_branch, "first_parent": "true", "per_page": RECENT_COMMITS}
+        query: dict[str, Any] = {"ref_name": branch, "first_parent": "true", "per_page": RECENT_COMMITS}
         return [commit["id"] for commit in await self.api.get(f"{self.path}/repository/commits", **query)]
 
     async def checks(self, commit: str) -> list[Check]:
-        pipelines = await self._listing("pipelines", sha=commit, ref=self._default_branch)
+        pipelines = await self._listing("pipelines", 1, sha=commit, ref=await self._default_branch(self.path))
         return await self._pipeline_checks(pipelines[0], commit) if pipelines else []
+
+    async def ci_marks(self, pulls: Sequence[Json], commits: Sequence[str]) -> dict[str, str]:
+        pipelines = await self._listing("pipelines", _LISTED_PIPELINES)
+        return marks.of(pulls, commits, pipelines, await self._default_branch(self.path), self.api.server_time)
+
+    def is_checking_for_conflicts(self, thread: str) -> bool:
+        return thread in self._checking_for_conflicts
 
     async def conflict(self, pull: Json) -> Incoming | None:
         pull = await self.item(pull["number"])  # Reading it starts the check that a listing skips.
+        self._checking_for_conflicts.discard(pull["number"])
+        if pull["detailed_merge_status"] in _STILL_CHECKING:
+            self._checking_for_conflicts.add(pull["number"])
         # `has_conflicts` is also true of a merge request without commits or without its branch.
         if pull["state"] != "open" or not pull["has_conflicts"] or pull["detailed_merge_status"] == "commits_status":
             return None
@@ -138,6 +153,10 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
                 results.append(await self._probe(what, request, "Give the account the role Developer."))
         return results
 
+    async def _ask_default_branch(self, path: str) -> str:
+        about = await self.api.get(path)
+        return "" if about.get("empty_repo") else about.get("default_branch") or ""
+
     async def _may_publish(self, about: Json) -> CheckResult:
         if about.get("archived"):
             return CheckResult(False, f"{self.name}: is archived. Unarchive it, or take it out of the settings.")
@@ -166,12 +185,6 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
                 notes = [note | cue.words for note in await self._notes(self._at(cue.thread)) if note["id"] == cue.note]
                 found = [trigger for note in notes if (trigger := parser.note(item, note))]
                 return found if cue.change is Change.COMMENTED else [parser.edit(each, cue.actor) for each in found]
-
-    async def _pipeline_triggers(self, thread: str) -> list[Incoming]:
-        if not thread.startswith(COMMIT_THREAD):
-            return await self.ci_results({"number": thread})
-        parser, checks = await self.parser(), await self.checks(thread.removeprefix(COMMIT_THREAD))
-        return [parser.failure(check, thread) for check in checks if check.verdict is Verdict.FAILED]
 
     async def _checks_of(self, pull: Json) -> list[Check]:
         pull = await self.item(pull["number"])  # Listings lack `head_pipeline`.

@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 
-SLOW_TO_START = ("serve", "prove", "init", "doctor", "eval", "replay", "backup", "copy-database")
+SLOW_TO_START = ("serve", "run", "backlog", "prove", "init", "doctor", "eval", "replay", "backup", "copy-database")
 _LOADED = ("cli", "server.startup", "trials.rehearsal", "trials.workbench", "onboarding.doctor")
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload([*(f"superagent.{name}" for name in _LOADED), __name__])

@@ -19,6 +19,8 @@ from tests.support import ROOT
 PACKAGE = ROOT / "src/superagent"
 OWNERS = {
     ("Task", None): "domain/tasks/record.py",
+    ("Finding", None): "domain/findings.py",
+    ("Issue", None): "domain/issues.py",
     ("Trigger", "decision"): "domain/decisions.py",
     ("Job", "state"): "domain/jobs.py",
     ("Proposal", "state"): "domain/proposals.py",

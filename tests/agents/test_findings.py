@@ -1,6 +1,8 @@
 """Findings: no bug that was mentioned is lost, and none makes noise."""
 
+import itertools
 import re
+import subprocess
 from datetime import UTC, datetime
 
 import pytest
@@ -9,10 +11,11 @@ from superagent.connectors.records import Incoming, TriggerKind
 from superagent.domain import findings
 from superagent.loop import compaction
 from superagent.messaging.intake import accepting
-from superagent.store.tables import Session, Trigger
+from superagent.store.tables import Job, Session, Trigger
 from superagent.trials.scripted import call
 from tests.fakes.clock import SkippingClock
-from tests.scripts import BUG, RUN_TEST, WRITE_TEST, report, routes, spawn, steps
+from tests.scripts import BUG, FIX, RUN_TEST, WRITE_TEST, Hold, by_title, fixer, report, routes, spawn, steps
+from tests.support import until
 from tests.team import CALC
 
 DAY = 86400
@@ -84,12 +87,123 @@ async def test_a_confirmed_bug_keeps_its_test_which_closes_it_once_the_base_is_f
     assert (await states(team), len(team.requests)) == (["fixed"], calls)
 
 
-async def test_a_test_that_passes_confirms_nothing_and_another_bug_can_be_noted(team):
-    passing = call("bash", command="cp tests/test_double.py tests/test_add.py")
-    team.worker = steps([passing, CONFIRM], [call("note_bug", title="double takes strings"), report("nothing")])
+async def act(team, finding, action, **body):
+    return await team.http.post(f"/api/findings/finding-{finding}/{action}", json=body or None)
+
+
+async def test_a_fixed_bug_that_is_seen_again_is_open_and_its_test_can_confirm_it_anew(team):
+    team.worker = steps([WRITE_TEST, CONFIRM])
     await team.start()
     await mention(team, BUG)
-    assert "passes without the fix" in team.told("worker")
+    team.commit({"calc.py": CALC["calc.py"].replace("a - b", "a + b")})
+    await team.skip(120)
+    assert await states(team) == ["fixed"]
+    team.router = routes(lambda trigger: notice(trigger, finding="finding-1"))
+    await mention(team, "sums are off again")
+    team.commit({"README": "Its test still passes, and so misses what was seen."})
+    await team.skip(120)
+    assert await states(team) == ["noticed"]
+    team.commit(CALC)
+    await team.skip(120)
+    assert await states(team) == ["confirmed"]
+
+
+async def test_an_unmerged_fix_is_shown_and_closes_nothing_even_with_no_test_file(team):
+    one_liner = "python3 -c 'from calc import add; assert add(2, 2) == 4'"
+    team.router = routes(notice)
+    team.worker = steps([FIX, call("propose", title="Fix add", body="It subtracted.", reproduce=one_liner)], report())
+    await team.start()
+    await mention(team, BUG)
+    await act(team, 1, "fix")
+    await team.settled()
+    team.commit({"README": "Something else."})
+    await team.skip(120)
+    (finding,) = await team.get("findings")
+    assert (finding["state"], finding["fixing"], [finding["fix"]]) == ("confirmed", True, team.branches())
+    assert finding["fix"] in (await act(team, 1, "fix")).json()["detail"]
+    assert not (await act(team, 1, "reopen")).json()["fixing"]
+    assert (await act(team, 1, "reopen")).status_code == 409
+
+
+@pytest.mark.parametrize(("reason", "state"), [("Too hacky", "confirmed"), ("Not a bug: it should", "dismissed")])
+async def test_a_rejected_fix_leaves_its_bug_unless_the_person_says_that_it_is_none(team, reason, state):
+    team.worker = fixer()
+    await team.start(rules=[{"name": "quiet-fix", "approve": True}])
+    await mention(team, BUG)
+    assert (await team.get("findings"))[0]["fixing"] and (await act(team, 1, "fix")).status_code == 409
+    (await team.http.post("/api/tasks/task-1/reject", json={"reason": reason})).raise_for_status()
+    await mention(team, "hello")
+    assert (await states(team), "no bug worth" in team.asked("router")[-1].text) == ([state], state == "dismissed")
+    await act(team, 1, "reopen")
+    await mention(team, "hello again")
+    assert (await states(team), "no bug worth" in team.asked("router")[-1].text) == (["confirmed"], False)
+
+
+async def test_a_merge_loses_no_test_no_task_and_no_open_bug(team):
+    hold = Hold([WRITE_TEST, CONFIRM])
+    team.router = routes(lambda trigger: spawn(trigger) if "bug" in trigger.text else notice(trigger))
+    team.worker = by_title(ended=steps(report("nothing")), running=hold)
+    await team.start()
+    await mention(team, "sums are fine")
+    await mention(team, "a bug whose Task has ended")
+    await team.say("a bug whose Task is running")
+    await hold.reached.wait()
+    assert (await act(team, 3, "merge", into="finding-2")).json()["task"] == "task-2"
+    hold.release.set()
+    await team.settled()
+    await act(team, 1, "dismiss")
+    assert (await act(team, 2, "merge", into="finding-1")).json()["state"] == "confirmed"
+    team.commit({"calc.py": CALC["calc.py"].replace("a - b", "a + b")})
+    await team.skip(120)
+    assert await states(team) == ["fixed", "dismissed", "dismissed"]
+
+
+async def test_each_kept_test_gets_its_turn_however_fast_the_base_moves(team):
+    team.worker = steps([WRITE_TEST, CONFIRM])
+    await team.start()
+    for number in range(3):
+        await mention(team, f"{BUG} {number}")
+    await team.stop()
+    moves = f"git -C {team.repo} -c user.name=a -c user.email=a@b commit -q --allow-empty -m Moved"
+    team.commit({"calc.py": CALC["calc.py"] + "\n"})
+    await team.start()
+
+    async def all_had_a_turn():
+        subprocess.run(moves.split(), check=True)
+        reruns = await team.store.read(lambda tx: tx.find(Job, kind="retest"))
+        return len(reruns) >= 3 and [job.arguments["finding"] for job in reruns[:3]]
+
+    assert sorted(await until(all_had_a_turn)) == [1, 2, 3]
+
+
+async def test_a_failure_of_ci_is_judged_when_it_is_new_or_comes_back_and_closed_when_ci_passes(team):
+    numbers = itertools.count()
+
+    async def ci(*failed):
+        kind = TriggerKind.CI_FAILED if failed else TriggerKind.CI_PASSED
+        log = "\n".join(f"FAILED tests/test_calc.py::{name}" for name in failed)
+        event = Incoming(key=str(next(numbers)), room="api:ci", thread="commit/1", sender="api:ci", kind=kind, text=log)
+        await team.store.write(accepting.accept, event)
+        await team.settled()
+        return await states(team), len(team.asked("router"))
+
+    await team.start()
+    assert await ci("test_b") == (["noticed"], 1)
+    assert await ci("test_b") == (["noticed"], 1)
+    assert await ci() == (["fixed"], 1)
+    assert await ci("test_a", "test_b") == (["noticed", "noticed"], 2)
+    assert await ci("test_b", "test_a") == (["noticed", "noticed"], 2)
+    assert await ci("test_a", "test_b", "test_c") == (["noticed", "noticed", "noticed"], 3)
+
+
+async def test_a_test_that_passes_confirms_nothing_and_another_bug_can_be_noted(team):
+    passing = call("bash", command="cp tests/test_double.py tests/test_add.py")
+    team.worker = steps(
+        CONFIRM, [passing, CONFIRM], [call("note_bug", title="double takes strings"), report("nothing")]
+    )
+    await team.start()
+    await mention(team, BUG)
+    assert "a failing test is needed" in team.told("worker") and "passes without the fix" in team.told("worker")
     assert [(one["title"], one["state"]) for one in await team.get("findings")] == [
         (BUG, "noticed"),
         ("double takes strings", "noticed"),

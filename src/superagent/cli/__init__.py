@@ -6,12 +6,19 @@ from typing import Annotated
 
 import typer
 
-from superagent.cli import administering, judging, local, proving, remote
+from superagent.cli import administering, first_day, judging, local, proving, remote
 from superagent.util.credentials import describe
 from superagent.util.errors import Problem
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (local.commands, proving.commands, remote.commands, administering.commands, judging.commands):
+for commands in (
+    first_day.commands,
+    local.commands,
+    proving.commands,
+    remote.commands,
+    administering.commands,
+    judging.commands,
+):
     app.add_typer(commands)
 
 

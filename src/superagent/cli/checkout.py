@@ -50,12 +50,9 @@ def onto_new_branch(work: Handover, folder: Path) -> str:
     if not git.succeeds("rev-parse", "--show-toplevel"):
         raise Problem(f"{folder} is no git checkout. Run this in a checkout of the Task's repository.")
     git = _Git(Path(git("rev-parse", "--show-toplevel")))
-    _fetch(git, [commit for commit in (work.base, work.head) if commit])
+    commit = as_commit(work, folder)
     has_base = git.has(work.base)
-    start = work.base if has_base else "HEAD"
-    parent = work.head if has_base and work.head and git.has(work.head) else start
-    tree = _apply(git, work, start)
-    commit = parent if tree == git("rev-parse", f"{parent}^{{tree}}") else _commit(git, work, tree, parent)
+    start = work.base if has_base else git("rev-parse", "HEAD")
     names = itertools.chain([work.task], (f"{work.task}-{number}" for number in itertools.count(2)))
     branch = next(name for name in names if not git("branch", "--list", name))
     git("switch", "--quiet", "--no-track", "--create", branch, commit)
@@ -63,6 +60,18 @@ def onto_new_branch(work: Handover, folder: Path) -> str:
     if not has_base:
         lines.append(f"It was made on {work.base[:12]}, which this checkout cannot fetch, so it is on what you had.")
     return "\n".join(lines)
+
+
+def as_commit(work: Handover, folder: Path) -> str:
+    """Adds the work to a repository as a commit, and touches none of its branches or files."""
+    git = _Git(folder)
+    git = _Git(folder / git("rev-parse", "--show-cdup"))
+    _fetch(git, [commit for commit in (work.base, work.head) if commit])
+    has_base = git.has(work.base)
+    start = work.base if has_base else "HEAD"
+    parent = work.head if has_base and work.head and git.has(work.head) else start
+    tree = _apply(git, work, start)
+    return parent if tree == git("rev-parse", f"{parent}^{{tree}}") else _commit(git, work, tree, parent)
 
 
 class _Git:

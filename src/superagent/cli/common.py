@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from superagent.config.loading import SettingsFile
     from superagent.config.settings import Settings
 
+INTERRUPTED = 130
+"""The exit code after Ctrl-C."""
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The settings file. [default: superagent.toml]")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ModelName = Annotated[str, typer.Option("--model", help="A model for every Role, as provider:model.")]

@@ -17,7 +17,7 @@ commands = typer.Typer()
 machines = typer.Typer(help="Add, list and remove the Machines that run commands.")
 tokens = typer.Typer(help="Add, list and revoke people's own tokens.")
 notes = typer.Typer(help="List and delete what the agent was asked to remember.")
-findings = typer.Typer(help="List the bugs that were mentioned, and fix, file, merge or dismiss one.")
+findings = typer.Typer(help="List the bugs that were mentioned, and fix, file, merge, dismiss or reopen one.")
 for group_name, group in (("findings", findings), ("machines", machines), ("tokens", tokens), ("notes", notes)):
     commands.add_typer(group, name=group_name)
 
@@ -221,9 +221,8 @@ def list_findings(as_json: AsJson = False, config: ConfigFile = None, server: Se
     rows = sorted(
         _client(config, server).list("findings"), key=lambda one: (order.get(one["state"], 2), -one["mentions"])
     )
-    _show(
-        [one for one in rows if as_json or one["state"] in order], as_json, "id", "state", "mentions", "title", "task"
-    )
+    shown = [row for row in rows if as_json or row["state"] in order]
+    _show(shown, as_json, "id", "state", "mentions", "title", "task", "fix")
 
 
 @findings.command("fix")
@@ -255,6 +254,12 @@ def merge_finding(finding: FindingName, into: FindingName, config: ConfigFile = 
 def dismiss_finding(finding: FindingName, reason: str = "", config: ConfigFile = None, server: Server = "") -> None:
     """Close a Finding as no bug."""
     print(f"Dismissed {_client(config, server).call('POST', _finding(finding, 'dismiss'), reason=reason)['id']}.")
+
+
+@findings.command("reopen")
+def reopen_finding(finding: FindingName, config: ConfigFile = None, server: Server = "") -> None:
+    """Open a fixed or dismissed Finding again, or give up on a fix that was never merged."""
+    print(f"Reopened {_client(config, server).call('POST', _finding(finding, 'reopen'))['id']}.")
 
 
 def _finding(name: str, action: str) -> str:

@@ -159,6 +159,8 @@ class RepoDefaults(Commands):
     labels: tuple[str, ...] = ()
     reviewers: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
+    backlog_label: str = ""
+    """An issue that gets this label gets its verdict, and that is published."""
     quiet: QuietLimits = QuietLimits()
 
     @field_validator("signing_key")

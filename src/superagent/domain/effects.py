@@ -60,6 +60,12 @@ class RefreshPullRequest(Payload):
     proposal: int
 
 
+@dataclass(frozen=True)
+class PostVerdict(Payload):
+    kind = EffectKind.VERDICT
+    issue: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class ForgeAct(Payload):
     """Something to do on a repository's forge. Its outcome ends the Job that has asked for it, if there is one."""

@@ -119,6 +119,12 @@ class Retest(JobArguments):
 
 
 @dataclass(frozen=True)
+class Bisect(JobArguments):
+    kind = JobKind.BISECT
+    finding: int
+
+
+@dataclass(frozen=True)
 class ReadForge(JobArguments):
     kind = JobKind.FORGE_READ
     what: Literal["item", "search", "ci"]

@@ -26,11 +26,13 @@ def create(
     session_id: int | None = None,
     after: int | None = None,
     call: ToolCall | None = None,
+    machine: str | None = None,
 ) -> int:
-    """Adds a Job, which starts once this transaction has committed.
+    """Adds a Job, which starts once this transaction has committed, on the Task's Machine or else on `machine`.
 
     The Session `session_id` is told its result: as that of its tool call `call` if it ends soon, or else as an Event.
     """
+    machine = machine or task.machine
     job_id = tx.insert(
         Job,
         key=uuid.uuid4().hex,
@@ -39,13 +41,13 @@ def create(
         arguments=to_json(arguments),
         task_id=task.id,
         session_id=session_id,
-        machine=task.machine or "",
+        machine=machine or "",
         after=after,
         call=call,
         awaited=call is not None,
         state=_FIRST_STATE.get(arguments.kind, JobState.RUNNING),
     )
-    tx.signal(topic(task.machine))
+    tx.signal(topic(machine))
     if arguments.kind is JobKind.PROOF:
         _release_proofs(tx)
     elif arguments.kind is JobKind.MCP:

@@ -13,8 +13,10 @@ from sqlalchemy.orm import InstrumentedAttribute
 from superagent.domain import effects
 from superagent.store.kinds import NameKind
 from superagent.store.tables import (
+    Backlog,
     Effect,
     Finding,
+    Issue,
     KnownName,
     Machine,
     Note,
@@ -30,8 +32,9 @@ from superagent.store.transaction import Tx
 Renames = Mapping[str, str]
 """Maps old names to new ones."""
 
-_NAMES_A_REPO = (Task.repo, Proposal.repo, Finding.repo)
+_NAMES_A_REPO = (Task.repo, Proposal.repo, Finding.repo, Backlog.repo, Issue.repo)
 _NAMES_A_PERSON = (
+    Backlog.person,
     Machine.owner,
     Note.person,
     Proposal.approved_by,

@@ -61,12 +61,12 @@ PROPOSAL = Transitions[ProposalState](
     }
 )
 
-_OPEN = (FindingState.NOTICED, FindingState.CONFIRMED)
 FINDING = Transitions[FindingState](
     {
-        **dict.fromkeys(_OPEN, (FindingState.CONFIRMED, FindingState.FIXED, FindingState.DISMISSED)),
-        FindingState.FIXED: (*_OPEN, FindingState.DISMISSED),
-        FindingState.DISMISSED: _OPEN,
+        FindingState.NOTICED: (FindingState.CONFIRMED, FindingState.FIXED, FindingState.DISMISSED),
+        FindingState.CONFIRMED: (FindingState.FIXED, FindingState.DISMISSED),
+        FindingState.FIXED: (FindingState.NOTICED,),
+        FindingState.DISMISSED: (FindingState.NOTICED, FindingState.CONFIRMED),
     }
 )
 

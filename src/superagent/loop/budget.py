@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from superagent.domain import inbox, incidents
+from superagent.domain import inbox, incidents, issues
 from superagent.domain.tasks import queries, record
 from superagent.loop.model import Model, Usage
 from superagent.loop.role import OUT_OF_BUDGET, Stall, StallKind
@@ -100,6 +100,9 @@ def allowances(tx: Reader, priced: bool, task: Task | None = None) -> dict[Stall
         per_task = dollars if priced else tokens
         cause = f"The Task's budget of {named(per_task, 'task')} is spent"
         found.append(Allowance(per_task, spent(task), Stall(StallKind.TASK_BUDGET, cause)))
+        if priced and (backlog := issues.paying_for(tx, task)):
+            cause = f"The backlog's budget of ${backlog.usd_limit:g} is spent"
+            found.append(Allowance(backlog.usd_limit, backlog.usd, Stall(StallKind.BACKLOG_BUDGET, cause)))
     return {allowance.stall.kind: allowance for allowance in found}
 
 
@@ -168,6 +171,7 @@ def _add_to_sums(tx: Tx, call: Call, usd: float, usage: Usage, calls: int) -> No
     unpriced = 0 if call.priced else usage.input_tokens + usage.output_tokens
     if call.task_id:
         record.charge(tx, call.task_id, usd, unpriced)
+        issues.charge(tx, tx.get(Task, call.task_id), usd)
     tx.add(
         Spend,
         day=day_of(tx, call.created),

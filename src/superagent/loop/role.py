@@ -19,6 +19,7 @@ class StallKind(StrEnum):
     TASK_BUDGET = "task budget"
     DAY_BUDGET = "day budget"
     INFERRED_BUDGET = "inferred budget"
+    BACKLOG_BUDGET = "backlog budget"
     MODEL = "model"
     ACCOUNT = "account"
     """The provider wants something of a person, such as money or another key."""
@@ -27,7 +28,7 @@ class StallKind(StrEnum):
     CRASH = "crash"
 
 
-OUT_OF_BUDGET = (StallKind.TASK_BUDGET, StallKind.DAY_BUDGET, StallKind.INFERRED_BUDGET)
+OUT_OF_BUDGET = (StallKind.TASK_BUDGET, StallKind.DAY_BUDGET, StallKind.INFERRED_BUDGET, StallKind.BACKLOG_BUDGET)
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 import logging
 
-from superagent.domain import audience, incidents
+from superagent.domain import audience, incidents, issues
 from superagent.loop import batch, budget, compaction
 from superagent.loop.failures import Fault, ModelFailure
 from superagent.loop.model import Usage
 from superagent.loop.role import MAX_STRIKES, Role, Stall, StallKind
 from superagent.loop.step import Step, outage_key, session_if_unchanged
 from superagent.store.kinds import IncidentKind, WakeKind
-from superagent.store.tables import Session, Task
+from superagent.store.tables import Issue, Session, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util.concurrency import backoff
 
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 PAUSED_FOR_TODAY = "That work is paused until tomorrow."
 _HOPELESS_AFTER_SECONDS = 3600
+_BACKLOG_SECONDS = 2
 
 
 def fail(tx: Tx, step: Step, failure: ModelFailure, model_count: int) -> None:
@@ -42,6 +43,9 @@ def fail(tx: Tx, step: Step, failure: ModelFailure, model_count: int) -> None:
 
 def pause(tx: Tx, session: Session, role: Role, stall: Stall) -> None:
     """Lets a Session wait for its budget."""
+    if stall.kind is StallKind.BACKLOG_BUDGET:
+        _pause_for_the_backlog(tx, session, role, stall)
+        return
     if due := budget.next_chance(tx, stall.kind):
         tx.wake(WakeKind.TURN, session.id, due)
     if stall.kind is not StallKind.TASK_BUDGET:
@@ -58,6 +62,18 @@ def crash(tx: Tx, session: Session, role: Role, cause: str) -> None:
     tx.wake(WakeKind.TURN, session.id, retry_at)
     if not session.closed:
         role.stall(tx, tx.get(Session, session.id), Stall(StallKind.CRASH, cause, hopeless=strikes >= MAX_STRIKES))
+
+
+def _pause_for_the_backlog(tx: Tx, session: Session, role: Role, stall: Stall) -> None:
+    """Ends the pass, unless one of its calls is under way. That has reserved more than it will cost."""
+    backlog = issues.paying_for(tx, tx.get(Task, session.task_id))
+    assert backlog
+    calling = [call.task_id for call in budget.under_way(tx) if call.created >= backlog.created]
+    if tx.first(Issue, backlog_id=backlog.id, task_id=tuple(calling)):
+        tx.wake(WakeKind.TURN, session.id, tx.now + _BACKLOG_SECONDS)
+    else:
+        issues.wind_down(tx, backlog, f"{stall.cause}.")
+        role.stall(tx, session, stall)
 
 
 def _back_off(tx: Tx, step: Step, failure: ModelFailure, rounds: int, lasted: float) -> None:

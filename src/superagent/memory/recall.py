@@ -82,7 +82,7 @@ def _finding(tx: Reader, audience: Audience, row_id: int, whole: bool) -> str:
         return ""
     said = [ids.name(Trigger, one.id) for one in findings.mentions_of(tx, finding, audience.filter(Trigger), limit=8)]
     diagnosis = f"\nDiagnosis: {one_line(finding.diagnosis, 2000)}" if whole and finding.diagnosis else ""
-    return f"{ids.name(Finding, finding.id)}: {showing.finding_line(finding)}{diagnosis}{_see(said)}"
+    return f"{ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding)}{diagnosis}{_see(said)}"
 
 
 def _see(links: list[str]) -> str:

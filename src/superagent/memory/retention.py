@@ -67,6 +67,7 @@ def _leftovers(tx: Tx, before: float) -> bool:
     unmentioned = _ids(tx, t.Finding, t.Finding.mentioned < before)
     tx.delete(t.Card, t.Card.row_id.in_(unmentioned), kind=CardKind.FINDING)
     tx.delete(t.Finding, t.Finding.id.in_(unmentioned))
+    tx.delete(t.Backlog, t.Backlog.ended < before)
     tx.delete(t.Incident, t.Incident.ended < before)
     tx.delete(t.Presence, t.Presence.seen < before)
     tx.delete(t.Token, t.Token.expires < tx.now)

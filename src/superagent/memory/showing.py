@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from superagent.connectors.records import WRITTEN, TriggerKind
-from superagent.domain import audience, ids
+from superagent.domain import audience, findings, ids
 from superagent.domain.tasks.queries import link, published
 from superagent.store.kinds import Ground
 from superagent.store.tables import Attachment, Finding, Note, Proposal, Reminder, Task, Trigger
@@ -107,12 +107,13 @@ def line_of(task: Task, proposal: Proposal | None, with_reason: bool) -> str:
     return "; ".join(filter(None, parts))
 
 
-def finding_line(finding: Finding) -> str:
+def finding_line(tx: Reader, finding: Finding) -> str:
+    task = findings.task_of(tx, finding)
     parts = [
         f"“{one_line(finding.title)}”",
-        f"{finding.state}, {finding.mentions} mention{'s' * (finding.mentions != 1)}",
+        f"{findings.stage_of(tx, finding)}, {finding.mentions} mention{'s' * (finding.mentions != 1)}",
         "someone has taken it" if finding.look_again else "",
-        f"given to {ids.name(Task, finding.task_id)}" if finding.task_id else "",
+        f"given to {ids.name(Task, task.id)}" if task else "",
         one_line(finding.reason, 100),
         finding.issue_url,
     ]

@@ -49,6 +49,6 @@ def send_digest(tx: Tx, _: str) -> None:
     if listed := findings.ranked(tx, *this_week, limit=_IN_THE_DIGEST):
         confirmed = tx.count(Finding, *this_week, state=FindingState.CONFIRMED)
         text = f"Open bugs mentioned this week: {tx.count(Finding, *this_week)}, {confirmed} with a failing test."
-        details = "\n".join(f"- {ids.name(Finding, one.id)}: {showing.finding_line(one)}" for one in listed)
+        details = "\n".join(f"- {ids.name(Finding, one.id)}: {showing.finding_line(tx, one)}" for one in listed)
         week = datetime.fromtimestamp(tx.now, tx.settings.timezone).strftime("%G-%V")
         effects.say(tx, f"digest {week}", room, text, details=details)

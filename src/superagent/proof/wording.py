@@ -20,7 +20,7 @@ def reason(verdict: Verdict) -> str:
     """Says in a sentence or two why a change is proven, or why not."""
     check = verdict.check
     if verdict.proven:
-        return _shown(verdict.reproduction)
+        return what_was_shown(verdict.reproduction)
     if verdict.breaks_something:
         return " ".join([_CHECK[check.verdict], *casualties(check, ())])
     return _sentence(verdict.not_shown.reason) if verdict.not_shown else _CHECK[check.verdict]
@@ -29,7 +29,7 @@ def reason(verdict: Verdict) -> str:
 def summary(verdict: Verdict) -> list[str]:
     """Returns a sentence on each thing that the Proof has found."""
     shown = verdict.reproduction
-    first = _sentence(verdict.not_shown.reason) if verdict.not_shown else _shown(shown)
+    first = _sentence(verdict.not_shown.reason) if verdict.not_shown else what_was_shown(shown)
     return [first, *shown.notes, _CHECK[verdict.check.verdict], *casualties(verdict.check, verdict.changed)]
 
 
@@ -92,7 +92,7 @@ def _runs_in_markdown(shown: Reproduction) -> list[str]:
     ]
 
 
-def _shown(shown: Reproduction) -> str:
+def what_was_shown(shown: Reproduction) -> str:
     tests = as_code(*shown.failing or [shown.reproduce])
     if shown.kind == "flake":
         return f"Fails in {shown.failures} of {shown.runs} runs before, and in none of {shown.passes} after: {tests}."

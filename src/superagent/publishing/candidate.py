@@ -24,6 +24,10 @@ from superagent.util.text import some
 PUBLISH_EDITS = "/publish-edits"
 
 
+class NoChange(Refused):
+    pass
+
+
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
     commit: str
@@ -70,7 +74,7 @@ async def build(workspace: Workspace, arguments: Propose) -> Candidate:
         else:
             plan = await _plan(workspace, arguments, found, earlier)
         if not plan.steps and not stray:
-            raise Refused(f"the Workspace holds no change{' since your last Proposal' if earlier else ''}.")
+            raise NoChange(f"the Workspace holds no change{' since your last Proposal' if earlier else ''}.")
         commit = await commits.make(workspace, found, plan.head, plan.steps, plan.message, arguments.message)
         proposed = {commit: plan.files or checkout.commit}
         await change.note(workspace, round=replace(workspace.checkout.round, proposed=proposed))

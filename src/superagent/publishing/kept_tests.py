@@ -1,5 +1,6 @@
 """Shows a bug by a failing test, keeps that with its Finding, and reruns it when the base has moved."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -8,25 +9,30 @@ import sqlalchemy as sa
 
 from superagent.domain import audience, findings, ids, jobs
 from superagent.domain.job_arguments import Propose, Retest
-from superagent.domain.tasks import lifecycle, placement, record
+from superagent.domain.tasks import lifecycle, placement, queries
 from superagent.execution.dispatch import Conclusion
+from superagent.execution.paths import matches
 from superagent.execution.repositories import Repositories
 from superagent.execution.workspace import Workspace
 from superagent.proof import patch as patches
 from superagent.proof.reproducing import command_for
 from superagent.proof.single import Showing, run_test
 from superagent.proof.verdict import Claim
-from superagent.publishing import candidate, judging
+from superagent.publishing import bisecting, candidate, judging
 from superagent.store.database import Store
 from superagent.store.documents import KeptTest
 from superagent.store.kinds import FindingState, JobKind, TaskState, WakeKind
-from superagent.store.tables import Finding, Job, Task, Trigger
+from superagent.store.tables import Finding, Job, Proposal, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Problem, Refused
-from superagent.util.text import fenced
+from superagent.util.text import clip, fenced
 
 _MOST_DIFF_CHARS = 40_000
+_MOST_BUNDLE_BYTES = 1_000_000
 _SHOWS_NOTHING = "shows no bug: your test cannot be found or loaded, or is flaky, or it fails without your test too"
+_NO_TEST = "a failing test is needed, and the Workspace has no new test. Write one that fails because of the bug."
+_RESULTS = {Showing.FAILS: "It still fails.", Showing.PASSES: "It passes.", Showing.NOTHING: "It shows nothing."}
+_IS_WATCHED = (Finding.state.in_(findings.OPEN), Finding.bundle.is_not(None))
 _ENDED = sa.select(Task.id).where(Task.ended.is_not(None))
 
 
@@ -34,14 +40,22 @@ _ENDED = sa.select(Task.id).where(Task.ended.is_not(None))
 class Shown:
     test: KeptTest
     bundle: bytes
-    on: str
+
+
+class PassesOnTheBase(Refused):
+    def __init__(self, reason: str, shown: Shown) -> None:
+        super().__init__(reason)
+        self.shown = shown
 
 
 async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, ...]) -> Shown:
     """Runs the Workspace's new tests without the rest of its change, and refuses unless they fail."""
     mirror = workspace.repository.mirror
     arguments = Propose("Tests", "", reproduce, tests)
-    whole = await candidate.build(workspace, arguments)
+    try:
+        whole = await candidate.build(workspace, arguments)
+    except candidate.NoChange:
+        raise Refused(_NO_TEST) from None
     before = whole.before
     await workspace.read_repo_file(whole.base)
     repo = workspace.repo
@@ -50,7 +64,7 @@ async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, .
     code = {edit.path for edit in written.code}
     paths = [edit.path for edit in written.tests if not edit.deletes and edit.path not in code]
     if not paths:
-        raise Refused("there is no new test in the Workspace. Write one that fails because of the bug.")
+        raise Refused(_NO_TEST)
     commit = await mirror.with_files_of(before, whole.commit, paths)
     patch = await patches.read(mirror, repo, before, commit, await mirror.changes(before, commit))
     diff = await judging.check_contents(workspace, patch)
@@ -61,27 +75,23 @@ async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, .
     if not command:
         raise Refused("give `reproduce`, the command that runs your test.")
     tested = await run_test(workspace, "show", before, commit, paths, command, whole.base)
-    if tested.showing is not Showing.FAILS:
-        fault = "passes without the fix" if tested.showing is Showing.PASSES else _SHOWS_NOTHING
-        raise Refused(f"on the base with only the test files applied, `{command}` {fault}.\n{fenced(tested.output)}")
-    test = KeptTest(commit=commit, paths=tuple(paths), command=command, diff=diff, output=tested.output)
-    return Shown(test, await mirror.pack(commit, [before]), before)
+    ran = f"on the base with only the test files applied, `{command}`"
+    if tested.showing is Showing.NOTHING:
+        raise Refused(f"{ran} {_SHOWS_NOTHING}.\n{fenced(tested.output)}")
+    test = KeptTest(commit=commit, paths=tuple(paths), command=command, diff=diff, output=tested.output, on=before)
+    shown = Shown(test, await mirror.pack(commit, [before]))
+    if tested.showing is Showing.PASSES:
+        raise PassesOnTheBase(f"{ran} passes without the fix.\n{fenced(tested.output)}", shown)
+    return shown
 
 
 async def confirm(workspace: Workspace, arguments: Propose) -> Conclusion:
-    shown, job = await show_failing(workspace, arguments.reproduce, arguments.tests), workspace.execution.job
+    shown = await show_failing(workspace, arguments.reproduce, arguments.tests)
+    job = workspace.execution.job
 
     def conclude(tx: Tx) -> None:
         task = tx.get(Task, job.task_id)
-        finding = findings.of_task(tx, task)
-        # A diagnosis may draw on the Task's private room.
-        if not finding or not audience.of(tx, finding).may_read(task):
-            findings.mention(
-                tx, finding := findings.create(tx, task.title, task, task.repo), tx.get(Trigger, task.trigger_id)
-            )
-            findings.give_to(tx, finding, task)
-        if finding.state in findings.OPEN:
-            findings.confirm(tx, finding, arguments.body, shown.test, shown.bundle, shown.on)
+        finding = keep(tx, task, arguments.body, shown)
         kept = f"The test fails on the base, and is kept with {ids.name(Finding, finding.id)}"
         jobs.finish(tx, job.id, f'{kept}. Now report "done", and say that the bug is not fixed.')
         if task.quiet:
@@ -90,59 +100,108 @@ async def confirm(workspace: Workspace, arguments: Propose) -> Conclusion:
     return conclude
 
 
+def keep(tx: Tx, task: Task, diagnosis: str, shown: Shown) -> Finding:
+    """Keeps a test with the Task's Finding. It makes one if the diagnosis may draw on a room that is closed to that."""
+    finding = findings.of_task(tx, task)
+    if not finding or not audience.of(tx, finding).may_read(task):
+        finding = findings.create(tx, task.title, task, task.repo)
+        findings.mention(tx, finding, tx.get(Trigger, task.trigger_id))
+        findings.give_to(tx, finding, task)
+    findings.confirm(tx, finding, task, diagnosis, shown.test, shown.bundle)
+    return finding
+
+
+def keep_from(tx: Tx, task: Task, proposal: Proposal) -> None:
+    """Confirms the Task's Finding by the test of a fix that has passed its review, as not every fix gets merged."""
+    finding = findings.of_task(tx, task)
+    repo = queries.repo_of(tx, task)
+    proof = proposal.proof
+    bundle = proposal.bundle
+    if not (finding and repo and bundle and proof.reproduce) or len(bundle) > _MOST_BUNDLE_BYTES:
+        return
+    if findings.is_for_the_base(tx, task, proposal) and audience.of(tx, finding).may_read(task):
+        paths = tuple(path for path in proof.files if matches(path, repo.test_paths))
+        files = re.split(r"(?m)^(?=diff --git )", proposal.diff)
+        diff = "".join(
+            file for file in files if file.partition("\n")[0].endswith(tuple(f" b/{path}" for path in paths))
+        )
+        test = KeptTest(
+            commit=proposal.commit,
+            paths=paths,
+            command=proof.reproduce,
+            diff=clip(diff, _MOST_DIFF_CHARS),
+            output=proof.before,
+            on=proof.on,
+        )
+        findings.confirm(tx, finding, task, proposal.body, test, bundle)
+
+
 async def look_for_work(store: Store, repositories: Repositories, _: str) -> None:
-    """Starts one rerun of a kept test whose base has moved, if no Proof and no other rerun is under way."""
-    confirmed = await store.read(_confirmed)
-    for name in {finding.repo for finding in confirmed if finding.repo} & repositories.all.keys():
-        try:
-            base = await repositories[name].fetch(await repositories[name].base_branch())
-        except Problem:
-            continue  # The next look tries again.
-        if stale := next((one for one in confirmed if one.repo == name and one.tested_on != base), None):
-            await store.write(_start, stale.id, base)
-    if confirmed:
-        await store.write(lambda tx: tx.wake(WakeKind.KEPT_TESTS, at=tx.now + findings.retest_seconds(tx)))
+    """Reruns the kept test that has waited longest since its base moved, if no Proof or other rerun is under way."""
+    with_tests = await store.read(_with_tests)
+    bases = {}
+    for name in {finding.repo for finding in with_tests if finding.repo} & repositories.all.keys():
+        with suppress(Problem):  # The next look tries again.
+            bases[name] = await repositories[name].fetch(await repositories[name].base_branch())
+    stale = [finding for finding in with_tests if bases.get(finding.repo or "", finding.tested_on) != finding.tested_on]
+    if stale:
+        longest = min(stale, key=lambda finding: finding.tested)
+        await store.write(_start, longest.id, bases[longest.repo or ""])
+    await store.write(_look_again)
 
 
 async def retest(workspace: Workspace, arguments: Retest) -> Conclusion:
-    execution = workspace.execution
-    repository = workspace.repository
-    base = arguments.base
-    finding = await execution.store.read(lambda tx: tx.get(Finding, arguments.finding))
+    finding = await workspace.execution.store.read(lambda tx: tx.get(Finding, arguments.finding))
     test = finding.test
-    assert test and finding.bundle
-    passes = False
+    assert test
+    showing = Showing.NOTHING
     with suppress(Refused, Problem):  # A base that cannot be had says nothing about the bug.
-        if not await repository.mirror.has(base):
-            await repository.fetch(await repository.base_branch())
-        await repository.mirror.unpack(finding.bundle)
-        await workspace.read_repo_file(base)
-        tested = await run_test(workspace, "retest", base, test.commit, test.paths, test.command)
-        passes = tested.showing is Showing.PASSES
+        await bisecting.take_in(workspace, finding)
+        now = (await bisecting.run_kept(workspace, test, arguments.base)).showing
+        if now is not Showing.PASSES or await _could_fail(workspace, finding, test):
+            showing = now
     await workspace.free()
-    return partial(_retested, job=execution.job, arguments=arguments, passes=passes)
+    return partial(_retested, job=workspace.execution.job, base=arguments.base, finding=finding, showing=showing)
 
 
-def _confirmed(tx: Reader) -> list[Finding]:
-    has_a_place = (Finding.state == FindingState.CONFIRMED, Finding.bundle.is_not(None))
-    return findings.ranked(tx, *has_a_place, Finding.task_id.in_(_ENDED), limit=10_000)
+async def _could_fail(workspace: Workspace, finding: Finding, test: KeptTest) -> bool:
+    """Whether the test shows its bug as it is kept. One that stood among the code of its fix has been left there."""
+    if not (finding.failed_on and await workspace.repository.mirror.has(finding.failed_on)):
+        return bool(test.paths)
+    return (await bisecting.run_kept(workspace, test, finding.failed_on)).showing is not Showing.PASSES
+
+
+def _with_tests(tx: Reader) -> list[Finding]:
+    """Returns the open Findings whose test can be rerun. While its Task is open, that is still at work on it."""
+    return findings.ranked(tx, *_IS_WATCHED, Finding.test_task_id.in_(_ENDED), limit=10_000)
+
+
+def _look_again(tx: Tx) -> None:
+    if findings.ranked(tx, *_IS_WATCHED, limit=1):
+        tx.wake(WakeKind.KEPT_TESTS, at=tx.now + findings.retest_seconds(tx))
 
 
 def _start(tx: Tx, finding_id: int, base: str) -> None:
-    busy = tx.first(Job, kind=(JobKind.PROOF, JobKind.RETEST), state=jobs.ON_A_MACHINE)
-    task = tx.first(Task, id=tx.get(Finding, finding_id).task_id)
-    if task and not busy and (runner := placement.least_loaded(tx)):
-        findings.note_tested(tx, tx.get(Finding, finding_id), base)
-        record.renew_workspace(tx, task, runner)
-        jobs.create(tx, tx.get(Task, task.id), Retest(finding_id, base), "rerun a kept test")
+    finding = tx.get(Finding, finding_id)
+    busy = tx.first(Job, kind=(JobKind.PROOF, JobKind.RETEST, JobKind.BISECT), state=jobs.ON_A_MACHINE)
+    task = tx.first(Task, id=finding.test_task_id)
+    runner = placement.least_loaded(tx)
+    if task and runner and not busy:
+        findings.note_rerun(tx, finding, base)
+        jobs.create(tx, task, Retest(finding_id, base), "rerun a kept test", machine=runner)
 
 
-def _retested(tx: Tx, job: Job, arguments: Retest, passes: bool) -> None:
-    jobs.finish(tx, job.id, "It passes." if passes else "It still fails.")
-    if passes:
-        reason = f"Its test passes on {arguments.base[:12]}"
-        findings.close(tx, tx.first(Finding, id=arguments.finding), FindingState.FIXED, reason)
+def _retested(tx: Tx, job: Job, base: str, finding: Finding, showing: Showing) -> None:
+    jobs.finish(tx, job.id, _RESULTS[showing])
     tx.wake(WakeKind.KEPT_TESTS)
+    now = tx.get(Finding, finding.id)
+    if now.test != finding.test:
+        return
+    if showing is Showing.FAILS:
+        findings.note_test_fails(tx, now, base)
+    elif showing is Showing.PASSES and now.state is FindingState.CONFIRMED:
+        findings.note_test_passes(tx, now, base)
+        bisecting.start(tx, tx.get(Finding, now.id))
 
 
 async def _last_command(workspace: Workspace) -> str:

@@ -7,18 +7,17 @@ from superagent.config.models import RoleName
 from superagent.connectors.forges.base import Publication, PullRequest
 from superagent.connectors.records import TriggerKind
 from superagent.connectors.sources.base import RetryLater, Undeliverable
-from superagent.domain import doubts, effects, findings, inbox, jobs, proposals
+from superagent.domain import doubts, effects, inbox, jobs, proposals
 from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import approval, clearance, lifecycle, queries, reports
-from superagent.execution.paths import matches
 from superagent.execution.repositories import NoSuchBranch, Repositories
 from superagent.messaging.intake import forge_events
 from superagent.messaging.outbox import Courier, Record
-from superagent.publishing import describing, pushing, reviewers
+from superagent.publishing import describing, kept_tests, pushing, reviewers
 from superagent.publishing.candidate import Candidate
 from superagent.quiet import duplicates
 from superagent.store.database import Store
-from superagent.store.documents import KeptTest, Proof, Review
+from superagent.store.documents import Proof, Review
 from superagent.store.kinds import JobResult, Occasion, ProposalState
 from superagent.store.tables import Effect, Job, Proposal, Session, Subscription, Task, Trigger
 from superagent.store.transaction import Reader, Tx
@@ -84,7 +83,9 @@ def pass_review(tx: Tx, proposal: Proposal, review: Review | None) -> None:
     """Lets a Proposal go on to approval or the outbox, as a draft if any doubt still stands."""
     tx.update(Proposal, proposal.id, review=review)
     tx.update(Proposal, proposal.id, draft=bool(doubts.standing(tx.get(Proposal, proposal.id))))
-    approval.release(tx, tx.get(Task, proposal.task_id), proposal)
+    task = tx.get(Task, proposal.task_id)
+    kept_tests.keep_from(tx, task, proposal)
+    approval.release(tx, task, proposal)
 
 
 class Publications(Courier):
@@ -211,17 +212,6 @@ def _companions(tx: Reader, task: Task) -> list[Proposal]:
     return [proposal for proposal in queries.published_by_task(tx, others).values() if proposal.url]
 
 
-def _keep_the_test(tx: Tx, task: Task, proposal: Proposal) -> None:
-    """A published fix confirms its Finding. The test is kept, since not every fix gets merged as it is."""
-    finding, repo, proof = findings.of_task(tx, task), tx.settings.repo(task.repo), proposal.proof
-    if finding and repo and finding.state in findings.OPEN and proof.reproduce and len(proposal.diff) < _KEPT_CHARS:
-        paths = tuple(path for path in proof.files if matches(path, repo.test_patterns))
-        test = KeptTest(
-            commit=proposal.commit, paths=paths, command=proof.reproduce, diff=proposal.diff, output=proof.before
-        )
-        findings.confirm(tx, finding, proposal.body, test, proposal.bundle, proof.on)
-
-
 def _is_issue(tx: Reader, task: Task, followed: Subscription) -> bool:
     if followed.thread == task.pull_request and (about := queries.checkout_of(task).about):
         return about.kind is TriggerKind.ISSUE
@@ -231,7 +221,6 @@ def _is_issue(tx: Reader, task: Task, followed: Subscription) -> bool:
 def _record(tx: Tx, proposal: Proposal, pull: PullRequest | None, room: str | None) -> None:
     task = tx.get(Task, proposal.task_id)
     place = pull or (queries.checkout_of(task).pull if room else None)
-    _keep_the_test(tx, task, proposal)
     for other in queries.published_by_task(tx, queries.siblings(tx, task)).values() if pull else ():
         proposals.refresh(tx, other, f"with {proposal.id}")
     proposals.record_publication(tx, proposal, place.url if place else "", place.thread if place else "")

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from superagent.domain import ids, proposals
 from superagent.execution.repositories import Repository
 from superagent.store.kinds import ProposalState
-from superagent.store.tables import Proposal, Task
+from superagent.store.tables import Issue, Proposal, Task
 from superagent.store.transaction import Reader
 from superagent.util.errors import Refused
 from superagent.util.text import one_line
@@ -31,21 +31,30 @@ def fingerprint(diff: str) -> tuple[str, ...]:
 
 
 def check_records(tx: Reader, task: Task, marks: Sequence[str]) -> None:
-    """Refuses a quiet fix if too many wait for review, or if another Task has proposed one at the same place."""
+    """Refuses a quiet fix that may not be published. A backlog's waits unseen, and is checked when it is to go out."""
+    if not task.policy.from_backlog and (obstacle := in_the_way(tx, task, marks)):
+        raise Refused(f'{obstacle} Report "nothing".')
+
+
+def in_the_way(tx: Reader, task: Task, marks: Sequence[str]) -> str:
+    """Says if too many quiet fixes wait for review, or if another Task has proposed one at the same place."""
     repo = tx.settings.repo(task.repo)
     assert repo
     recent = sa.and_(Proposal.state == ProposalState.BRANCH, Proposal.created > tx.now - _OWN_BRANCH_COUNTS_SECONDS)
-    is_open = Proposal.state.in_((*proposals.UNPUBLISHED, ProposalState.OPEN)) | recent
+    of_a_backlog = sa.exists().where(Issue.task_id == Proposal.task_id)
+    on_its_way = Proposal.state.in_((ProposalState.REVIEWING, ProposalState.HELD)) & ~of_a_backlog
+    is_open = Proposal.state.in_((ProposalState.PENDING, ProposalState.OPEN)) | on_its_way | recent
     elsewhere = Proposal.task_id != task.id
-    if tx.count(Proposal, is_open, elsewhere, repo=repo.name, quiet=True) >= (most := repo.quiet.open_proposals):
-        raise Refused(f'{most} quiet fixes already wait for review in this repository. Report "nothing".')
+    most = repo.quiet.open_proposals
+    if tx.count(Proposal, is_open, elsewhere, repo=repo.name, quiet=True) >= most:
+        return f"{most} quiet fixes already wait for review in this repository."
     others = sa.select(Proposal.task_id, Proposal.state, Proposal.fingerprint).where(Proposal.repo == repo.name)
     others = others.where(is_open | Proposal.state.in_(proposals.TURNED_DOWN), elsewhere)
     for other in tx.connection.execute(others.order_by(Proposal.id.desc()).limit(_COMPARED)):
         if _same_place(marks, other.fingerprint):
             fate = "the team turned it down" if other.state in proposals.TURNED_DOWN else "it waits for review"
-            name = ids.name(Task, other.task_id)
-            raise Refused(f'{name} has proposed a fix at this very place, and {fate}. Report "nothing".')
+            return f"{ids.name(Task, other.task_id)} has proposed a fix at this very place, and {fate}."
+    return ""
 
 
 async def check_branches(repository: Repository, base: str, paths: list[str], marks: Sequence[str], now: float) -> None:

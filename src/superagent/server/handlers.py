@@ -8,6 +8,7 @@ from superagent.agents.router import splitting
 from superagent.agents.watchdog import rounds
 from superagent.agents.worker import forge_jobs
 from superagent.agents.worker.mcp_tools import McpServers
+from superagent.backlog import passes, proving, verdicts
 from superagent.connectors.sources.registry import Sources
 from superagent.domain import effects, kept_changes
 from superagent.domain import job_arguments as job
@@ -20,7 +21,7 @@ from superagent.loop.turn import Loop
 from superagent.messaging import findings, reminders
 from superagent.messaging.intake import rebase, unanswered
 from superagent.messaging.outbox import Courier, Messages, Outbox, Reactions
-from superagent.publishing import kept_tests, merged_branches, proposing
+from superagent.publishing import bisecting, kept_tests, merged_branches, proposing
 from superagent.publishing.publications import Publications, Refreshes
 from superagent.quiet import broken_base
 from superagent.server import housekeeping
@@ -54,6 +55,7 @@ def for_wakes(
         WakeKind.BRANCH_WATCH: partial(merged_branches.watch, store, repositories),
         WakeKind.FINDING_DUE: transaction(findings.look_again),
         WakeKind.KEPT_TESTS: partial(kept_tests.look_for_work, store, repositories),
+        WakeKind.BACKLOG: partial(passes.advance, store, repositories),
         WakeKind.DIGEST: transaction(findings.send_digest),
         WakeKind.ROUTER_JOIN: transaction(splitting.join_if_calm),
         WakeKind.WATCHDOG_ROUND: transaction(rounds.make_round),
@@ -88,6 +90,7 @@ def for_jobs(repositories: Repositories) -> Mapping[JobKind, Runner]:
             runs(job.WriteForge, forge_jobs.write),
             runs(job.ReviewPull, forge_jobs.review),
             runs(job.Retest, kept_tests.retest),
+            runs(job.Bisect, bisecting.bisect),
             runs(job.Propose, _prove),
             runs(job.MeasureDiff, rounds.measure),
         ]
@@ -95,7 +98,8 @@ def for_jobs(repositories: Repositories) -> Mapping[JobKind, Runner]:
 
 
 async def _prove(workspace: Workspace, arguments: job.Propose) -> Conclusion:
-    return await (kept_tests.confirm if arguments.only_confirm else proposing.propose)(workspace, arguments)
+    prove = kept_tests.confirm if arguments.only_confirm else proposing.propose
+    return await proving.prove_or_look_back(workspace, arguments, prove)
 
 
 def for_effects(store: Store, sources: Sources, repositories: Repositories) -> Mapping[EffectKind, Courier]:
@@ -104,6 +108,7 @@ def for_effects(store: Store, sources: Sources, repositories: Repositories) -> M
         effects.AddReaction.kind: Reactions(sources),
         effects.Publish.kind: Publications(store, repositories),
         effects.RefreshPullRequest.kind: Refreshes(store, repositories),
+        effects.PostVerdict.kind: verdicts.Comments(store, repositories),
         **{
             act.kind: forge_jobs.ForgeActs(repositories, act)
             for act in (effects.FileIssue, effects.RerunCi, effects.PostReview)

@@ -8,8 +8,8 @@ from superagent.memory import retention
 from superagent.messaging import findings
 from superagent.store.database import Store
 from superagent.store.engine import Engine
-from superagent.store.kinds import FindingState, WakeKind
-from superagent.store.tables import Event, Finding, Session
+from superagent.store.kinds import WakeKind
+from superagent.store.tables import Backlog, Event, Finding, Session
 from superagent.store.transaction import Tx
 
 _EVERY_SECONDS = 600
@@ -27,8 +27,10 @@ def resume(tx: Tx) -> None:
     unread = sa.exists().where(Event.session_id == Session.id, Event.due <= tx.now)
     for session in tx.find(Session, unread | (Session.steps > 0), closed=False):
         tx.wake(WakeKind.TURN, session.id)
+    for backlog in tx.find(Backlog, Backlog.ended.is_(None)):
+        tx.wake(WakeKind.BACKLOG, backlog.id)
     findings.schedule_digest(tx)
-    if tx.first(Finding, state=FindingState.CONFIRMED):
+    if tx.first(Finding, Finding.test.is_not(None), Finding.closed.is_(None)):
         tx.wake(WakeKind.KEPT_TESTS)
 
 

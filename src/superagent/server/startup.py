@@ -30,10 +30,14 @@ class Served:
 
 @asynccontextmanager
 async def served(
-    settings: Settings, clock: Clock | None = None, roles: Sequence[Role] = (), file: SettingsFile | None = None
+    settings: Settings,
+    clock: Clock | None = None,
+    roles: Sequence[Role] = (),
+    file: SettingsFile | None = None,
+    listens: bool = True,
 ) -> AsyncIterator[Served]:
     with http_server.bind(*settings.server.address) as bound:
-        async with wiring.running(settings, clock, roles, file) as runtime:
+        async with wiring.running(settings, clock, roles, file, listens) as runtime:
             token = operator.ensure_token(settings.server.state_dir)
             async with http_server.serving(application.create(runtime, token), bound) as url:
                 with operator.announcing(settings.server.state_dir, url):

@@ -15,6 +15,7 @@ from superagent.agents.screen.role import Screen
 from superagent.agents.watchdog.role import Watchdog
 from superagent.agents.worker.mcp_tools import McpServers
 from superagent.agents.worker.role import Worker
+from superagent.backlog import passes
 from superagent.config.loading import SettingsFile
 from superagent.config.settings import Settings
 from superagent.connectors.sources.registry import Sources
@@ -40,11 +41,16 @@ from superagent.util.concurrency import in_background, persist
 
 @asynccontextmanager
 async def running(
-    settings: Settings, clock: Clock | None = None, roles: Sequence[Role] = (), file: SettingsFile | None = None
+    settings: Settings,
+    clock: Clock | None = None,
+    roles: Sequence[Role] = (),
+    file: SettingsFile | None = None,
+    listens: bool = True,
 ) -> AsyncIterator[Runtime]:
     """Runs the whole service except for its HTTP side. `roles` replace ours of the same names.
 
-    Only with the `file` that the settings come from can they be reloaded.
+    Only with the `file` that the settings come from can they be reloaded. Unless it `listens`, it can send to its
+    Sources but takes no Triggers from them.
     """
     clock = clock or Clock()
     async with AsyncExitStack() as stack:
@@ -66,7 +72,9 @@ async def running(
         await stack.enter_async_context(mcp.connected())
         loop = Loop(store, [Router(), Worker(mcp), Reviewer(), Watchdog(), Screen(), *roles], reloader.models)
         engine.handlers = handlers.for_wakes(engine, store, loop, mcp, sources, repositories)
-        engine.lead("The Sources", partial(listening.listen_to_all, store, sources))
+        if listens:
+            engine.lead("The Sources", partial(listening.listen_to_all, store, sources))
+            engine.lead("The backlogs' labels", partial(passes.watch_labels, store, repositories))
         engine.lead("The sweep", partial(sweep.keep_sweeping, store))
 
         background: list[Callable[[], Coroutine[None, None, None]]] = [

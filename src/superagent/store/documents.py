@@ -34,6 +34,8 @@ class Policy:
     """Whether a change must be a small fix with a failing test. This lifts when a listed person addresses the Task."""
     may_write: bool = True
     """Whether it may file issues, rerun CI, push to people's branches and use every MCP server. That comes then too."""
+    from_backlog: bool = False
+    """If so, a person has asked for its verdict on an issue, so it needs no Rule and no mode."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -223,6 +225,18 @@ class KeptTest:
     command: str
     diff: str
     output: str
+    on: str = ""
+    """The commit that it was written on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurningPoint:
+    """The commit with which a kept test began to fail or, for a fixed bug, to pass."""
+
+    commit: str
+    subject: str
+    untested: int = 0
+    """How many commits just before it could not be tested. It may have been any of those."""
 
 
 @dataclass(frozen=True, kw_only=True)

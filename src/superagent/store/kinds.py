@@ -19,6 +19,7 @@ class WakeKind(StrEnum):
     BRANCH_WATCH = "branches"
     FINDING_DUE = "finding"
     KEPT_TESTS = "kept tests"
+    BACKLOG = "backlog"
     DIGEST = "digest"
     ROUTER_JOIN = "join"
     WATCHDOG_ROUND = "round"
@@ -46,6 +47,7 @@ class JobKind(StrEnum):
     FORGE_WRITE = auto()
     REVIEW = auto()
     RETEST = auto()
+    BISECT = auto()
     SUBTASK = auto()
     MCP = auto()
 
@@ -59,6 +61,7 @@ class EffectKind(StrEnum):
     REFRESH = auto()
     ISSUE = auto()
     RERUN = auto()
+    VERDICT = auto()
     REVIEW = auto()
 
 
@@ -155,6 +158,23 @@ class FindingState(StrEnum):
     """A test that is kept with it fails on the base."""
     FIXED = auto()
     DISMISSED = auto()
+
+
+class IssueVerdict(StrEnum):
+    """What a backlog has found out about an issue, with what is most worth acting on first."""
+
+    FIX_READY = auto()
+    CONFIRMED = auto()
+    ALREADY_FIXED = auto()
+    NEEDS_FACTS = auto()
+    NOT_REPRODUCED = auto()
+    NOT_A_BUG = auto()
+    FAILED = auto()
+
+
+class BacklogOrigin(StrEnum):
+    PERSON = auto()
+    LABEL = auto()
 
 
 class JobState(StrEnum):

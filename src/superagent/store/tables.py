@@ -6,11 +6,23 @@ from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, Index, Integer
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from superagent.config.models import RoleName
+from superagent.connectors.forges.base import OpenIssue
 from superagent.connectors.records import Quote, TriggerKind
 from superagent.machine.protocol import Traits
 from superagent.store import kinds as k
 from superagent.store.columns import AnyText, choice, column, document, json_object, one_of, reference
-from superagent.store.documents import Checkout, KeptTest, Pins, Plan, Policy, Progress, Proof, Review, ToolCall
+from superagent.store.documents import (
+    Checkout,
+    KeptTest,
+    Pins,
+    Plan,
+    Policy,
+    Progress,
+    Proof,
+    Review,
+    ToolCall,
+    TurningPoint,
+)
 
 # Models, people and steps under way hold on to ids, so SQLite must not hand one out again once its row is deleted.
 CITED = {"sqlite_autoincrement": True}
@@ -347,14 +359,73 @@ class Finding(Numbered):
     """If someone has taken the bug: when the Router gets it back."""
     test: Mapped[KeptTest | None] = document(KeptTest)
     bundle: Mapped[bytes | None] = column()
+    test_task_id: Mapped[int | None] = column()
+    """The Task that wrote the kept test. Its reruns are Jobs of that Task."""
+    tested: Mapped[float] = column(0.0)
     tested_on: Mapped[str] = column("")
     """The base commit on which the kept test was last run."""
+    failed_on: Mapped[str] = column("")
+    """The commit on which it was last seen to fail."""
+    turning_point: Mapped[TurningPoint | None] = document(TurningPoint)
+    failing_in_ci: Mapped[tuple[str, ...]] = document(tuple[str, ...], ())
+    """The tests of the default branch's CI whose failure it stands for."""
+    closed: Mapped[float | None] = column()
 
 
 class Mention(Row):
     __tablename__ = "mentions"
     finding_id: Mapped[int] = reference("findings", "CASCADE", index=False, key=True)
     trigger_id: Mapped[int] = reference("triggers", "CASCADE", key=True)
+
+
+class Backlog(Numbered):
+    """One pass through a repository's open issues."""
+
+    __tablename__ = "backlogs"
+    __table_args__ = (CITED,)
+    repo: Mapped[str] = column()
+    origin: Mapped[k.BacklogOrigin] = choice(k.BacklogOrigin)
+    person: Mapped[str] = column()
+    trigger_id: Mapped[int | None] = reference("triggers", "SET NULL")
+    """The message that asked for it, which is answered at its end."""
+    label: Mapped[str] = column("")
+    most: Mapped[int | None] = column()
+    publishes: Mapped[bool] = column(False)
+    usd_limit: Mapped[float] = column()
+    usd: Mapped[float] = column(0.0)
+    numbers: Mapped[tuple[int, ...] | None] = document(tuple[int, ...])
+    """Its issues. It is None until they are listed."""
+    reason: Mapped[str] = column("")
+    """Why it does not get through all of them."""
+    failed: Mapped[bool] = column(False)
+    ended: Mapped[float | None] = column()
+
+
+class Issue(Numbered):
+    """A bug report that a backlog has listed, with the verdict of its last look. Only `domain/issues.py` writes it."""
+
+    __tablename__ = "issues"
+    __table_args__ = (Index(None, "repo", "number", unique=True), CITED)
+    repo: Mapped[str] = column()
+    number: Mapped[int] = column()
+    report: Mapped[OpenIssue] = document(OpenIssue)
+    backlog_id: Mapped[int] = reference("backlogs", "CASCADE")
+    """The pass that listed it last, which pays for its look."""
+    due: Mapped[bool] = column(True)
+    """Whether it is new, or may have changed since its last look."""
+    digest: Mapped[str] = column("")
+    """Stands for the words that were looked at. It is empty if the look is to be repeated even for the same."""
+    task_id: Mapped[int | None] = reference("tasks", "SET NULL")
+    finding_id: Mapped[int | None] = reference("findings", "SET NULL")
+    verdict: Mapped[k.IssueVerdict | None] = choice(k.IssueVerdict)
+    """It is `confirmed` for all that a test has shown. `issues.verdict_of` says what has become of those."""
+    reason: Mapped[str] = column("")
+    test_passes: Mapped[bool] = column(False)
+    """Whether its Worker has offered a test that fails nowhere."""
+    bisected: Mapped[bool] = column(False)
+    published: Mapped[bool] = column(False)
+    held_back: Mapped[str] = column("")
+    """Why its fix or its comment has not gone out, though its verdict is published."""
 
 
 class Request(Numbered):

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from superagent.config.loading import merged, parse
 from superagent.config.repos import Repo
 from superagent.config.settings import OPERATOR, Settings
 from superagent.config.sources import BUILT_IN
-from superagent.connectors.records import Incoming
+from superagent.connectors.records import Incoming, Quote
 from superagent.domain import incidents
 from superagent.domain.tasks import lifecycle, queries
 from superagent.loop.stalls import PAUSED_FOR_TODAY
@@ -54,7 +54,7 @@ async def running(settings: Settings, folder: Path, **tables: Any) -> AsyncItera
         "limits": {"triggers_per_minute": 10**9},
         "watchdog": {"every_seconds": 10**6},
     }
-    async with startup.served(parse(merged(merged(kept, apart), tables), folder)) as served:
+    async with startup.served(parse(merged(merged(kept, apart), tables), folder), listens=False) as served:
         yield served
 
 
@@ -75,13 +75,6 @@ async def finished(runtime: Runtime, workers: bool = True) -> None:
 async def ask_a_worker(settings: Settings, folder: Path, repo: Repo, title: str, text: str, usd: float) -> Answer:
     """Gives one Worker one request, and returns when it has finished or has a question."""
 
-    def start(tx: Tx) -> None:
-        said = Incoming(
-            key="request", room=f"{BUILT_IN}:trial", thread="request", sender=f"{BUILT_IN}:{OPERATOR}", text=text
-        )
-        trigger = tx.get(Trigger, accepting.record(tx, said, gate.Verdict(OPERATOR, explicit=True)))
-        lifecycle.start(tx, trigger, Plan(title=title, brief="Do as the request says.", repo=repo.name))
-
     def answer(tx: Reader) -> Answer:
         task = tx.find(Task)[0]
         report = tx.last(Report)
@@ -91,9 +84,22 @@ async def ask_a_worker(settings: Settings, folder: Path, repo: Repo, title: str,
     tables = {"repos": [repo.model_dump(mode="json", exclude_defaults=True)], "limits": settings.limits.model_dump()}
     budget = {"day_usd": usd, "task_usd": min(usd, settings.budget.task_usd)}
     async with running(settings, folder, budget=budget, **tables) as served:
-        await served.runtime.store.write(start)
+        await served.runtime.store.write(request, repo.name, title, text)
         await finished(served.runtime)
         return await served.runtime.store.read(answer)
+
+
+def request(tx: Tx, repo: str, title: str, text: str, quotes: tuple[Quote, ...] = ()) -> Task:
+    """Starts a Task as the operator's request, without the Router."""
+    said = replace(said_by_the_operator("request", text), quotes=quotes)
+    trigger = tx.get(Trigger, accepting.record(tx, said, gate.Verdict(OPERATOR, explicit=True)))
+    return lifecycle.start(tx, trigger, Plan(title=title, brief="Do as the request says.", repo=repo))
+
+
+def said_by_the_operator(key: str, text: str) -> Incoming:
+    """Returns a message on the thread of `request`."""
+    room = f"{BUILT_IN}:trial"
+    return Incoming(key=key, room=room, thread="request", sender=f"{BUILT_IN}:{OPERATOR}", text=text, addressed=True)
 
 
 def spent(tx: Reader) -> float:

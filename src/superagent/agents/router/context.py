@@ -84,7 +84,7 @@ def _findings(tx: Reader, session: Session, batch: list[Trigger], readers: Audie
     latest = sa.select(Finding.id).where(readers.filter(Finding), Finding.state == FindingState.NOTICED)
     best_first += tx.connection.scalars(latest.order_by(Finding.mentioned.desc()).limit(_FINDINGS))
     shown = findings.ranked(tx, Finding.id.in_(list(dict.fromkeys(best_first))[:_FINDINGS]), limit=_FINDINGS)
-    return {ids.name(Finding, one.id): showing.finding_line(one) for one in shown}
+    return {ids.name(Finding, one.id): showing.finding_line(tx, one) for one in shown}
 
 
 def _tasks(tx: Reader, readers: Audience) -> dict[str, str]:

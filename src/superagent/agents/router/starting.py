@@ -4,25 +4,28 @@ from dataclasses import replace
 from typing import Annotated
 
 import sqlalchemy as sa
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from superagent.agents.router import repositories
-from superagent.agents.router.citing import check_rule, cited, is_too_old
+from superagent.agents.router.citing import check_rule, cited, from_listed, is_too_old
+from superagent.backlog import files, passes
 from superagent.config.settings import Mode
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.forges.base import item_thread
 from superagent.connectors.records import TriggerKind
-from superagent.domain import audience, decisions, findings, ids, revisions
+from superagent.domain import audience, decisions, effects, findings, ids, issues, revisions
 from superagent.domain.tasks import lifecycle, queries
 from superagent.loop.tool import Context, Noted, Title, Words
 from superagent.store.documents import Plan
-from superagent.store.kinds import Decision, FindingState
-from superagent.store.tables import Finding, Machine, Request, Task, Trigger
+from superagent.store.kinds import BacklogOrigin, Decision, FindingState
+from superagent.store.tables import Backlog, Finding, Machine, Request, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
 
 _TASKS_PER_TRIGGER = 10
 _NO_BUG = (TriggerKind.REMINDER, TriggerKind.PULL_REQUEST)
+Label = Annotated[str, StringConstraints(max_length=200)]
+Limit = Annotated[int, Field(ge=1, le=files.MAX_ISSUES)]
 Branch = Annotated[str, StringConstraints(pattern=r"^(\w[\w./+-]*)?$", max_length=200)]
 
 
@@ -83,6 +86,25 @@ def notice(context: Context, trigger: str, title: Title = "", finding: str = "",
     return Noted(f"Kept as {ids.name(Finding, known.id)}.")
 
 
+def go_through_backlog(
+    context: Context, trigger: str, repo: str = "", label: Label = "", limit: Limit | None = None
+) -> Noted:
+    """Give each of a repository's open issues a verdict, when asked to go through the old bugs. It posts nothing on
+    them. Code answers the request, at its start and with the table."""
+    tx = context.tx
+    cause = from_listed(context, trigger)
+    name = _repo(tx, cause, repo) or ""
+    if not cause.explicit or tx.first(Backlog, trigger_id=cause.id, repo=name):
+        raise Refused("Only a request can start that, and only once.")
+    if not audience.of(tx, cause).may_read(issues.place_of(tx, name)):
+        raise Refused("That repository's issues are private, and people here may not read them.")
+    order = passes.Order(repo=name, label=label, most=limit)
+    backlog = passes.start(tx, order, cause.person or "", BacklogOrigin.PERSON, cause)
+    text = f"Going through the open issues of {name}, for at most ${backlog.usd_limit:g}. Say /stop here to end that."
+    effects.answer(tx, cause, text, Decision.REPLIED, f"Started {ids.name(Backlog, backlog.id)}")
+    return Noted()
+
+
 def note_mention(tx: Tx, finding: Finding, cause: Trigger) -> None:
     findings.mention(tx, finding, cause)
     reason = f"A mention of “{finding.title}” ({ids.name(Finding, finding.id)})"
@@ -118,12 +140,16 @@ def _finding(tx: Reader, cause: Trigger, name: str) -> Finding | None:
 
 
 def _check_may_start(tx: Reader, cause: Trigger, rule: str, finding: Finding | None) -> None:
-    task = tx.first(Task, id=finding.task_id) if finding else None
+    task = findings.task_of(tx, finding) if finding else None
     if task and queries.is_live(task) and task.trigger_id != cause.id:
         if audience.takes_part(tx, task, cause):
             raise Refused(f"{ids.name(Task, task.id)} is already on that bug. `forward` this to it.")
         if not cause.explicit:
             raise Refused("Another room's Task is already on that bug. `notice` this as one more mention.")
+    fix = findings.fix_of(tx, finding) if finding else None
+    if fix and task and not queries.is_live(task) and _earlier_task(tx, cause, task.repo) != task.id:
+        advice = "`reply` with that, or leave `finding` out for other work" if cause.explicit else "`notice` this"
+        raise Refused(f"That bug has a fix that is not merged yet: {queries.link(fix)}. {advice}.")
     if cause.explicit:
         if tx.count(Task, trigger_id=cause.id) >= _TASKS_PER_TRIGGER:
             raise Refused(f"One Trigger may start {_TASKS_PER_TRIGGER} Tasks.")
@@ -131,9 +157,9 @@ def _check_may_start(tx: Reader, cause: Trigger, rule: str, finding: Finding | N
     check_rule(tx, rule)
     if cause.decision is Decision.WOULD_ACCEPT or tx.first(Task, Task.trigger_id.in_((cause.id, cause.original_id))):
         raise Refused("That message has already started its one Task.")
-    if finding and (
-        finding.state in (FindingState.CONFIRMED, FindingState.DISMISSED) or (task and finding.fingerprint)
-    ):
+    if not finding or findings.has_come_back(finding, cause.kind, cause.created):
+        return
+    if finding.state is not FindingState.NOTICED or (task and finding.fingerprint):
         raise Refused(f"That bug is {finding.state}, and has had its look. `notice` this as one more mention.")
 
 

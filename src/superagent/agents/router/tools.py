@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 
 from superagent.agents.router import repositories
 from superagent.agents.router.citing import check_rule, cited, from_listed, is_too_old
-from superagent.agents.router.starting import note_mention, notice, readable_finding, spawn
+from superagent.agents.router.starting import go_through_backlog, note_mention, notice, readable_finding, spawn
 from superagent.config.settings import Mode
 from superagent.connectors.records import TriggerKind
 from superagent.domain import audience, decisions, effects, findings, ids, inbox, revisions
@@ -130,7 +130,7 @@ def list_findings(context: Context, days: PositiveInt = 3650) -> str:
     readable = audience.of(tx, context.session).filter(Finding)
     which = (readable, Finding.state.in_(findings.OPEN), Finding.mentioned > tx.now - min(days, 3650) * 86400)
     listed = findings.ranked(tx, *which, limit=_LISTED_FINDINGS)
-    lines = [f"{ids.name(Finding, one.id)}: {showing.finding_line(one)}" for one in listed]
+    lines = [f"{ids.name(Finding, one.id)}: {showing.finding_line(tx, one)}" for one in listed]
     return "\n".join([f"There are {tx.count(Finding, *which)}.", *lines])
 
 
@@ -141,7 +141,7 @@ def list_work(context: Context, days: PositiveInt = 7) -> str:
 
 _ALWAYS = toolbox(spawn, notice, forward, stop_task, recall, remember)
 _TO_SPEAK = toolbox(reply)
-_FOR_REQUESTS = _ALWAYS | _TO_SPEAK | toolbox(remind, forget, list_findings, list_work)
+_FOR_REQUESTS = _ALWAYS | _TO_SPEAK | toolbox(remind, forget, go_through_backlog, list_findings, list_work)
 # An inferred Trigger cannot choose a Machine, pull request or branch, so the model need not read of those.
 _FOR_TALK = _ALWAYS | {
     "spawn": _ALWAYS["spawn"].without(

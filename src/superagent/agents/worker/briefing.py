@@ -13,6 +13,13 @@ from superagent.util import phrases
 from superagent.util.text import clip, fenced, one_line, shares
 
 _CONTEXT_CHARS = 2000
+_ON_AN_OLD_REPORT = """It is quiet: the team wants a verdict on an old bug report, which may have been fixed long ago.
+Before you change any code, write a test of all that the report describes, and run it. Code will run it on old commits
+too, so put it in a new file, and let it use only what the report uses.
+- It fails, if only in part: `propose` a simple fix. If there is none, or yours is refused, report `confirmed`.
+- It passes: change nothing, and report `already_fixed`. Code checks that it failed then, and finds the fixing commit.
+- You cannot write it: report `question` with the one fact that is missing, `not_a_bug`, or `nothing`.
+Your summary may be posted on the issue, so write it for its reporter."""
 _BROWSER = (
     "The command `agent-browser` is a Chromium on your loopback that keeps its page between commands: `open URL`, "
     "`snapshot -i`, `click @e1`, `set viewport 390 844`, `screenshot /tmp/a.png` (then `read` that), `--help`."
@@ -69,6 +76,7 @@ def standing(tx: Reader, task: Task) -> str:
     if not task.quiet:
         return f"It is requested, by {one_line(task.requester or '', 60)}."
     line = f"It is quiet, under the Rule {task.rule}: {revisions.current(tx, RevisionKind.RULE, task.rule or '')}"
+    line = _ON_AN_OLD_REPORT if task.policy.from_backlog else line
     rule, repo = tx.settings.rule(task.rule), tx.settings.repo(task.repo)
     if rule and rule.room and tx.get(Trigger, task.trigger_id).kind not in WRITTEN:
         return f"{line}\nIt needs no Proposal: what you report as `done` is posted in {rule.room}."

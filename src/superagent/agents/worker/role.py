@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from superagent.agents.worker import briefing, forge_tools, reporting
+from superagent.agents.worker import briefing, forge_tools, old_reports, reporting
 from superagent.agents.worker import tools as can
 from superagent.agents.worker.mcp_tools import McpServers
 from superagent.config.models import RoleName
-from superagent.domain import inbox, jobs, proposals
+from superagent.domain import inbox, issues, jobs, proposals
 from superagent.domain.job_arguments import PrepareWorkspace, SyncWorkspace
 from superagent.domain.tasks import attachments, lifecycle, placement, queries, reports, slots
 from superagent.loop import batch
@@ -29,6 +29,7 @@ from superagent.util.concurrency import backoff
 _PREPARE_ATTEMPTS = 12  # With their pauses, they take about six minutes.
 _HELPER = toolbox(can.bash, can.start, can.stop, can.read, can.write, can.edit, can.recall, can.plan, reporting.report)
 _WORKER = _HELPER | toolbox(can.subscribe, can.propose, can.note_bug)
+_FOR_A_VERDICT = toolbox(old_reports.report)
 _WITH_SETUP = toolbox(can.setup)
 _GO_ON = "Your turn ended with nothing running and no report, and nobody reads your prose. Go on, or call `report`."
 
@@ -44,6 +45,8 @@ class Worker(Role):
     def setup(self, tx: Reader, session: Session, events: Sequence[Event]) -> Setup:
         task = _task(tx, session)
         tools = dict(_HELPER if session.parent_id else _WORKER)
+        if issues.awaiting(tx, task) and not session.parent_id:
+            tools |= _FOR_A_VERDICT
         if repo := queries.repo_of(tx, task):
             tools |= _WITH_SETUP if repo.set_up_folders else {}
             tools |= forge_tools.offered(tx, task) if tx.settings.forge_room(repo) and not session.parent_id else {}

@@ -46,6 +46,7 @@ _STARTED_BY_CODE = (
     JobKind.RELEASE,
     JobKind.MEASURE,
     JobKind.RETEST,
+    JobKind.BISECT,
 )
 _JOB_COUNTS = sa.select(
     sa.func.count().filter(sa.and_(*(Job.kind != kind for kind in _STARTED_BY_CODE))),

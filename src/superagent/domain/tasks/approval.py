@@ -1,13 +1,16 @@
 """Holds a proven fix until a person approves or rejects it. Nothing else that people say or do publishes it."""
 
-from superagent.domain import findings, proposals
+import re
+
+from superagent.domain import examples, findings, proposals
 from superagent.domain.tasks import clearance, lifecycle, reports
-from superagent.store.kinds import FindingState, Occasion, ProposalState, TaskState, WakeKind
+from superagent.store.kinds import Occasion, ProposalState, TaskState, WakeKind
 from superagent.store.tables import Proposal, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
 
 _SHORTEST_COMMIT = 7
+_NO_BUG = re.compile(r"\W*(?:(?:it|this|that)(?:['’]s| is) )?(?:not a|no) bug\b(?! ?fix)", re.IGNORECASE)
 
 
 def release(tx: Tx, task: Task, proposal: Proposal) -> None:
@@ -44,8 +47,12 @@ def approve(tx: Tx, task: Task, person: str, commit: str = "", seen_at: float | 
 
 
 def reject(tx: Tx, task: Task, person: str, reason: str, commit: str = "") -> None:
+    """Discards the held fix. Its bug stays, unless the reason begins with "not a bug"."""
     proposals.turn_down(tx, _held(tx, task, commit), ProposalState.DECLINED, reason)
-    findings.close(tx, findings.of_task(tx, task), FindingState.DISMISSED, f"Its fix was rejected by {person}")
+    finding = findings.of_task(tx, task)
+    if finding and _NO_BUG.match(reason):
+        findings.dismiss(tx, finding, f"Dismissed by {person}, who rejected its fix")
+        examples.refresh(tx, person)
     lifecycle.end(tx, task, TaskState.DROPPED, f"Its fix was rejected by {person}{reason and f': {reason}'}")
 
 

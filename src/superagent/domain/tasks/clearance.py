@@ -66,6 +66,8 @@ def lost_authority(tx: Reader, task: Task) -> Obstacle | None:
         return Obstacle.REQUESTER_REMOVED
     if task.repo and not tx.settings.repo(task.repo):
         return Obstacle.REPO_REMOVED
+    if task.policy.from_backlog:
+        return None
     if task.quiet and revisions.mode_of(tx, task.room) is Mode.OFF:
         return Obstacle.MODE_OFF
     if task.quiet and not _has_its_rule(tx, task):
@@ -86,7 +88,8 @@ def missing_approval(tx: Reader, task: Task, proposal: Proposal) -> Obstacle | N
         return None
     if proposal.draft:
         return Obstacle.DRAFT
-    if revisions.mode_of(tx, task.room) is not Mode.AUTO or not _has_its_rule(tx, task):
+    is_permitted = revisions.mode_of(tx, task.room) is Mode.AUTO and _has_its_rule(tx, task)
+    if not (is_permitted or task.policy.from_backlog):
         return Obstacle.NO_LONGER_PERMITTED
     if task.policy.needs_approval or was_held:
         return Obstacle.NOT_APPROVED

@@ -3,7 +3,7 @@
 import logging
 
 from superagent.connectors.records import WRITTEN, TriggerKind
-from superagent.domain import decisions, effects, findings, ids, inbox, jobs, kept_changes, proposals
+from superagent.domain import decisions, effects, findings, ids, inbox, issues, jobs, kept_changes, proposals
 from superagent.domain.job_arguments import CloseSandbox, ReleaseWorkspace
 from superagent.domain.tasks import record, reports
 from superagent.domain.tasks.queries import budget_of, is_listed_human, is_live, link, published, unread
@@ -90,6 +90,7 @@ def wait(tx: Tx, task: Task, what: WaitingFor, reason: str) -> None:
         tx.wake(WakeKind.TASK_DEADLINE, task.id, deadline)
         if what not in (WaitingFor.MACHINE, WaitingFor.MODEL):
             _close_sandbox(tx, task)
+        issues.follow(tx, task)
 
 
 def raise_budget(tx: Tx, task: Task, usd: float | None) -> float:
@@ -113,6 +114,7 @@ def end(tx: Tx, task: Task, state: TaskState, reason: str) -> None:
     """Ends the Task and its Jobs, and hands its unread messages to the Router."""
     for trigger in unread(tx, task):
         _pass_on(tx, task, trigger, stopped=state is TaskState.STOPPED)
+    waited_for = tx.get(Task, task.id).waiting_for
     record.set_ended(tx, task, state, reason)
     findings.note_outcome(tx, task, reason)
     reports.release_siblings(tx, task)
@@ -123,6 +125,7 @@ def end(tx: Tx, task: Task, state: TaskState, reason: str) -> None:
     for job in jobs.live(tx, task_id=task.id):
         jobs.stop(tx, job)
     proposals.take_back(tx, task)
+    issues.follow(tx, task, waited_for)
     if failed:  # Its Workspace is kept for a while, since someone may want to see what went wrong.
         tx.wake(WakeKind.TASK_DEADLINE, task.id, _freed_at(tx, tx.get(Task, task.id)))
         _close_sandbox(tx, task)

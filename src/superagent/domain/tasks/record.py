@@ -67,6 +67,11 @@ def make_requested(tx: Tx, task: Task, requester: str | None) -> None:
     tx.update(Task, task.id, quiet=False, requester=requester, policy=policy)
 
 
+def set_from_backlog(tx: Tx, task: Task) -> None:
+    """Makes a new quiet Task one of a backlog. Its fix is held until someone publishes the verdict."""
+    tx.update(Task, task.id, policy=replace(task.policy, from_backlog=True, needs_approval=True))
+
+
 def require_approval(tx: Tx, task: Task) -> None:
     tx.update(Task, task.id, policy=replace(task.policy, needs_approval=True))
 

@@ -42,7 +42,7 @@ def accept(tx: Tx, incoming: Incoming) -> int:
     past = gate.Past.of(tx, incoming, key)
     if past.stored_as:
         return past.stored_as
-    fingerprint = "" if incoming.history else errors.fingerprint_of(incoming)
+    fingerprint = "" if incoming.history else errors.fingerprint_of(tx, incoming)
     finding = errors.known(tx, incoming.room, fingerprint)
     if finding and (first := errors.count_repeat(tx, finding, key, past.is_beyond_the_rate)):
         return first.id
@@ -59,7 +59,7 @@ def accept(tx: Tx, incoming: Incoming) -> int:
         if not (is_known_error or sign_in_links.answer(tx, incoming, trigger)):
             routing.route(tx, trigger)
     if incoming.attachments:
-        _store_files(tx, tx.get(Trigger, trigger.id), incoming.attachments)
+        store_files(tx, tx.get(Trigger, trigger.id), incoming.attachments)
     return trigger.id
 
 
@@ -120,7 +120,7 @@ def _dropped_before(tx: Reader, incoming: Incoming, verdict: gate.Verdict, is_er
     return None
 
 
-def _store_files(tx: Tx, trigger: Trigger, files: Sequence[records.Attachment]) -> None:
+def store_files(tx: Tx, trigger: Trigger, files: Sequence[records.Attachment]) -> None:
     """Stores the files that a Task may come to need, and names the others in the Trigger's text."""
     is_wanted = trigger.decision is not Decision.DROPPED or attachments.follows_a_request(tx, trigger)
     within_limits = [file for file in files if len(file.data) <= MAX_ATTACHMENT_BYTES][:MAX_ATTACHMENTS]

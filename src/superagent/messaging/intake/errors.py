@@ -10,11 +10,11 @@ from superagent.domain import decisions, findings, ids, revisions
 from superagent.domain.tasks import lifecycle
 from superagent.messaging.intake import gate
 from superagent.store.kinds import Decision, FindingState, Ground
-from superagent.store.tables import Finding, Mention, Task, Trigger
-from superagent.store.transaction import Reader, Tx
+from superagent.store.tables import Finding, Mention, Trigger
+from superagent.store.transaction import Condition, Reader, Tx
 
 _KEPT_WHOLE = 20
-_DEPLOYED_AFTER_SECONDS = 7 * 86400
+_MOST_TESTS = 500
 _CI = "ci:"
 _FAILED_TEST = re.compile(
     r"\bFAILED (\S+::[^\s\[]+)|--- FAIL: ([^\s/]+)|\b(?:FAIL|ERROR): \w+ \(([\w.]+)\)|\btest (\S+) \.\.\. FAILED"
@@ -22,11 +22,16 @@ _FAILED_TEST = re.compile(
 )
 
 
-def fingerprint_of(incoming: Incoming) -> str:
-    if incoming.kind is TriggerKind.CI_FAILED and not item_thread(incoming.thread):
-        tests = sorted("".join(groups).strip()[:150] for groups in _FAILED_TEST.findall(incoming.text))
-        return _CI + tests[0] if tests else ""
-    return "" if incoming.drop else incoming.fingerprint[:200]
+def fingerprint_of(tx: Reader, incoming: Incoming) -> str:
+    """A failure of CI is known by one of its tests: by one that no Finding has yet, if there is such."""
+    if incoming.kind is not TriggerKind.CI_FAILED or item_thread(incoming.thread):
+        return "" if incoming.drop else incoming.fingerprint[:200]
+    tests = _failed_tests(incoming.text)
+    standing = _of_ci(tx, incoming.room, Finding.state != FindingState.FIXED) if tests else []
+    known_as = {test: finding.fingerprint for finding in standing for test in finding.failing_in_ci}
+    if new := [test for test in tests if test not in known_as]:
+        return _CI + new[0]
+    return known_as[tests[0]] if tests else ""
 
 
 def known(tx: Reader, room: str, fingerprint: str) -> Finding | None:
@@ -44,7 +49,7 @@ def count_repeat(tx: Tx, finding: Finding, key: str, is_beyond_the_rate: bool) -
         return first
     is_off = revisions.mode_of(tx, first.room) is Mode.OFF
     has_enough = finding.mentions >= _KEPT_WHOLE or is_beyond_the_rate or first.ground is Ground.SET_ASIDE
-    if not is_off and (_has_come_back(tx, finding) or not has_enough):
+    if not is_off and (findings.has_come_back(finding, first.kind, tx.now) or not has_enough):
         return None
     findings.count_event(tx, finding, digest)
     _judge_if_dropped(tx, finding)
@@ -55,15 +60,16 @@ def note(tx: Tx, trigger: Trigger, fingerprint: str, finding: Finding | None) ->
     """Adds an event to its Finding. Returns False if the event is news, which the Router is to judge."""
     if revisions.mode_of(tx, trigger.room) is Mode.OFF:
         return False
+    is_ci = fingerprint.startswith(_CI)
+    is_news = not finding or findings.has_come_back(finding, trigger.kind, trigger.created)
     if not finding:
-        is_ci = fingerprint.startswith(_CI)
         title = f"{fingerprint.removeprefix(_CI)} fails in CI" if is_ci else trigger.text.partition("\n")[0]
         repo = tx.settings.repo_of_room(trigger.room)
-        findings.mention(tx, findings.create(tx, title, trigger, repo.name if repo else None, fingerprint), trigger)
-        return False
+        finding = findings.create(tx, title, trigger, repo.name if repo else None, fingerprint)
     findings.mention(tx, finding, trigger)
-    if _has_come_back(tx, finding):
-        findings.reopen(tx, finding)
+    if is_ci:
+        _note_failed_tests(tx, trigger, finding)
+    if is_news:
         return False
     decisions.record(tx, trigger, Decision.NOTICED, f"One more event of {ids.name(Finding, finding.id)}")
     _judge_if_dropped(tx, finding)
@@ -71,9 +77,30 @@ def note(tx: Tx, trigger: Trigger, fingerprint: str, finding: Finding | None) ->
 
 
 def note_passing_ci(tx: Tx, trigger: Trigger) -> None:
+    """Closes the failures of the default branch's CI that came before this success."""
     if trigger.kind is TriggerKind.CI_PASSED and not item_thread(trigger.thread):
-        for finding in tx.find(Finding, Finding.fingerprint.startswith(_CI), room=trigger.room, state=findings.OPEN):
-            findings.close(tx, finding, FindingState.FIXED, "CI passes again")
+        for finding in _of_ci(tx, trigger.room, Finding.state.in_(findings.OPEN)):
+            failed_since = (Trigger.kind == TriggerKind.CI_FAILED, Trigger.time > trigger.time)
+            if not findings.mentions_of(tx, finding, *failed_since, limit=1):
+                findings.note_ci_passes(tx, finding)
+
+
+def _failed_tests(log: str) -> list[str]:
+    return sorted({"".join(groups).strip()[:150] for groups in _FAILED_TEST.findall(log)})[:_MOST_TESTS]
+
+
+def _of_ci(tx: Reader, room: str, *where: Condition) -> list[Finding]:
+    return findings.ranked(tx, Finding.room == room, Finding.fingerprint.startswith(_CI), *where, limit=_MOST_TESTS)
+
+
+def _note_failed_tests(tx: Tx, failure: Trigger, finding: Finding) -> None:
+    """Gives the run's tests to its Finding, and opens again those of the others that have come back with it."""
+    tests = _failed_tests(failure.text)
+    findings.note_failing_in_ci(tx, finding, tests)
+    named = Finding.fingerprint.in_([_CI + test for test in tests])
+    for other in _of_ci(tx, failure.room, named, Finding.state == FindingState.FIXED):
+        findings.mention(tx, other, failure)
+        findings.note_failing_in_ci(tx, other, [other.fingerprint.removeprefix(_CI)])
 
 
 def _first_mention(tx: Reader, finding: Finding) -> Trigger | None:
@@ -81,20 +108,14 @@ def _first_mention(tx: Reader, finding: Finding) -> Trigger | None:
     return tx.get(Trigger, mention.trigger_id) if mention else None
 
 
-def _has_come_back(tx: Reader, finding: Finding) -> bool:
-    """Whether a new event shows that a fixed bug is there again."""
-    if finding.state is not FindingState.FIXED:
-        return False
-    task = tx.first(Task, id=finding.task_id)
-    # A fix takes a while to reach production, and until then its error goes on.
-    is_on_its_way = task and tx.now - (task.ended or tx.now) < _DEPLOYED_AFTER_SECONDS
-    return finding.fingerprint.startswith(_CI) or not is_on_its_way
-
-
 def _judge_if_dropped(tx: Tx, finding: Finding) -> None:
     """Gives the Router an error that recurs, if its first event was dropped before any model had judged it."""
     first = _first_mention(tx, finding)
     if not first or first.decision is not Decision.DROPPED or not first.visible:
         return
-    if finding.state is FindingState.NOTICED and not finding.task_id and not gate.keeps_from_router(tx, first):
+    if (
+        finding.state is FindingState.NOTICED
+        and not findings.tasks_of(tx, finding)
+        and not gate.keeps_from_router(tx, first)
+    ):
         lifecycle.hand_to_router(tx, first, "This was not judged when it came, and it has just happened again:")

@@ -6,7 +6,7 @@ from superagent.connectors.forges.base import item_thread
 from superagent.connectors.records import TriggerKind
 from superagent.domain import decisions, doubts, findings, ids, inbox, proposals
 from superagent.domain.tasks import lifecycle, queries, record, reports
-from superagent.store.kinds import Decision, FindingState, Ground, Occasion, ProposalState, TaskState
+from superagent.store.kinds import Decision, Ground, Occasion, ProposalState, TaskState
 from superagent.store.tables import Proposal, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.text import one_line
@@ -26,8 +26,7 @@ def handle(tx: Tx, trigger: Trigger) -> bool:
                 proposals.turn_down(tx, proposal, ProposalState.CLOSED, _last_words(tx, trigger))
             else:
                 proposals.move(tx, proposal, ProposalState.MERGED)
-                finding = findings.of_task(tx, tx.get(Task, proposal.task_id))
-                findings.close(tx, finding, FindingState.FIXED, f"{proposal.url} was merged")
+                findings.note_merged(tx, tx.get(Task, proposal.task_id), proposal)
     tasks = queries.subscribers(tx, trigger)
     if not tasks and trigger.kind is TriggerKind.CI_FAILED and not item_thread(trigger.thread):
         return False

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from superagent.connectors.records import WRITTEN
-from superagent.domain import audience, decisions, effects, ids, jobs, kept_changes, proposals, revising
+from superagent.domain import audience, backlogs, decisions, effects, ids, jobs, kept_changes, proposals, revising
 from superagent.domain.tasks import approval, clearance, lifecycle, queries, reports
 from superagent.messaging.intake import rebase
 from superagent.store.kinds import Decision, ProposalState, WaitingFor
@@ -47,6 +47,12 @@ def obey(tx: Tx, trigger: Trigger) -> bool:
 
 
 def _stop(tx: Tx, trigger: Trigger, named: str | None) -> None:
+    if not named and (passes := backlogs.asked_for_on(tx, trigger)):
+        for backlog in passes:
+            backlogs.stop(tx, backlog, f"Stopped by {trigger.person}.")
+        decisions.record(tx, trigger, Decision.STOPPED, "Stopped going through the backlog", answered=True)
+        if not queries.subscribers(tx, trigger):
+            return
     if named:
         found = ids.find(tx, Task, named)
         tasks, unjudged = [found] if found and queries.is_live(found) and _may_see(tx, trigger, found) else [], []

@@ -78,9 +78,8 @@ def promote(tx: Tx, viewer: Viewer, name: str) -> Task:
     trigger = viewer.find(tx, Trigger, name)
     if trigger.decision is not Decision.WOULD_ACCEPT or not trigger.plan:
         raise Refused("Only a 'would accept' Trigger can be started.")
-    finding = findings.of_trigger(tx, trigger)
-    if finding and (task := tx.first(Task, id=finding.task_id)) and queries.is_live(task):
-        raise Refused(f"{ids.name(Task, task.id)} is already on that bug.")
+    if finding := findings.of_trigger(tx, trigger):
+        findings.check_free(tx, finding)
     mark(tx, viewer, name, Mark.RIGHT)
     return lifecycle.start(tx, trigger, trigger.plan, asked_by=viewer.name)
 

@@ -179,6 +179,13 @@ async def dismiss_finding(
     return await runtime.store.read(shapes.Finding.of, dismissed, viewer)
 
 
+@router.post("/findings/{id}/reopen")
+async def reopen_finding(id: str, viewer: Caller, runtime: Running) -> shapes.Finding:
+    """Open a fixed or dismissed Finding again, or give up on a fix that was never merged."""
+    reopened = await runtime.store.write(finding_actions.reopen, viewer, id)
+    return await runtime.store.read(shapes.Finding.of, reopened, viewer)
+
+
 @router.get("/decisions")
 async def list_decisions(viewer: Caller, page: Paged) -> list[shapes.Decision]:
     """List what became of each Trigger, and why. One that is still being judged is not listed."""

@@ -13,12 +13,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from superagent.domain import tokens
 from superagent.server.runtime import Runtime
-from superagent.server.web import access, api, daemons, operations, validation
+from superagent.server.web import access, api, backlogs, daemons, operations, validation
 from superagent.server.web.panel import pages, posts, signing_in
 from superagent.server.web.panel.rendering import STATIC, error_page
 from superagent.util.errors import Problem, Refused
 
 MAX_BODY_BYTES = 1_500_000
+_MAX_BACKLOG_BYTES = 25_000_000
 MAX_FORGE_WEBHOOK_BYTES = 25_000_000
 _FORGE_WEBHOOKS = ("/webhooks/github", "/webhooks/gitea", "/webhooks/gitlab")
 
@@ -34,7 +35,7 @@ def create(runtime: Runtime, operator_token: str) -> ASGIApp:
     )
     app.state.runtime = runtime
     app.state.operator_hash = tokens.digest(operator_token)
-    for router in (api.router, daemons.router, operations.router):
+    for router in (api.router, backlogs.router, daemons.router, operations.router):
         app.include_router(router)
     for router in (signing_in.router, pages.router, posts.router):
         app.include_router(router, include_in_schema=False)
@@ -47,6 +48,7 @@ def create(runtime: Runtime, operator_token: str) -> ASGIApp:
 def _limit_bodies(app: ASGIApp) -> ASGIApp:
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:
         limit = MAX_FORGE_WEBHOOK_BYTES if scope["path"] in _FORGE_WEBHOOKS else MAX_BODY_BYTES
+        limit = _MAX_BACKLOG_BYTES if scope["path"] == backlogs.router.prefix else limit
         if int(Headers(scope=scope).get("content-length", 0)) > limit:
             detail = f"The request is larger than {limit:,} bytes. Send less, or a link to the rest."
             await JSONResponse({"detail": detail}, 413)(scope, receive, send)

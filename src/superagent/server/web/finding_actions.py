@@ -11,7 +11,7 @@ from superagent.publishing import describing, proposing
 from superagent.server.web.access import Viewer
 from superagent.server.web.actions import built_in
 from superagent.store.documents import Plan
-from superagent.store.kinds import EffectState, FindingState
+from superagent.store.kinds import EffectState
 from superagent.store.tables import Effect, Finding, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
@@ -19,11 +19,8 @@ from superagent.util.errors import Refused
 
 def fix(tx: Tx, viewer: Viewer, name: str, repo: str = "") -> Task:
     """Starts a requested Task. Its result goes to the built-in chat, so the rooms of the mentions hear nothing."""
-    current = findings.current(tx, viewer.find(tx, Finding, name))
-    finding = viewer.find(tx, Finding, ids.name(Finding, current.id))  # It may have been merged into a private one.
-    task = tx.first(Task, id=finding.task_id)
-    if task and queries.is_live(task):
-        raise Refused(f"{ids.name(Task, task.id)} is already on it.")
+    finding = _current(tx, viewer, name)
+    findings.check_free(tx, finding)
     key = uuid.uuid4().hex
     said = Incoming(
         key=key,
@@ -36,7 +33,7 @@ def fix(tx: Tx, viewer: Viewer, name: str, repo: str = "") -> Task:
     trigger = tx.get(
         Trigger, accepting.record(tx, said, gate.Verdict(viewer.name, explicit=True), circle=finding.circle)
     )
-    plan = Plan(title=finding.title, brief="Reproduce this bug, and fix it.", repo=_repo(tx, finding, repo))
+    plan = Plan(title=finding.title, brief="Reproduce this bug, and fix it.", repo=repo_named(tx, repo, finding.repo))
     task = lifecycle.start(tx, trigger, plan)
     findings.give_to(tx, finding, task)
     return task
@@ -44,7 +41,7 @@ def fix(tx: Tx, viewer: Viewer, name: str, repo: str = "") -> Task:
 
 def file_issue(tx: Tx, viewer: Viewer, name: str, title: str = "", repo: str = "") -> Finding:
     finding = viewer.find(tx, Finding, name)
-    settings = tx.settings.repo(_repo(tx, finding, repo))
+    settings = tx.settings.repo(repo_named(tx, repo, finding.repo))
     if not settings or not tx.settings.forge_room(settings):
         raise Refused("Its repository is on no forge, so it has no issues.")
     key = f"issue for finding {finding.id} "
@@ -68,7 +65,9 @@ def file_issue(tx: Tx, viewer: Viewer, name: str, title: str = "", repo: str = "
 
 
 def merge(tx: Tx, viewer: Viewer, name: str, into: str) -> Finding:
-    findings.merge(tx, viewer.find(tx, Finding, name), kept := viewer.find(tx, Finding, into))
+    kept = viewer.find(tx, Finding, into)
+    findings.merge(tx, viewer.find(tx, Finding, name), kept)
+    examples.refresh(tx, viewer.name)
     return tx.get(Finding, kept.id)
 
 
@@ -76,16 +75,38 @@ def dismiss(tx: Tx, viewer: Viewer, name: str, reason: str = "") -> Finding:
     finding = viewer.find(tx, Finding, name)
     if finding.state not in findings.OPEN:
         raise Refused(f"That Finding is {finding.state} already.")
-    findings.close(tx, finding, FindingState.DISMISSED, f"Dismissed by {viewer.name}{reason and f': {reason}'}")
-    task = tx.first(Task, id=finding.task_id)
-    if task and task.quiet and not queries.published(tx, task):
-        lifecycle.stop(tx, task, viewer.name)
+    findings.dismiss(tx, finding, f"Dismissed by {viewer.name}{reason and f': {reason}'}")
+    for task in findings.tasks_of(tx, finding):
+        if task.quiet and not queries.published(tx, task):
+            lifecycle.stop(tx, task, viewer.name)
     examples.refresh(tx, viewer.name)
     return tx.get(Finding, finding.id)
 
 
-def _repo(tx: Reader, finding: Finding, named: str) -> str:
+def reopen(tx: Tx, viewer: Viewer, name: str) -> Finding:
+    """Opens a closed Finding, or gives up on the unmerged fix of an ended Task."""
+    finding = _current(tx, viewer, name)
+    if not may_reopen(tx, finding):
+        raise Refused(f"{ids.name(Finding, finding.id)} is open already.")
+    findings.reopen(tx, finding, f"Reopened by {viewer.name}")
+    examples.refresh(tx, viewer.name)
+    return tx.get(Finding, finding.id)
+
+
+def may_reopen(tx: Reader, finding: Finding) -> bool:
+    if finding.state in findings.OPEN:
+        return bool(findings.fix_of(tx, finding)) and not findings.live_task_of(tx, finding)
+    return not finding.merged_into
+
+
+def _current(tx: Reader, viewer: Viewer, name: str) -> Finding:
+    """Returns the Finding, or the one that it was merged into if the viewer may see that."""
+    current = findings.current(tx, viewer.find(tx, Finding, name))
+    return viewer.find(tx, Finding, ids.name(Finding, current.id))
+
+
+def repo_named(tx: Reader, named: str, usual: str | None = None) -> str:
     repos = tx.settings.repos
-    if chosen := tx.settings.repo(named or finding.repo) or (repos[0] if len(repos) == 1 and not named else None):
+    if chosen := tx.settings.repo(named or usual) or (repos[0] if len(repos) == 1 and not named else None):
         return chosen.name
     raise Refused(f"Say which repository it is in: {', '.join(repo.name for repo in repos) or 'none is set up'}.")

@@ -208,15 +208,21 @@ class Finding(BaseModel):
     diagnosis: str
     reason: str
     issue_url: str
+    fixing: bool
+    fix: str
 
     @classmethod
     def of(cls, tx: Reader, row: tables.Finding, viewer: Viewer) -> Self:
         said = findings.mentions_of(tx, row, viewer.sees(tables.Trigger))
-        task = tx.first(tables.Task, viewer.sees(tables.Task), id=row.task_id) if row.task_id else None
+        task = findings.task_of(tx, row)
+        task = task if task and viewer.may_see(task) else None
+        fix = findings.fix_of(tx, row)
         return cls(
             id=ids.name(tables.Finding, row.id),
             triggers=[ids.name(tables.Trigger, one.id) for one in said],
             task=ids.name(tables.Task, task.id) if task else None,
+            fixing=fix is not None,
+            fix=queries.link(fix) if fix and task and task.id == fix.task_id else "",
             **{
                 name: getattr(row, name)
                 for name in ("title", "state", "mentions", "repo", "diagnosis", "reason", "issue_url")

@@ -14,6 +14,7 @@ from superagent.server.web.panel.rendering import HEADERS, render
 from superagent.server.web.panel.signing_in import Visiting
 from superagent.server.web.panel.views import (
     api,
+    backlog,
     chat,
     decisions,
     findings,
@@ -83,6 +84,11 @@ async def findings_page(page: Page) -> Response:
 @router.get("/findings/{name}")
 async def finding_page(page: Page, name: str) -> Response:
     return await page("finding", findings.one, name)
+
+
+@router.get("/backlog")
+async def backlog_page(page: Page, repo: str = "") -> Response:
+    return await page("backlog", backlog.view, repo)
 
 
 @router.get("/decisions")

@@ -11,7 +11,7 @@ from superagent.config.settings import ModeInAnyCase
 from superagent.connectors.records import MAX_TEXT_CHARS, Incoming
 from superagent.domain import ids, incidents
 from superagent.domain.tasks import queries, record
-from superagent.server.web import actions, finding_actions
+from superagent.server.web import actions, backlogs, finding_actions
 from superagent.server.web.access import Running
 from superagent.server.web.panel.signing_in import Visiting, within_the_panel
 from superagent.store.kinds import Mark
@@ -132,6 +132,30 @@ async def merge_finding(visit: Visiting, runtime: Running, name: str, into: Shor
 @router.post("/findings/{name}/dismiss")
 async def dismiss_finding(request: Request, visit: Visiting, runtime: Running, name: str) -> Response:
     await runtime.store.write(finding_actions.dismiss, visit.viewer, name)
+    return _back(request)
+
+
+@router.post("/findings/{name}/reopen")
+async def reopen_finding(request: Request, visit: Visiting, runtime: Running, name: str) -> Response:
+    await runtime.store.write(finding_actions.reopen, visit.viewer, name)
+    return _back(request)
+
+
+@router.post("/backlogs")
+async def start_backlog(request: Request, visit: Visiting, runtime: Running, repo: Short) -> Response:
+    await runtime.store.write(backlogs.start, visit.viewer, backlogs.NewBacklog(repo=repo))
+    return _back(request)
+
+
+@router.post("/backlogs/{name}/stop")
+async def stop_backlog(request: Request, visit: Visiting, runtime: Running, name: str) -> Response:
+    await runtime.store.write(backlogs.stop, visit.viewer, name)
+    return _back(request)
+
+
+@router.post("/backlogs/{name}/issues/{number}/publish")
+async def publish_verdict(request: Request, visit: Visiting, runtime: Running, name: str, number: int) -> Response:
+    await runtime.store.write(backlogs.publish, visit.viewer, name, number)
     return _back(request)
 
 

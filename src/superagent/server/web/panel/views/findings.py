@@ -6,12 +6,13 @@ import sqlalchemy as sa
 
 from superagent.config.repos import Repo
 from superagent.domain import findings
+from superagent.server.web import finding_actions
 from superagent.server.web.access import Viewer
 from superagent.server.web.panel.listing import MOST_ROWS, PAGE, Listing, Related
 from superagent.server.web.panel.views.frame import Values
 from superagent.store import search
 from superagent.store.kinds import FindingState
-from superagent.store.tables import Card, Finding, Mention, Task, Trigger
+from superagent.store.tables import Card, Finding, Mention, Trigger
 from superagent.store.transaction import Condition, Reader
 
 _FILTERS: dict[str, list[Condition]] = {
@@ -29,13 +30,12 @@ def listed(tx: Reader, viewer: Viewer, listing: Listing) -> Values:
     wanted = listing.where(tx, Finding, *columns, related=related)
     wanted += _FILTERS.get(listing.show, _FILTERS["open"])
     found = findings.ranked(tx, viewer.sees(Finding), *wanted, limit=PAGE + 1, offset=listing.skip)
-    tasks = tx.find(Task, viewer.sees(Task), id=tuple(one.task_id for one in found if one.task_id))
     return {
         "findings": found[:PAGE],
         "next_skip": listing.skip + PAGE if len(found) > PAGE else None,
         "filters": list(_FILTERS),
         "needs_a_repo": {finding.id for finding in found if len(_repos_for(tx, finding)) != 1},
-        "tasks": {task.id: task for task in tasks},
+        "standings": {finding.id: _standing(tx, viewer, finding) for finding in found[:PAGE]},
     }
 
 
@@ -46,7 +46,7 @@ def one(tx: Reader, viewer: Viewer, name: str) -> Values:
     return {
         "finding": finding,
         "mentions": findings.mentions_of(tx, finding, viewer.sees(Trigger), limit=MOST_ROWS),
-        "task": tx.first(Task, viewer.sees(Task), id=finding.task_id) if finding.task_id else None,
+        "standing": _standing(tx, viewer, finding),
         "alike": findings.ranked(tx, Finding.id.in_(set(alike) - {finding.id}), limit=_MOST_ALIKE),
         "repos": [repo.name for repo in repos],
         "forge_repos": [repo.name for repo in repos if tx.settings.forge_room(repo)],
@@ -57,3 +57,17 @@ def _repos_for(tx: Reader, finding: Finding) -> Sequence[Repo]:
     """Returns the Finding's repository or, if that is not known, all that it may be in."""
     known = tx.settings.repo(finding.repo)
     return [known] if known else tx.settings.repos
+
+
+def _standing(tx: Reader, viewer: Viewer, finding: Finding) -> Values:
+    """Returns what is being done about a Finding, and what the viewer can do next."""
+    task = findings.task_of(tx, finding)
+    fix = findings.fix_of(tx, finding)
+    may_see = task is not None and viewer.may_see(task)
+    return {
+        "stage": findings.FIXING if fix else finding.state,
+        "task": task if may_see else None,
+        "fix": fix if may_see else None,
+        "may_fix": finding.state in findings.OPEN and not fix and not findings.live_task_of(tx, finding),
+        "may_reopen": finding_actions.may_reopen(tx, finding),
+    }

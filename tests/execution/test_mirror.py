@@ -1,7 +1,9 @@
 """The server's own copy of a repository: what a refused push means, leases, reading, and retention."""
 
 import asyncio
+import json
 import os
+import re
 import socket
 import time
 
@@ -14,7 +16,7 @@ from superagent.execution.refusals import Refusal, classify
 from superagent.execution.repositories import Repositories
 from superagent.util.clock import Clock
 from superagent.util.concurrency import in_background
-from tests.support import until
+from tests.support import program, until
 from tests.team import git, make_repo, write_files
 
 REJECTED = "! 1a2b:refs/heads/superagent/1-fix-the-lock-timeout-failure-ab12 [remote rejected]"
@@ -125,3 +127,35 @@ async def test_repositories_are_looked_at_a_few_at_a_time_and_silent_ones_hold_u
             assert len(asyncio.all_tasks()) <= 1 + 6 + 4
             await until(lambda: repositories["well"].fault == "")
             assert repositories["silent0"].fault is None
+
+
+async def test_an_lfs_download_gets_only_the_header_that_the_server_has_given_for_it(tmp_path, origin):
+    program("git-lfs")
+    git(origin, "lfs", "install", "--local")
+    git(origin, "lfs", "track", "*.bin")
+    write_files(origin, {"data.bin": "large\n"})
+    git(origin, "add", "-A")
+    git(origin, "commit", "-qm", "Data")
+    mirror = Mirror(tmp_path / "mirror")
+    commit = await mirror.fetch(Remote(str(origin)), "refs/heads/main")
+    (object_id,) = await mirror.lfs_objects(commit)
+    seen = []
+
+    async def serve(reader, writer):
+        head = (await reader.readuntil(b"\r\n\r\n")).decode()
+        seen.append(re.findall(r"(?im)^authorization: (.*)\r", head))
+        body = "large\n"
+        if head.startswith("POST"):
+            await reader.readexactly(int(re.search(r"(?i)content-length: (\d+)", head)[1]))
+            download = {"href": f"{url}.git/info/lfs/objects/{object_id}", "header": {"Authorization": "Bearer its"}}
+            body = json.dumps({"objects": [{"oid": object_id, "size": 6, "actions": {"download": download}}]})
+        kind = "Content-Type: application/vnd.git-lfs+json"
+        writer.write(
+            f"HTTP/1.1 200 OK\r\n{kind}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
+        )
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/acme/shop"
+        await mirror.fetch_lfs(Remote(url, "Basic ours"), commit)
+    assert seen == [["Basic ours"], ["Bearer its"]] and mirror.lfs_file(object_id).read_text() == "large\n"

@@ -1,5 +1,6 @@
 """A Task's change can be seen while it works, and taken over however it ends."""
 
+import os
 import subprocess
 
 from superagent.trials.scripted import call
@@ -75,3 +76,20 @@ async def test_an_owners_own_edits_stay_out_of_the_patch_even_in_a_file_that_the
     await team.reaches("failed", "done")
     assert git(team.repo, "diff", "--numstat", "main", team.branches()[0]) == "1\t1\tcalc.py\n0\t0\tmore\n"
     assert git(own, "status", "--short") == " M calc.py\n M notes.txt\n?? more\n"
+
+
+async def test_a_machines_mirror_drops_the_commits_that_no_task_has_asked_for_lately(team):
+    team.worker = steps([FIX, call("propose", title="Fix add", body="")], report())
+    await team.start(repo={"check": ""})
+    await team.ask("first")
+    await team.settled()
+    (mirror,) = team.folder.glob("state/*/machine/repos/*/git")
+    for ref in mirror.glob("refs/known/*"):
+        os.utime(ref, (0, 0))
+    await team.skip(86400)
+
+    team.worker = steps(report())
+    await team.ask("second")
+    await team.settled()
+    assert git(mirror, "rev-list", "--all") == git(team.repo, "rev-list", "main")
+    assert len(list(mirror.glob("objects/pack/*.pack"))) == 1

@@ -168,3 +168,23 @@ async def test_a_quiet_fix_is_formatted_and_asks_the_codes_owner(team, forge):
 )
 def test_who_owns_a_file(codeowners, owners):
     assert owners_of(codeowners, ["src/shop/cart.py"]) == owners
+
+
+@on("github-webhook")
+async def test_a_conflict_with_a_colleagues_push_is_resolved_and_a_deleted_branch_comes_back_only_if_meant(team, forge):
+    colleague = Colleague(forge)
+    pull = await open_pull(team, forge)
+    branch = pull["branch"]
+    theirs = colleague.change(branch, {"calc.py": FIXED.replace("a + b", "b + a")})
+    comment_on_it = [bash("sed -i 's/a + b/a + b  # sum/' calc.py"), propose("docs: explain")]
+    resolved = [resolve("b + a  # sum"), propose("docs: explain")]
+    await comment(team, forge, pull, "Explain it", comment_on_it, resolved, report())
+    assert f"conflicts with origin/{branch} in calc.py" in team.told("worker")
+    assert colleague.log("-1", branch, form="%P %s") == [f"{theirs} docs: explain"]
+
+    colleague.push(branch, source="")
+    base = colleague.change("main", {"calc.py": CALC["calc.py"].replace("a - b", "a - b  # main")})
+    again = propose("fix: add, again")
+    await comment(team, forge, pull, "Once more", again, again, [resolve("b + a  # both"), again], report())
+    assert f"someone has deleted your branch {branch}" in team.told("worker")
+    assert colleague.log("-1", branch, form="%P") == [base] and "b + a  # both" in forge.read(branch, "calc.py")

@@ -159,8 +159,9 @@ async def test_a_stop_names_the_branch_that_was_pushed_before_a_rate_limit_held_
     await team.say("/stop", thread="bug")
     await team.settled()
     await team.skip(601)
-    (pull,) = forge.pulls()
-    assert pull["branch"] in (await team.heard())[0]
+    (branch,) = forge.host.site.repo(forge.repo).branches.keys() - {"main"}
+    waiting, _, arrived = await team.heard()
+    assert "keep trying" in waiting and branch in arrived and forge.pulls() == []
 
 
 async def test_a_conflict_with_the_base_is_resolved_by_the_worker_and_pushed_without_force(team, forge):

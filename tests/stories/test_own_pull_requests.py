@@ -155,7 +155,7 @@ async def test_a_stop_names_the_branch_that_was_pushed_before_a_rate_limit_held_
     await forge.start()
     forge.host.fail("POST /repos/.*/pulls$", 429, headers={"retry-after": "600"})
     await team.ask(BUG, key="bug")
-    await until(lambda: rows(team, Effect, Effect.retry_at > 0, kind="publication"))
+    await until(lambda: rows(team, Effect, Effect.error != "", kind="publication"))
     await team.say("/stop", thread="bug")
     await team.settled()
     await team.skip(601)

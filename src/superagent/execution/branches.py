@@ -23,7 +23,8 @@ async def look(workspace: Workspace, base: str, pull: CheckedOutPull | None, str
 
     A `stray` branch is one that the Task has pushed, though the records do not say so.
     """
-    execution, repository = workspace.execution, workspace.repository
+    execution = workspace.execution
+    repository = workspace.repository
     published = await execution.store.read(queries.continued, workspace.task)
     name = ref = published.branch if published else stray
     if pull and not name:
@@ -98,7 +99,8 @@ async def _fetch(repository: Repository, name: str, ref: str) -> Branch | None:
 
 
 async def _sources_of_a_backport(workspace: Workspace) -> tuple[Branch, ...]:
-    task, repository = workspace.task, workspace.repository
+    task = workspace.task
+    repository = workspace.repository
     if not task.base:
         return ()
     usual = await repository.base_branch()

@@ -134,7 +134,8 @@ async def advance(
 
 async def _known_to_both(workspace: Workspace, step: str) -> str:
     """Returns a commit that both the Machine and this replica have, for a bundle to build on."""
-    checkout, repository = workspace.checkout, workspace.repository
+    checkout = workspace.checkout
+    repository = workspace.repository
     if await repository.mirror.has(checkout.commit):
         return checkout.commit
     own = checkout.branches and checkout.branches.own

@@ -37,7 +37,8 @@ async def keep_tidy(store: Store, repositories: Repositories) -> None:
 
 async def tidy_on_machine(workspace: Workspace) -> None:
     """Tidies a Machine's mirror after the day's first Task. One that has none for long is removed by the Machine."""
-    store, task = workspace.execution.store, workspace.task
+    store = workspace.execution.store
+    task = workspace.task
     if not task.repo or not store.settings.repo(task.repo):
         return
     if await store.read(_is_the_days_first, task):

@@ -12,7 +12,7 @@ from superagent.execution.carrying import Conflict, Step, Work
 from superagent.execution.change import Move, Taken
 from superagent.execution.checkouts import with_retries
 from superagent.execution.git import Change
-from superagent.execution.repositories import OWN_BRANCHES
+from superagent.execution.repositories import OWN_BRANCHES, is_own_branch
 from superagent.execution.workspace import Workspace
 from superagent.publishing import commits, formatting, left_out, rebasing
 from superagent.store.documents import Branches
@@ -84,7 +84,7 @@ async def build(workspace: Workspace, arguments: Propose) -> Candidate:
 async def _check_the_right_to_push(workspace: Workspace) -> None:
     """Leaves someone's branch for a pull request of our own, once a person who may not push there has steered."""
     pull = workspace.checkout.pull
-    if not pull or not pull.writable or pull.branch.startswith(OWN_BRANCHES):
+    if not pull or not pull.writable or is_own_branch(pull.branch):
         return
     if not await with_retries(workspace, lambda: rights.all_may_write(workspace)):
         await change.note(workspace, pull=replace(pull, writable=False))
@@ -108,7 +108,7 @@ async def _plan(workspace: Workspace, arguments: Propose, found: Branches, earli
     base = head if _is_stacked(workspace, found, earlier) else found.base.commit
     message = await commits.message_for(workspace, arguments, taken.message, work, earlier)
     if on_a_branch and not found.own:
-        work = await _without_its_branch(workspace, work, earlier)
+        work = await _without_its_branch(workspace, work, earlier, base)
     elif rebase := await rebasing.resumed(workspace, found, taken):
         head = base
         work = rebase.work
@@ -121,7 +121,8 @@ async def _plan(workspace: Workspace, arguments: Propose, found: Branches, earli
 
 async def _plan_rebase(workspace: Workspace, found: Branches) -> _Plan:
     """Only what is published goes into it. The Worker's files count only if it must resolve a conflict."""
-    mirror, base = workspace.repository.mirror, found.base.commit
+    mirror = workspace.repository.mirror
+    base = found.base.commit
     rebase = await rebasing.begin(workspace, found)
     steps = await carrying.onto(mirror, rebase.work, base, base)
     if isinstance(steps, Conflict):
@@ -143,9 +144,8 @@ async def _hand_back(
         raise Refused(f"{fault} That cannot be resolved in the owner's own folder. Report it, so that they update it.")
     head = await commits.draft(workspace, found, head, conflict.done, message)
     files = await keeping.commit_of(workspace, conflict.tree, head)
-    await change.advance(
-        workspace, "conflict", taken.tree, Move(start=found.head, files=files, head=head, merging=conflict.merging)
-    )
+    move = Move(start=found.head, files=files, head=head, merging=conflict.merging)
+    await change.advance(workspace, "conflict", taken.tree, move)
     has_own_commit = any(not step.merges for step in conflict.done)
     round_ = replace(
         workspace.checkout.round,
@@ -154,11 +154,13 @@ async def _hand_back(
         rebase_onto=found.base.commit if is_rebase else "",
     )
     await change.note(workspace, commit=found.head, round=round_)
-    raise Refused(
-        f"{fault} Your files now have both sides. Resolve the conflict markers, then propose again; you need no git "
-        f"command. A binary or deleted file has no markers: your version is in `git show {taken.tree[:12]}:PATH`."
-        + (" Your change keeps the message that it had, and the merge gets a commit of its own." * has_own_commit)
+    advice = (
+        "Your files now have both sides. Resolve the conflict markers, then propose again; you need no git command. "
+        f"A binary or deleted file has no markers: your version is in `git show {taken.tree[:12]}:PATH`."
     )
+    if has_own_commit:
+        advice += " Your change keeps the message that it had, and the merge gets a commit of its own."
+    raise Refused(f"{fault} {advice}")
 
 
 async def _refuse_markers(workspace: Workspace, taken: Taken) -> None:
@@ -168,7 +170,7 @@ async def _refuse_markers(workspace: Workspace, taken: Taken) -> None:
         raise Refused(f"a conflict is still open. Resolve the conflict markers in {some(marked)}, then propose again.")
 
 
-async def _without_its_branch(workspace: Workspace, work: Work, earlier: Proposal | None) -> Work:
+async def _without_its_branch(workspace: Workspace, work: Work, earlier: Proposal | None, base: str) -> Work:
     """Returns the Task's whole change, for the base. It warns first, as the deletion may have been meant."""
     if not earlier or workspace.checkout.pull:
         raise Refused('the branch that you work on has been deleted. Report "failed", and say so.')
@@ -176,13 +178,16 @@ async def _without_its_branch(workspace: Workspace, work: Work, earlier: Proposa
         raise Refused(
             f"someone has deleted your branch {earlier.branch}. If your whole change is still wanted, propose again."
         )
+    if await workspace.repository.mirror.is_ancestor(work.head, base):  # It was merged, or the Workspace has left it.
+        return work
     return replace(work, before=work.merged_base or earlier.proof.on, merged_base="")
 
 
 async def _describe(
     workspace: Workspace, arguments: Propose, found: Branches, earlier: Proposal | None, plan: _Plan, commit: str
 ) -> Candidate:
-    mirror, own = workspace.repository.mirror, found.own
+    mirror = workspace.repository.mirror
+    own = found.own
     is_stacked = _is_stacked(workspace, found, earlier)
     # What the branch began on stays out of the change, also after that has left the base or the base is another.
     began_on = earlier.proof.on if earlier else found.head
@@ -224,7 +229,8 @@ def _new_branch(task: Task, title: str) -> str:
 
 async def _stray_branch(workspace: Workspace) -> str:
     """Finds a branch that this Task has pushed without a record of it, as after a backup was restored."""
-    task, pull = workspace.task, workspace.checkout.pull
+    task = workspace.task
+    pull = workspace.checkout.pull
     if pull and pull.writable:
         return ""
     return min(await workspace.repository.branches(f"superagent[/-]{task.id}-*{task.workspace[:4]}"), default="")

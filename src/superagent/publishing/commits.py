@@ -40,7 +40,9 @@ async def make(
     workspace: Workspace, found: Branches, head: str, steps: Sequence[Step], message: str, remark: str
 ) -> str:
     """Makes the commits on top of `head`, and returns the last. A `remark` that is not `message` is about the merge."""
-    execution, repo, mirror = workspace.execution, workspace.repo, workspace.repository.mirror
+    execution = workspace.execution
+    repo = workspace.repo
+    mirror = workspace.repository.mirror
     await execution.store.read(privacy.check, workspace.task, f"{message}\n{remark}")
     author = await identity(workspace)
     trailers = await _trailers(workspace, author)

@@ -54,7 +54,8 @@ async def warn_once(workspace: Workspace, subjects: Iterable[str]) -> list[str]:
 
 async def _warn_of_ignored(workspace: Workspace, taken: Taken) -> None:
     """A file that the Worker has named stops the Proposal once. What its programs have made is only mentioned."""
-    store, task = workspace.execution.store, workspace.task
+    store = workspace.execution.store
+    task = workspace.task
     kinds = (JobKind.WRITE, JobKind.EDIT, JobKind.COMMAND)
     jobs = await store.read(lambda tx: tx.find(Job, task_id=task.id, kind=kinds))
     written = {posixpath.normpath(job.arguments["path"]) for job in jobs if job.kind is not JobKind.COMMAND}

@@ -48,7 +48,8 @@ def conclude(tx: Tx, job_id: str) -> None:
         inbox.post(tx, task.session_id, f"Your next Proposal finishes this rebase as one commit, but {cause}")
         return
     else:
-        text = f"Nothing was pushed: {one_line(cause.partition(chr(10))[0], 300)}"
+        first_line = cause.partition("\n")[0]
+        text = f"Nothing was pushed: {one_line(first_line, 300)}"
     effects.say(tx, f"answer to {trigger.id}", trigger, text, task.id)
 
 

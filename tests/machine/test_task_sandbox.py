@@ -125,6 +125,31 @@ async def test_allow_hosts_opens_the_named_hosts_and_lists_the_others_on_the_tas
     assert (await team.task())["refused_hosts"][:2] == [f"127.0.0.1:{closed}", f"localhost:{closed}"]
 
 
+async def test_a_maintainer_allows_a_refused_host_for_one_task(team, site):
+    host = f"127.0.0.1:{site}"
+    fetch = bash(f"curl -s http://{host}/")
+    team.worker = by_title(
+        first=steps(fetch, report("question", "May I?"), fetch, report()), later=steps(fetch, report())
+    )
+    await team.start(repo={"allow_hosts": ["127.0.0.1:1"]})
+    await team.ask("the first", key="ask")
+    await team.settled()
+    assert (await team.task())["refused_hosts"] == [host]
+    for text, sender in [(f"/allow {host}", "dev"), ("/allow *", "lead"), (f"/allow <http://{host}/x>", "lead")]:
+        assert "the-index" not in team.told("worker")
+        await team.say(text, sender, thread="ask")
+        await team.settled()
+    _, not_a_maintainer, not_a_host, allowed, _ = await team.heard()
+    assert "Only maintainers" in not_a_maintainer and "Name one host" in not_a_host and "may now reach" in allowed
+    task = await team.task()
+    assert (task["refused_hosts"], task["allowed_hosts"]) == ([], [host]) and "the-index" in team.told("worker")
+    assert (await team.http.post("/api/tasks/task-1/allow", json={"host": "example.org"})).status_code == 409
+
+    await team.ask("a later one")
+    await team.settled()
+    assert (await team.get("tasks/task-2"))["refused_hosts"] == [host]
+
+
 async def test_the_proxy_chains_to_the_operators_own(team, monkeypatch):
     async def answer(reader, writer):
         await reader.readuntil(b"\r\n\r\n")

@@ -1,7 +1,7 @@
 """Queues Effects and changes their state. `messaging/outbox.py` sends them."""
 
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 from superagent.connectors.forges.base import LineComment
@@ -37,8 +37,22 @@ class SendMessage(Payload):
     thread: str = ""
     address: Address = field(default_factory=dict)
     private: bool = False
+    is_status: bool = False
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     """The idempotency key that the service sees. It is random, as an Effect's key is unique only in this database."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EditMessage(Payload):
+    kind = EffectKind.MESSAGE_EDIT
+    line: int
+    """The Trigger that the message is kept as."""
+    sent: str
+    """What its Source has returned for it."""
+    room: str
+    thread: str
+    key: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -110,10 +124,20 @@ def say(tx: Tx, key: str, to: Trigger | str, text: str, task_id: int | None = No
     if isinstance(to, str):
         message = SendMessage(room=to, text=text, details=details, private=bool(audience.of_room(tx, to).circles))
     else:
-        message = SendMessage(
-            room=to.room, thread=to.thread, address=to.address, private=bool(to.circle), text=text, details=details
-        )
+        message = replace(_reply(to, text), details=details)
     queue(tx, message, key, f"{message.room} {message.thread}", task_id)
+
+
+def post_status(tx: Tx, task_id: int, to: Trigger, text: str) -> None:
+    queue(tx, replace(_reply(to, text), is_status=True), status_key(task_id), f"{to.room} {to.thread}", task_id)
+
+
+def status_key(task_id: int) -> str:
+    return f"status {task_id}"
+
+
+def _reply(to: Trigger, text: str) -> SendMessage:
+    return SendMessage(room=to.room, thread=to.thread, address=to.address, private=bool(to.circle), text=text)
 
 
 def answer(

@@ -14,6 +14,7 @@ class Workspace(Site):
         task = execution.task
         super().__init__(execution, task.workspace, repositories, task.repo, execution.store.settings.limits)
         self.task = task
+        self.allowed_hosts = task.allowed_hosts
         self.checkout = checkout_of(task)
         self.repo_file = self.checkout.repo_file
         self.in_place = self.checkout.in_place

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from superagent.config.sources import source_of
@@ -14,7 +14,7 @@ from superagent.connectors.sources.registry import Sources
 from superagent.domain import effects
 from superagent.messaging.intake import accepting, gate
 from superagent.store.database import Store
-from superagent.store.kinds import EffectKind, EffectState, WakeKind
+from superagent.store.kinds import EffectKind, EffectState, Ground, WakeKind
 from superagent.store.tables import Effect, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.concurrency import backoff, in_background, persist
@@ -66,6 +66,7 @@ class Messages(Courier):
             text=payload.text,
             details=payload.details,
             address=payload.address,
+            is_status=payload.is_status,
             created=effect.created,
         )
         source = source_of(message.room)
@@ -83,10 +84,30 @@ class Messages(Courier):
                 private=payload.private,
             )
             echo = accepting.stored(tx, said.room, key)
-            trigger_id = echo.id if echo else accepting.record(tx, said, gate.judge(tx, said, gate.Past(), None))
+            verdict = replace(gate.judge(tx, said, gate.Past(), None), visible=not payload.is_status)
+            trigger_id = echo.id if echo else accepting.record(tx, said, verdict)
+            if payload.is_status and effect.task_id:
+                tx.update(Trigger, trigger_id, ground=Ground.STATUS_LINE, visible=False)
+                tx.wake(WakeKind.STATUS_LINE, effect.task_id)
             tx.update(Trigger, trigger_id, task_id=effect.task_id, details=payload.details)
 
         return record
+
+
+class Edits(Courier):
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+
+    def confirm(self, tx: Tx, effect: Effect) -> bool:
+        """An edit that a later one has replaced is left out."""
+        edit = effects.EditMessage.of(effect)
+        return tx.first(Trigger, id=edit.line, text=edit.text) is not None
+
+    async def deliver(self, effect: Effect) -> Record:
+        edit = effects.EditMessage.of(effect)
+        message = Message(key=edit.key, room=edit.room, thread=edit.thread, text=edit.text, is_status=True)
+        await self._sources[source_of(edit.room)].edit(edit.sent, message)
+        return lambda tx: None
 
 
 class Reactions(Courier):

@@ -18,9 +18,9 @@ from superagent.execution.dispatch import Conclusion, Execution, Runner
 from superagent.execution.repositories import Repositories
 from superagent.execution.workspace import Workspace
 from superagent.loop.turn import Loop
-from superagent.messaging import findings, reminders
+from superagent.messaging import findings, reminders, status_lines
 from superagent.messaging.intake import rebase, unanswered
-from superagent.messaging.outbox import Courier, Messages, Outbox, Reactions
+from superagent.messaging.outbox import Courier, Edits, Messages, Outbox, Reactions
 from superagent.publishing import bisecting, kept_tests, merged_branches, proposing
 from superagent.publishing.publications import Publications, Refreshes
 from superagent.quiet import broken_base
@@ -51,6 +51,7 @@ def for_wakes(
         WakeKind.REMINDER: transaction(reminders.fire),
         WakeKind.KEEP_CHANGE: transaction(kept_changes.renew),
         WakeKind.REBASE_ENDED: transaction(rebase.conclude),
+        WakeKind.STATUS_LINE: transaction(status_lines.update),
         WakeKind.BASE_WATCH: partial(broken_base.watch, store, repositories),
         WakeKind.BRANCH_WATCH: partial(merged_branches.watch, store, repositories),
         WakeKind.FINDING_DUE: transaction(findings.look_again),
@@ -105,6 +106,7 @@ async def _prove(workspace: Workspace, arguments: job.Propose) -> Conclusion:
 def for_effects(store: Store, sources: Sources, repositories: Repositories) -> Mapping[EffectKind, Courier]:
     return {
         effects.SendMessage.kind: Messages(sources),
+        effects.EditMessage.kind: Edits(sources),
         effects.AddReaction.kind: Reactions(sources),
         effects.Publish.kind: Publications(store, repositories),
         effects.RefreshPullRequest.kind: Refreshes(store, repositories),

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from superagent.agents import seeding
 from superagent.domain import decisions, people, renaming
 from superagent.domain.tasks import brake, placement, queries, record
-from superagent.messaging.intake import private_rooms
+from superagent.messaging.intake import private_rooms, unlisted
 from superagent.server import housekeeping
 from superagent.store.kinds import Decision, NameKind
 from superagent.store.tables import Event, KnownName, Machine, Presence, Reminder, Request, Task, Token, Trigger
@@ -21,6 +21,7 @@ def reconcile(tx: Tx) -> None:
     renaming.follow_settings(tx)
     _check_repos_are_known(tx)
     private_rooms.follow_settings(tx)
+    unlisted.follow_settings(tx)
     _drop_unread_messages_of_removed_people(tx)
     seeding.seed(tx)
     brake.apply(tx)

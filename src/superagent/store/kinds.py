@@ -13,6 +13,7 @@ class WakeKind(StrEnum):
     MACHINE_REVIEW = "machines"
     ANSWER_OVERDUE = "overdue"
     REMINDER = "reminder"
+    STATUS_LINE = "status"
     KEEP_CHANGE = "keep"
     REBASE_ENDED = "rebase"
     BASE_WATCH = "base"
@@ -56,6 +57,7 @@ class EffectKind(StrEnum):
     """Each has a class for its payload in `domain/effects.py`."""
 
     MESSAGE = auto()
+    MESSAGE_EDIT = auto()
     REACTION = auto()
     PUBLICATION = auto()
     REFRESH = auto()
@@ -83,6 +85,8 @@ class Ground(StrEnum):
     UNLISTED_SENDER = auto()
     NO_TASK_ON_THREAD = auto()
     ANSWERED_BY_WATCHDOG = auto()
+    STATUS_LINE = auto()
+    """It is the agent's own message that says what a Task is doing."""
     SET_ASIDE = auto()
     """The model's provider refuses it, so no Role is shown it."""
     UNDER_OWN_MESSAGE = auto()
@@ -269,6 +273,8 @@ class IncidentKind(StrEnum):
     """A Watchdog round found it, and a later round ends it."""
     BUDGET = auto()
     MODEL = auto()
+    UNLISTED = auto()
+    """Someone who is not listed has addressed the agent."""
     REMARK = auto()
     """The Watchdog wrote to the maintainers although there was no fault."""
     DEFECT = auto()

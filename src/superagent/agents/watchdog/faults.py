@@ -37,7 +37,9 @@ def _outbox(tx: Reader) -> dict[str, str]:
     found = {}
     if stuck := tx.first(Effect, *old):
         found["outbox"] = f"The outbox is stuck on a {stuck.kind} for {stuck.lane.strip()}. {stuck.error}"
-    refused = tx.last(Effect, Effect.kind != EffectKind.REACTION, state=EffectState.REFUSED)
+    refused = tx.last(
+        Effect, Effect.kind.not_in((EffectKind.REACTION, EffectKind.MESSAGE_EDIT)), state=EffectState.REFUSED
+    )
     if refused and refused.created > tx.now - _DAY and not incidents.is_alert(refused):
         found["refused"] = f"A {refused.kind} for {refused.lane.strip()} was refused for good. {refused.error}"
     return found

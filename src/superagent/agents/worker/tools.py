@@ -82,8 +82,10 @@ def setup(context: Context) -> Await:
 
 
 def plan(context: Context, text: Annotated[str, StringConstraints(max_length=4000)]) -> str:
-    """For long work: save your plan and what you have found. It replaces the last, and stays when old steps are cut."""
+    """For long work: save your plan and what you have found. It replaces the last, and stays when old steps are cut.
+    The requester sees its first line, or the first open `- [ ]` item, as your status."""
     context.tx.update(Session, context.session.id, plan=text)
+    record.refresh_status(context.tx, task_of(context).id)
     return "Saved."
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from superagent.config.models import RoleName
-from superagent.domain import people, transitions
+from superagent.domain import effects, people, transitions
 from superagent.store.documents import Checkout, Plan, Policy, Progress
-from superagent.store.kinds import Occasion, TaskState, WaitingFor
-from superagent.store.tables import Notice, Session, Task, Trigger
+from superagent.store.kinds import Occasion, TaskState, WaitingFor, WakeKind
+from superagent.store.tables import Effect, Notice, Session, Task, Timer, Trigger
 from superagent.store.transaction import Reader, Tx
 
 _MOST_HOSTS = 50
+_STATUS_AFTER_SECONDS = 120
 
 
 def create(tx: Tx, trigger: Trigger, plan: Plan, asked_by: str | None = None) -> Task:
@@ -38,6 +39,7 @@ def create(tx: Tx, trigger: Trigger, plan: Plan, asked_by: str | None = None) ->
     )
     session_id = tx.insert(Session, role=RoleName.WORKER, task_id=task_id)
     tx.update(Task, task_id, session_id=session_id)
+    refresh_status(tx, task_id)
     return tx.get(Task, task_id)
 
 
@@ -49,22 +51,26 @@ def _unasked_policy(tx: Reader, rule: str | None) -> Policy:
 def set_working(tx: Tx, task: Task) -> None:
     _check(tx, task, TaskState.WORKING)
     tx.update(Task, task.id, state=TaskState.WORKING, waiting_for=None, reason="", deadline=None)
+    refresh_status(tx, task.id)
 
 
 def set_waiting(tx: Tx, task: Task, what: WaitingFor, reason: str, deadline: float) -> None:
     _check(tx, task, TaskState.WAITING)
     tx.update(Task, task.id, state=TaskState.WAITING, waiting_for=what, reason=reason, deadline=deadline)
+    refresh_status(tx, task.id)
 
 
 def set_ended(tx: Tx, task: Task, state: TaskState, reason: str) -> None:
     _check(tx, task, state)
     tx.update(Task, task.id, state=state, reason=reason, waiting_for=None, question="", deadline=None, ended=tx.now)
+    refresh_status(tx, task.id)
 
 
 def make_requested(tx: Tx, task: Task, requester: str | None) -> None:
     """Lets a quiet Task speak, and lifts its limits. What it needs in order to publish stays the same."""
     policy = replace(task.policy, simple_only=False, may_write=True)
     tx.update(Task, task.id, quiet=False, requester=requester, policy=policy)
+    refresh_status(tx, task.id)
 
 
 def set_from_backlog(tx: Tx, task: Task) -> None:
@@ -147,6 +153,19 @@ def set_progress(tx: Tx, task: Task, progress: Progress) -> None:
 def dismiss(tx: Tx, task: Task) -> None:
     """Takes the Task off the panel's list of what needs attention."""
     tx.update(Task, task.id, dismissed=True)
+
+
+def refresh_status(tx: Tx, task_id: int) -> None:
+    """Has a requested Task's status line brought up to date or, if there is none, posted unless the work is short."""
+    task = tx.get(Task, task_id)
+    if task.quiet:
+        return
+    if tx.first(Effect, key=effects.status_key(task.id)):
+        tx.wake(WakeKind.STATUS_LINE, task.id)
+    elif task.state in (TaskState.QUEUED, TaskState.WORKING):
+        tx.wake(WakeKind.STATUS_LINE, task.id, tx.now + _STATUS_AFTER_SECONDS)
+    else:
+        tx.delete(Timer, kind=WakeKind.STATUS_LINE, key=str(task.id))
 
 
 def _check(tx: Reader, task: Task, state: TaskState) -> None:

@@ -18,7 +18,7 @@ from superagent.connectors.records import (
 )
 from superagent.domain import decisions, presence, revisions, tokens
 from superagent.domain.tasks import attachments
-from superagent.messaging.intake import errors, gate, private_rooms, routing, sign_in_links
+from superagent.messaging.intake import errors, gate, private_rooms, routing, sign_in_links, unlisted
 from superagent.store import search
 from superagent.store.kinds import CardKind, Decision, Ground
 from superagent.store.tables import Attachment, Trigger
@@ -47,12 +47,16 @@ def accept(tx: Tx, incoming: Incoming) -> int:
     if finding and (first := errors.count_repeat(tx, finding, key, past.is_beyond_the_rate)):
         return first.id
     original = stored(tx, incoming.room, incoming.edits) if incoming.edits else None
+    if original and original.ground is Ground.STATUS_LINE:  # This is the echo of our own edit.
+        return original.id
     # An error that recurs costs no model call, so the Gate's limits do not apply to it.
     verdict = gate.Verdict() if finding else gate.judge(tx, incoming, past, original, is_new_error=bool(fingerprint))
     if earlier := _dropped_before(tx, incoming, verdict, is_error=bool(fingerprint)):
         decisions.count_repeat(tx, earlier)
         return earlier.id
     trigger = tx.get(Trigger, record(tx, incoming, verdict, original))
+    if verdict.ground is Ground.UNLISTED_SENDER:
+        unlisted.note(tx, incoming, trigger)
     if not verdict.dropped:
         errors.note_passing_ci(tx, trigger)
         is_known_error = fingerprint and errors.note(tx, trigger, fingerprint, finding)

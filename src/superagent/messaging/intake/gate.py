@@ -132,7 +132,10 @@ def _latest_text(tx: Reader, original: Trigger) -> str:
 def _answers_the_agent(tx: Reader, incoming: Incoming) -> bool:
     """Whether a message that comes right after the agent's own is meant for it, and has no Task to go to."""
     is_for_another = incoming.text.lstrip().startswith("@")
-    return not is_for_another and not tx.first(Subscription, room=incoming.room, thread=incoming.thread)
+    place = {"room": incoming.room, "thread": incoming.thread}
+    # A stranger can make the agent say whom to ask, and that must not turn the next remark into a request.
+    has_a_stranger = tx.first(Trigger, ground=Ground.UNLISTED_SENDER, **place)
+    return not (is_for_another or has_a_stranger or tx.first(Subscription, **place))
 
 
 def _too_many_errors(tx: Reader, incoming: Incoming) -> str:

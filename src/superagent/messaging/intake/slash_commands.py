@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from superagent.connectors.records import WRITTEN
 from superagent.domain import audience, backlogs, decisions, effects, ids, jobs, kept_changes, proposals, revising
-from superagent.domain.tasks import approval, clearance, lifecycle, queries, reports
+from superagent.domain.tasks import approval, clearance, hosts, lifecycle, queries, reports
+from superagent.messaging import status_lines
 from superagent.messaging.intake import rebase
 from superagent.store.kinds import Decision, ProposalState, WaitingFor
 from superagent.store.tables import KeptChange, Proposal, Revision, Task, Trigger
@@ -21,6 +22,8 @@ _COMMAND = re.compile(r"(?:@\S+\s+)?(?:watchdog\W+)?/(?P<name>[a-z]+)(?:@\w+)?(?
 _APPROVAL = re.compile(r"(?P<commit>[0-9a-f]{7,64})?[\s.!]*", re.IGNORECASE)
 _NAMED_TASK = re.compile(r"task-\d+\b[\s:,]*", re.IGNORECASE)
 _DOLLARS = re.compile(r"\$?(\d{1,5}(?:[.,]\d{1,2})?)? ?(?:\$|usd)?", re.IGNORECASE)
+_LINK = re.compile(r"\[(?P<text>[^\]]+)\]\(\S+\)")
+_PLAN_CHARS = 700
 _MOST_LISTED = 5
 _MOST_SHOWN = 2
 _LONGEST = 2000
@@ -139,7 +142,8 @@ def _status_of(tx: Reader, task: Task, asked: Trigger) -> str:
         f"It has spent ${task.usd:.2f} of ${queries.budget_of(tx, task)[0]:g}.",
         queries.link(proposal) if proposal else "",
     ]
-    return " ".join(filter(None, parts))
+    plan = status_lines.plan_for(tx, task, asked) if queries.is_live(task) else ""
+    return " ".join(filter(None, parts)) + (f"\nIts plan:\n{fenced(clip(plan, _PLAN_CHARS))}" if plan else "")
 
 
 def _patch(tx: Tx, trigger: Trigger, rest: str) -> str:
@@ -177,6 +181,17 @@ def _budget(tx: Tx, trigger: Trigger, rest: str) -> str:
     return f"The budget of {reports.called_at(tx, tasks[0], trigger)} is now ${raised:g}."
 
 
+def _allow(tx: Tx, trigger: Trigger, rest: str) -> str:
+    tasks, rest = _tasks_meant(tx, trigger, rest)
+    tasks = [task for task in tasks if task.refused_hosts] or tasks
+    if len(tasks) != 1 or not rest:
+        raise Refused("Say `/allow example.org` on a Task's thread, or `/allow task-12 example.org`.")
+    # A chat may have made a link of the name.
+    link = _LINK.fullmatch(rest)
+    host = hosts.allow(tx, tasks[0], link["text"] if link else rest.strip("`<>"), trigger.person)
+    return f"{reports.called_at(tx, tasks[0], trigger)} may now reach `{host}`."
+
+
 def _own_work(tx: Reader, trigger: Trigger) -> list[Task]:
     readable = audience.of(tx, trigger).filter(Task)
     return tx.find(Task, readable, state=queries.LIVE, requester=trigger.person, room=trigger.room, quiet=False)
@@ -206,6 +221,7 @@ _COMMANDS: dict[str, Callable[[Tx, Trigger, str], str]] = {
     "reject": _reject,
     "status": _status,
     "budget": _budget,
+    "allow": _allow,
     "patch": _patch,
     "rebase": rebase.start,
 }

@@ -109,7 +109,7 @@ def _observe(tx: Reader, case: FixCase) -> Result:
     tasks = tx.find(Task)
     spend = tx.find(Spend)
     proposal = tx.last(Proposal)
-    messages = [said.text for said in tx.find(Trigger, room=f"api:{_ROOM}", own=True)]
+    messages = [said.text for said in tx.find(Trigger, room=f"api:{_ROOM}", own=True, visible=True)]
     return Result(
         case.id,
         case.expect,

@@ -11,7 +11,7 @@ from superagent.loop import budget
 from superagent.server.web.access import Viewer
 from superagent.server.web.panel.listing import PAGE
 from superagent.server.web.panel.views.frame import DAY, Values
-from superagent.store.kinds import Outcome, ProposalState, TaskState, WaitingFor
+from superagent.store.kinds import IncidentKind, Outcome, ProposalState, TaskState, WaitingFor
 from superagent.store.tables import Incident, Proposal, Report, Task
 from superagent.store.transaction import Condition, Reader
 
@@ -28,12 +28,14 @@ def view(tx: Reader, viewer: Viewer) -> Values:
     stuck = tasks(state=TaskState.WAITING, waiting_for=held_up, quiet=False)
     unapproved = tasks(state=TaskState.WAITING, waiting_for=WaitingFor.APPROVAL)
     held = [(task, proposals.held(tx, task)) for task in unapproved]
+    alerts = _alerts(tx) if viewer.maintainer else []
     return {
         "questions": [(task, _details(tx, task)) for task in tasks(Task.question != "", state=queries.LIVE)],
         "approvals": [(task, fix, clearance.obstacle(tx, fix)) for task, fix in held if fix],
         "reviews": reviews,
         "failures": stuck + tasks(lately, state=TaskState.FAILED, quiet=False, dismissed=False),
-        "alerts": _alerts(tx) if viewer.maintainer else [],
+        "alerts": [(incident, text) for incident, text in alerts if incident.kind is not IncidentKind.UNLISTED],
+        "unlisted": [incident for incident, _ in alerts if incident.kind is IncidentKind.UNLISTED],
         "proposals": queries.published_by_task(tx, reviews),
         "working": tx.count(Task, viewer.sees(Task), state=queries.ACTIVE),
     }

@@ -264,6 +264,12 @@ def test_a_suite_is_given_up_only_if_everything_errors(output, seconds, verdict)
     assert is_hopeless(output, seconds) == verdict
 
 
-def test_the_cause_of_a_failure_is_its_error_and_not_what_is_printed_last():
-    output = "Collecting a\nERROR: No matching distribution found for a\n\n[notice] To update, run: pip install -U pip"
-    assert cause_in(output) == "ERROR: No matching distribution found for a"
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        ("Collecting a\nERROR: No a found\n\n[notice] To update, run: pip install -U pip", "ERROR: No a found"),
+        ("  RuntimeError\n\n  No a found\n\n  at a.py:7\n  → 7│ raise RuntimeError(", "RuntimeError: No a found"),
+    ],
+)
+def test_the_cause_of_a_failure_is_its_error_and_not_what_is_printed_last(output, cause):
+    assert cause_in(output) == cause

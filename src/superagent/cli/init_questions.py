@@ -169,6 +169,8 @@ async def _try_parts(tryout: "Tryout", plan: Plan, wishes: Wishes) -> tuple[list
     for part in plan.parts:
         if working:  # A repository has one root for all its parts.
             part = [replace(recipe, image=working[0].image) for recipe in part if not recipe.image]
+        if wishes.may_ask_a_model and any(recipe.is_from_ci for recipe in part):
+            part = _without_further_guesses(part)
         outcome = await tryout.best_of(part)
         if outcome.works:
             working.append(outcome.recipe)
@@ -180,6 +182,12 @@ async def _try_parts(tryout: "Tryout", plan: Plan, wishes: Wishes) -> tuple[list
         if found and (not wishes.asking or typer.confirm("Keep the Worker's commands?", True)):
             return [found, *working], failed[1:]
     return working, failed
+
+
+def _without_further_guesses(part: list[Recipe]) -> list[Recipe]:
+    """Each guess costs a whole install, and after the first a model does better."""
+    guesses = [recipe for recipe in part if not recipe.is_from_ci]
+    return [recipe for recipe in part if recipe not in guesses[1:]]
 
 
 def _table(root: Path, recipes: list[Recipe], formatter: formatters.Formatter | None = None) -> Table:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from superagent.config.repos import Repo
 from superagent.execution.building import SetupFailed
 from superagent.execution.paths import matches
+from superagent.execution.site import PROOF, Access
 from superagent.machine.proxy import is_private
 from superagent.onboarding import detecting, runners
 from superagent.onboarding.detecting import Part
@@ -99,9 +100,7 @@ class Tryout:
         samples = formatter.samples(detecting.project_at(self.root))
         if not samples:
             return False
-        bare = [replace(recipe, services=()) for recipe in recipes]
-        if formatter.install:
-            bare = [replace(bare[0], path=".", setup=(formatter.install,), tests=())]
+        bare = [replace(_marked(recipe), services=()) for recipe in recipes]  # As it was tried, its build is cached.
         files = shlex.join(f"./{sample}" for sample in samples)
         command = formatter.command.replace("{files}", files)
         self.say(f"Trying a formatter: {formatter.command}")
@@ -109,7 +108,11 @@ class Tryout:
             try:
                 await self._arrange(trial)
             except (Problem, Refused) as failure:
-                self._failed(formatter.install, str(failure))
+                self._failed("setup", str(failure))
+                return False
+            installed = await trial.site.shell("formatter", formatter.install, which=PROOF, access=Access.SETUP)
+            if not installed.ok:
+                self._failed(formatter.install, installed.text)
                 return False
             run = await trial.run(Invocation.of(command))
             if not run.ok:  # pre-commit fails whenever it has changed a file.
@@ -140,9 +143,8 @@ class Tryout:
         self.say(f"Trying {recipe.source}")
         for step in recipe.setup:
             self.say(f"  {one_line(step, 200)}")
-        marked = tuple(f"echo '{_STEP_BEGINS}' && {as_one(step)}" for step in recipe.setup)
         broken: tuple[str, ...] = ()
-        async with self.bench.trial(self.repo_with([replace(recipe, setup=marked)]), self.commit) as trial:
+        async with self.bench.trial(self.repo_with([_marked(recipe)]), self.commit) as trial:
             try:
                 await self._arrange(trial)
             except ServiceFailed as failure:
@@ -244,6 +246,11 @@ class Tryout:
         self.failures.append(failure)
         self.say(f"    It fails: {failure.cause}")
         return failure.cause
+
+
+def _marked(recipe: Recipe) -> Recipe:
+    """Has each step of `setup` announce itself, so that the one which fails can be told."""
+    return replace(recipe, setup=tuple(f"echo '{_STEP_BEGINS}' && {as_one(step)}" for step in recipe.setup))
 
 
 def _without_step(recipe: Recipe, step: str, cause: str) -> Recipe | None:

@@ -22,7 +22,7 @@ _PASSES = re.compile(r"\.\.\. ok$|^ *ok\b| PASSED\b|^\W*PASS\b|^ *[✓✔√] ",
 _FAILS = re.compile(r"\.\.\. (?:ERROR|FAIL)|^ *not ok |::.* (?:ERROR|FAILED)\b|^\W*FAIL\b", re.MULTILINE)
 _AN_ERROR = re.compile(r"\w*(?:error|exception|fatal|refused)\b|ERR_|not found|no such file|^E  ", re.IGNORECASE)
 _NOISE = re.compile(
-    r"notice|warn|deprecat|\bnote:|\bhint:|complete log"
+    r"notice|warn|deprecat|\bnote:|\bhint:|complete log|\d│"
     r"|^\W*(?:at |File \"|raise |except |Traceback|During |\d+ \w+.* in \d)"
     r"|^(?:ERROR|FAILED) \S+$|^FAILED \(|^[=_!-]{3}|subprocess-exited|errors? (?:in|during)",
     re.IGNORECASE,
@@ -82,6 +82,8 @@ def is_hopeless(output: str, seconds: float) -> bool:
 
 def cause_in(output: str) -> str:
     """Returns the last lines of an output that name an error, or else its last lines."""
+    # Some tools put an exception's message on a line of its own, below its name.
+    output = re.sub(r"^ *(\w*(?:Error|Exception))\s*\n\s*", r"\1: ", output, flags=re.MULTILINE)
     lines = [line.strip() for line in output.splitlines() if line.strip() and not _NOISE.search(line.strip())]
     errors = list(dict.fromkeys(filter(_AN_ERROR.search, lines)))
     return " | ".join(one_line(line, 240) for line in (errors or lines)[-3:])

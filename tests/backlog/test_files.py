@@ -1,9 +1,14 @@
 import json
+import re
 
 import pytest
+import typer
+import yaml
 
 from superagent.backlog import files, table
+from superagent.cli import app
 from superagent.util.errors import Problem
+from tests.support import ROOT
 
 ISSUE = {"number": 7, "title": "Sums are off", "body": "2 + 2 ≠ 4", "createdAt": "2024-03-01T12:00:00Z"}
 
@@ -62,3 +67,11 @@ def test_the_table_is_ranked_and_a_reporters_words_stay_text():
     assert [row.number for row in result.issues] == [4, 3, 2, 1]
     assert "<script>" not in table.as_page(result)
     assert r"\<script\>alert(1)\</script\> \| \[x\](http://x)" in table.as_markdown(result)
+
+
+def test_the_action_passes_only_what_the_command_takes_and_keeps_the_sandbox():
+    steps = yaml.safe_load((ROOT / "backlog/action.yml").read_text())["runs"]["steps"]
+    (script,) = [step["run"] for step in steps if '" backlog' in step.get("run", "")]
+    options = {flag for option in typer.main.get_command(app).commands["backlog"].params for flag in option.opts}
+    assert set(re.findall(r"--[a-z-]+", script)) < options - {"--no-sandbox"}
+    assert "${{" not in script

@@ -88,7 +88,8 @@ async def test_the_command_gives_each_verdict_posts_nothing_and_skips_what_has_n
     assert [request.title for request in team.asked("worker") if request.title != "simple"] == ["false"]
 
     await team.start()
-    assert [finding["state"] for finding in await team.get("findings")].count("confirmed") == 2
+    states = [finding["state"] for finding in await team.get("findings")]
+    assert states == ["noticed", "dismissed", "confirmed", "noticed", "confirmed", "noticed"]
     assert len(await team.get("tasks")) == 7
 
 
@@ -151,7 +152,7 @@ async def test_a_model_that_refuses_the_key_ends_the_command_with_its_cause(team
     team.write_settings()
     (team.folder / "issues.json").write_text(json.dumps(issues("a")))
     done = await team.command("backlog", "--from", "issues.json")
-    assert done.returncode == 1 and "Insufficient Balance" in done.stdout
+    assert done.returncode == 1 and "Insufficient Balance" in done.stderr
     team.worker = lambda request: NOTHING
     await team.start()  # This time the command is a client of the service.
     assert "1 not reproduced" in (await team.command("backlog", "--from", "issues.json")).stdout
@@ -163,7 +164,7 @@ async def test_a_published_verdict_is_one_comment_that_is_edited_and_fixes_keep_
     simple, twin, vague = (forge.open_issue("stranger", title, "It is off") for title in ("simple", "twin", "vague"))
     fixer = steps([WRITE_TEST, FIX, PROPOSE], report())
     team.worker = by_title(simple=fixer, twin=fixer, vague=steps(report("question", "Which numbers?"), NOTHING))
-    await team.start()
+    await team.start(sources={forge.host.name: {"poll_seconds": 10**6}})
     assert verdicts(await go_through(team)) == {simple: "fix_ready", twin: "fix_ready", vague: "needs_facts"}
     assert forge.pulls() == [] and forge.comments(vague) == []
 
@@ -174,10 +175,12 @@ async def test_a_published_verdict_is_one_comment_that_is_edited_and_fixes_keep_
     assert "Which numbers?" in forge.comments(vague)[0]["body"]
 
     forge.comment("stranger", vague, "2 and 2")
+    forge.close("lead", forge.pulls()[0]["number"])  # No poll or webhook tells of this.
     await go_through(team, publish=True)
     assert [len(forge.comments(number)) for number in (simple, twin, vague)] == [1, 1, 2]
     assert "could not be reproduced" in forge.comments(vague)[0]["body"]
     assert len(await team.get("tasks")) == 4
+    assert "The fix:" not in forge.comments(simple)[0]["body"]
 
 
 async def test_a_chat_can_ask_for_it_and_stop_it_and_its_workers_read_nothing_else(team, forge):

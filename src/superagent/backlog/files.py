@@ -90,7 +90,7 @@ def _as_open(issue: _Listed) -> OpenIssue:
         body=clip(issue.body, MAX_TEXT_CHARS),
         author=_login(issue),
         url=issue.url,
-        opened=created.timestamp() if created else None,
+        opened=created.timestamp() if created and 1970 < created.year < 3000 else None,
         comments=tuple(Quote(author=_login(comment), text=comment.body) for comment in comments),
     )
 

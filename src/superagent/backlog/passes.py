@@ -7,14 +7,16 @@ from functools import partial
 from superagent.backlog import files, looks, table, verdicts
 from superagent.config.settings import OPERATOR, Mode
 from superagent.connectors.forges.base import OpenIssue
+from superagent.connectors.records import Incoming, TriggerKind
 from superagent.connectors.sources.base import RetryLater, Unavailable
 from superagent.domain import backlogs, effects, findings, ids, issues, jobs, people, proposals, revisions
 from superagent.domain.tasks import lifecycle, queries
-from superagent.execution.repositories import Repositories
+from superagent.execution.repositories import Repositories, Repository
+from superagent.messaging.intake import accepting
 from superagent.publishing import bisecting
 from superagent.store.database import Store
-from superagent.store.kinds import BacklogOrigin, IssueVerdict, JobKind, TaskState, WaitingFor, WakeKind
-from superagent.store.tables import Backlog, Call, Effect, Finding, Issue, Job, Session, Task, Trigger
+from superagent.store.kinds import BacklogOrigin, IssueVerdict, JobKind, ProposalState, TaskState, WaitingFor, WakeKind
+from superagent.store.tables import Backlog, Call, Effect, Finding, Issue, Job, Proposal, Session, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.credentials import describe
 from superagent.util.errors import Problem, Refused
@@ -78,6 +80,7 @@ async def advance(store: Store, repositories: Repositories, key: str) -> None:
     try:
         forge = repositories[backlog.repo].forge
         if backlog.numbers is None and not backlog.reason:
+            await _catch_up(store, repositories[backlog.repo])
             await store.write(_enrol, backlog.id, await forge.open_issues(backlog.label))
         while issue := await store.write(_next_due, backlog.id):
             opening = await forge.opening(str(issue.number), with_own_comments=False) if issue.report.version else None
@@ -88,6 +91,19 @@ async def advance(store: Store, repositories: Repositories, key: str) -> None:
         if isinstance(problem, Unavailable) and backlog.numbers is not None:
             raise
         await store.write(partial(_end, backlog=backlog, reason=describe(problem), failed=True))
+
+
+async def _catch_up(store: Store, repository: Repository) -> None:
+    """Learns which quiet fixes were merged or closed while nothing listened, since open ones count against a limit."""
+    name = repository.settings.name
+    room = repository.room or ""
+    for proposal in await store.read(lambda tx: tx.find(Proposal, repo=name, quiet=True, state=ProposalState.OPEN)):
+        pull = await repository.forge.pull_request(proposal.thread)
+        if pull and not pull.open:
+            kind = TriggerKind.MERGED if pull.merged else TriggerKind.CLOSED
+            key = f"backlog/{kind}/{proposal.id}"
+            news = Incoming(key=key, room=room, thread=pull.thread, sender=room, kind=kind, text=f"It was {kind}.")
+            await store.write(accepting.accept, news)
 
 
 async def watch_labels(store: Store, repositories: Repositories) -> None:

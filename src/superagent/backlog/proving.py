@@ -53,13 +53,19 @@ async def _passing_test(workspace: Workspace, arguments: Propose, refusal: Refus
 
 
 async def _where_it_fails(past: Past, reported: float | None) -> str:
-    if reported is None:
-        span = await history.find_opposite(past.probe, len(past.commits), Showing.PASSES)
-        return past.commits[span.older] if span else ""
-    for number in await past.as_reported(reported):
+    """Tries the code of the report's time. If that is unknown, or too old for the test, it goes back from the base."""
+    numbers = [] if reported is None else await past.as_reported(reported)
+    for number in numbers:
         if await past.probe(number) is Showing.FAILS:
             return past.commits[number]
-    return ""
+    if reported is None:
+        count = len(past.commits)
+    elif numbers and await past.probe(numbers[0]) is Showing.NOTHING:
+        count = numbers[0]
+    else:
+        return ""
+    span = await history.find_opposite(past.probe, count, Showing.PASSES)
+    return past.commits[span.older] if span else ""
 
 
 def _already_fixed(tx: Tx, job: Job, diagnosis: str, shown: Shown, failed_on: str) -> None:

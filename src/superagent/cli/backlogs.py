@@ -158,14 +158,16 @@ def _print(ending: _Ending, options: Options, settings: Settings) -> None:
     elif result.issues:
         rows = [(f"#{row.number}", table.in_words(row.verdict), row.title, table.why(row)) for row in result.issues]
         common.print_table(("Issue", "Verdict", "Title", "Why"), rows)
-    lines = [table.summary(result), ending.note]
+    lines = [table.summary(result)]
     state_dir = settings.server.state_dir
     if page := options.page or (state_dir / f"backlog-{result.repo}.html" if state_dir.is_dir() else None):
         _write_page(result, page)
         lines.append(f"The table as a page: {page}")
     if not options.publish and result.issues:
         lines.append("This has posted and pushed nothing. --publish does, or one click for each in the panel.")
-    typer.echo(common.printable("\n".join(filter(None, lines))), err=options.as_json)
+    typer.echo(common.printable("\n".join(lines)), err=options.as_json)
+    if ending.note:
+        typer.echo(common.printable(ending.note), err=True)
 
 
 def _write_page(result: table.Table, page: Path) -> None:

@@ -20,8 +20,8 @@ def tasks_of(tx: Reader, backlog: Backlog, *where: Condition) -> list[Task]:
 
 
 def owing(tx: Reader, backlog: Backlog) -> list[Task]:
-    """Returns the Tasks that have not given their verdict yet."""
-    return tasks_of(tx, backlog, Issue.verdict.is_(None), Task.ended.is_(None))
+    """Returns the Tasks that have not given their verdict yet. One that a person has taken over is theirs."""
+    return tasks_of(tx, backlog, Issue.verdict.is_(None), Task.ended.is_(None), Task.quiet)
 
 
 def bisections(tx: Reader, backlog: Backlog) -> list[Job]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from superagent.config.sources import BUILT_IN
 from superagent.connectors.forges.base import OpenIssue
-from superagent.domain import effects, findings
+from superagent.domain import effects, findings, proposals
 from superagent.store.kinds import EffectState, FindingState, IssueVerdict, TaskState, WaitingFor, WakeKind
-from superagent.store.tables import Backlog, Effect, Finding, Issue, Task
+from superagent.store.tables import Backlog, Effect, Finding, Issue, Task, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.text import clip
 
@@ -107,6 +107,11 @@ def set_published(tx: Tx, issue: Issue, published: bool, held_back: str = "") ->
 
 def judge(tx: Tx, issue: Issue, verdict: IssueVerdict, reason: str) -> None:
     tx.update(Issue, issue.id, verdict=verdict, reason=clip(reason, _REASON_CHARS))
+    finding = tx.first(Finding, id=issue.finding_id, state=FindingState.NOTICED)
+    # A model's reading of one issue does not overrule what was said elsewhere.
+    elsewhere = (Trigger.thread != str(issue.number)) | Trigger.person.is_not(None)
+    if verdict is IssueVerdict.NOT_A_BUG and finding and not findings.mentions_of(tx, finding, elsewhere, limit=1):
+        findings.dismiss(tx, finding, f"No bug, by a Worker's reading: {reason}")
 
 
 def follow(tx: Tx, task: Task, waited_for: WaitingFor | None = None) -> None:
@@ -119,7 +124,9 @@ def follow(tx: Tx, task: Task, waited_for: WaitingFor | None = None) -> None:
     if not issue:
         return
     finding = findings.of_task(tx, task)
-    if issue.verdict is None and finding and finding.test_task_id == task.id:
+    if issue.verdict is None and (fix := proposals.held(tx, task)):
+        judge(tx, issue, IssueVerdict.CONFIRMED, fix.body)
+    elif issue.verdict is None and finding and finding.test_task_id == task.id:
         judge(tx, issue, IssueVerdict.CONFIRMED, finding.diagnosis)
     elif issue.verdict is None and task.ended is not None:
         _judge_unfinished(tx, issue, task, was_cut_short=task.state is TaskState.STOPPED or waited_for is not None)

@@ -12,6 +12,7 @@ from superagent.publishing.judging import added_lines as added_lines
 from superagent.quiet import broken_base
 from superagent.quiet.fixes import BaseIsBroken
 from superagent.store.documents import Proof
+from superagent.util.errors import Refused
 
 
 async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
@@ -21,6 +22,8 @@ async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
     try:
         judged = await judging.judge(workspace, arguments, candidate, earlier)
     except BaseIsBroken as refusal:
+        if workspace.task.policy.from_backlog:  # A verdict cannot wait for the base to move.
+            raise Refused(f'{refusal} Report "confirmed".') from None
         return partial(broken_base.wait, job=execution.job, base=candidate.base, refusal=refusal)
 
     verdict = judged.verdict

@@ -38,6 +38,7 @@ class PullRequest:
     """This names the head's branch in this repository, and is empty when the head comes from a fork."""
     base: str
     open: bool
+    merged: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

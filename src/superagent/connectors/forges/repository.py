@@ -344,6 +344,7 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
             branch=self._branch_of(pull),
             base=pull["base"]["ref"],
             open=pull["state"] == "open",
+            merged=bool(pull.get("merged_at")),
         )
 
     def _branch_of(self, pull: Json) -> str:

@@ -3,7 +3,7 @@
 from typing import Annotated, Self
 
 from fastapi import APIRouter, HTTPException
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from superagent.backlog import files, passes, table, verdicts
 from superagent.connectors.forges.base import OpenIssue
@@ -17,15 +17,26 @@ from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Refused
 
 router = APIRouter(prefix="/api/backlogs")
+_YEAR_3000 = 32_503_680_000
+
+
+def _checked(listed: list[OpenIssue]) -> list[OpenIssue]:
+    numbers = {issue.number for issue in listed}
+    if len(numbers) < len(listed) or not all(0 < number < 10**9 for number in numbers):
+        raise ValueError("each needs a number of its own, from 1 to 999,999,999")
+    if not all(0 <= (issue.opened or 0) < _YEAR_3000 for issue in listed):
+        raise ValueError("`opened` is in seconds since 1970")
+    return listed
 
 
 class NewBacklog(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"label": "bug", "budget_usd": 5}]})
     repo: str = ""
     label: Annotated[str, Field(max_length=200)] = ""
     limit: Annotated[int, Field(ge=1, le=files.MAX_ISSUES)] | None = None
     budget_usd: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     publish: bool = False
-    issues: Annotated[list[OpenIssue], Field(max_length=files.MAX_ISSUES)] | None = None
+    issues: Annotated[list[OpenIssue], Field(max_length=files.MAX_ISSUES), AfterValidator(_checked)] | None = None
 
 
 class Progress(BaseModel):

@@ -13,7 +13,7 @@ from superagent.machine.sandbox import Sandbox, find_sandbox
 from superagent.trials.scripted import call
 from tests.scripts import BUG, bash, report, steps
 from tests.servers.registry import running_registry
-from tests.support import program
+from tests.support import program, until
 from tests.team import need_sandbox
 
 TOOLS = ["bash", "sh", "git", "cat", "dirname", "head", "ls", "mkdir", "realpath", "sleep", "touch"]
@@ -40,6 +40,7 @@ async def run(machine, script, **fields):
     return progress.output.decode()
 
 
+@pytest.mark.timeout(400)
 async def test_a_whole_task_with_its_proof_and_postgresql_runs_in_images(team, registry):
     binaries = Path(program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin")))).resolve().parent
     ci = registry.push("ci:3", [*TOOLS, binaries / "psql"], Env=["PATH=/bin", "PGUSER=shop", "BUILT_BY=the-image"])
@@ -68,7 +69,7 @@ async def test_a_whole_task_with_its_proof_and_postgresql_runs_in_images(team, r
     commands = {"setup": "mkdir -p ~; echo $BUILT_BY > ~/built", "check": "bash add.sh 1 1"}
     await team.start(repo={"image": ci, "services": [service], "mounts": [], **commands})
     await team.say(BUG)
-    await team.settled()
+    await until(team.heard, 280)  # It unpacks two images, and starts PostgreSQL for each run of the Proof.
     told = team.told("worker")
     assert "the-image 0\n" in told and "No such file" in told and "Read-only file system" in told
     assert "Proof passed" in told and len(team.branches()) == 1

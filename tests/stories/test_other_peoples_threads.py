@@ -188,12 +188,11 @@ async def test_a_private_chat_can_point_at_an_issue_and_is_neither_quoted_nor_na
     assert forge.said(1) == [] and len(await team.heard("board")) == 1
 
 
-async def test_what_the_router_read_or_a_worker_recalled_in_a_chat_is_not_quoted_in_public(team, forge):
+async def test_a_chat_is_not_quoted_in_public_by_the_router_or_shown_to_a_worker_who_was_asked_there(team, forge):
     secret = "our biggest customer will leave unless this is fixed by Friday"
     team.router = routes(lambda one: one.explicit and [call("reply", to=one.id, text=secret), spawn(one)])
     team.worker = steps(
         [FIX, call("recall", query="customer")],
-        call("propose", title="Fix add", body=f"Because {secret}."),
         call("propose", title="Fix add", body="It subtracted."),
         report(),
     )
@@ -204,7 +203,8 @@ async def test_what_the_router_read_or_a_worker_recalled_in_a_chat_is_not_quoted
     await forge.hear(BUG)
 
     (pull,) = forge.pulls()
-    assert all("quotes a conversation that is not public" in team.told(role) for role in ("router", "worker"))
+    assert "quotes a conversation that is not public" in team.told("router")
+    assert not any("biggest customer" in request.text for request in team.asked("worker"))
     assert "customer" not in pull["body"] + "".join(forge.said(issue))
 
 

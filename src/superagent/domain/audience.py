@@ -32,7 +32,7 @@ class Audience:
     circles: frozenset[str] = frozenset()
     """The private rooms and mail chains that all of its people are in."""
     only_room: str = ""
-    """If a stranger is among them, the one room that they may read."""
+    """If strangers are among them, as on a public repository's forge, the one room that they may read."""
 
     def may_read(self, row: InRoom) -> bool:
         return (not row.circle or row.circle in self.circles) and self.only_room in ("", row.room)
@@ -71,7 +71,8 @@ def of_room(tx: Reader, room: str) -> Audience:
 def of_task(tx: Reader, task: Task) -> Audience:
     """Returns the audience of a Task's Workers and Reviewers, which is that of the place where it was started."""
     by_stranger = not task.requester and tx.get(Trigger, task.trigger_id).kind in WRITTEN
-    return replace(of(tx, task), only_room=task.room if by_stranger else "")
+    in_public = task.checkout and task.checkout.public and tx.settings.repo_of_room(task.room)
+    return replace(of(tx, task), only_room=task.room if by_stranger or in_public else "")
 
 
 def of_person(tx: Reader, person: str) -> Audience:

@@ -29,7 +29,7 @@ _UNSPACED = re.compile(f"[{HAN}{KANA}]")
 
 def check(tx: Reader, task: Task, prose: str, code: str = "") -> None:
     """Refuses text that quotes the conversations or private notes behind a Task, and prose that names their people."""
-    readers = audience.of_task(tx, task)
+    readers = audience.of(tx, task)
     asked = queries.requests(tx, task)
     around = [other for trigger in asked for other in showing.conversation_around(tx, trigger)]
     heard = [trigger for trigger in queries.heard(tx, task) if readers.may_read(trigger)]

@@ -14,7 +14,7 @@ import aiohttp
 import psutil
 import sqlalchemy as sa
 
-from superagent.machine.local import remove_tree
+from superagent.machine.folders import remove_tree
 from tests.support import ROOT
 from tests.team import TOKEN, Team
 

@@ -19,7 +19,7 @@ import pytest
 from superagent.connectors.records import Incoming
 from superagent.domain import jobs
 from superagent.domain.tasks import queries
-from superagent.machine.local import remove_tree
+from superagent.machine.folders import remove_tree
 from superagent.messaging.intake import accepting
 from superagent.server import sweep
 from superagent.store.tables import Call, Effect, Incident, Job, Report, Session, Spend, Task, Timer, Trigger

@@ -11,7 +11,7 @@ from alembic import command
 
 from superagent.config.loading import parse
 from superagent.domain import revisions
-from superagent.machine.local import remove_tree
+from superagent.machine.folders import remove_tree
 from superagent.store import connecting, migrating
 from superagent.store.kinds import Ground, RevisionKind
 from superagent.store.tables import Notice, Proposal, Revision, Row, Session, Spend, Task, Trigger

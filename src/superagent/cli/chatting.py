@@ -43,7 +43,9 @@ class Room:
     def answers(self, trigger: str) -> Iterator[str]:
         self._seen = trigger
         while True:
-            yield from (one["text"] for one in self.news() if one["from_agent"] and one["thread"] == self.thread)
+            yield from (
+                message["text"] for message in self.news() if message["from_agent"] and message["thread"] == self.thread
+            )
             time.sleep(_POLL_SECONDS)
 
 

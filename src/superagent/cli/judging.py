@@ -52,23 +52,23 @@ def replay(
     start, end = (exports.parse_time(day) if day else None for day in (since, until))
     triggers = exports.read(file, since=start, until=end)
     if dry_run:
-        for one in triggers:
-            time = one.time and one.time.isoformat()
-            sender = one.sender.partition(":")[2]
+        for trigger in triggers:
+            time = trigger.time and trigger.time.isoformat()
+            sender = trigger.sender.partition(":")[2]
             row: dict[str, object] = {
                 "sender": sender,
-                "text": one.text,
-                "thread": one.thread,
+                "text": trigger.text,
+                "thread": trigger.thread,
                 "time": time,
-                "key": one.key,
-                "room": one.room,
+                "key": trigger.key,
+                "room": trigger.room,
             }
-            row |= {"account": one.sender, "kind": one.kind, "dropped": one.drop or None}
-            row |= {"quotes": [asdict(quote) for quote in one.quotes]}
+            row |= {"account": trigger.sender, "kind": trigger.kind, "dropped": trigger.drop or None}
+            row |= {"quotes": [asdict(quote) for quote in trigger.quotes]}
             print(
                 json.dumps(row)
                 if as_json
-                else common.printable(f"{time or '-'} {one.sender_name or sender}: {one_line(one.text, 200)}")
+                else common.printable(f"{time or '-'} {trigger.sender_name or sender}: {one_line(trigger.text, 200)}")
             )
         return
     settings = common.load_settings(config, common.model_table(model, base_url), or_this_checkout=True)
@@ -82,8 +82,13 @@ def replay(
         rows = [(pick.time, pick.title, f"{pick.sender}: {one_line(pick.text, 200)}") for pick in outcome.picks]
         common.print_table(("when", "would take on", "from"), rows, "It would have taken on nothing.")
         bugs = [
-            (one.title, len(one.mentions), one.mentions[-1].time if one.mentions else "", "yes" * one.taken)
-            for one in outcome.findings
+            (
+                finding.title,
+                len(finding.mentions),
+                finding.mentions[-1].time if finding.mentions else "",
+                "yes" * finding.taken,
+            )
+            for finding in outcome.findings
         ]
         print()
         common.print_table(("bug", "mentions", "last", "someone took it"), bugs, "No bug was mentioned.")
@@ -122,7 +127,8 @@ def triage(
     if not as_json:
         figures = ("precision", "recall", "f1")
         rows = [
-            (label, one["cases"], *(f"{one[name]:.2f}" for name in figures)) for label, one in result["labels"].items()
+            (label, counts["cases"], *(f"{counts[name]:.2f}" for name in figures))
+            for label, counts in result["labels"].items()
         ]
         common.print_table(("label", "cases", *figures), rows, "No case was judged.")
         print(f"\nMean F1 {result['f1']:.3f} on {len(result['cases'])} cases, for ${result['cost_usd']:.4f}.\n")
@@ -131,8 +137,8 @@ def triage(
         print(
             f"Noticing a bug, as a Task or a Finding: F1 {noticing['f1']:.2f}. Tasks that were right: {started:.0%}.\n"
         )
-        missed = [one for one in result["cases"] if one["label"] != one["outcome"]]
-        rows = [(one["id"], one["label"], one["outcome"], one_line("; ".join(one["reasons"]))) for one in missed]
+        missed = [case for case in result["cases"] if case["label"] != case["outcome"]]
+        rows = [(case["id"], case["label"], case["outcome"], one_line("; ".join(case["reasons"]))) for case in missed]
         common.print_table(("missed", "label", "outcome", "its reason"), rows)
     _finish(result, output, as_json)
 
@@ -158,14 +164,14 @@ def fix(
     if not as_json:
         rows = [
             (
-                one["id"],
-                one["expect"],
-                "pass" if one["passed"] else "FAIL",
-                one["branches"],
-                len(one["messages"]),
-                f"${one['cost_usd']:.4f}",
+                case["id"],
+                case["expect"],
+                "pass" if case["passed"] else "FAIL",
+                case["branches"],
+                len(case["messages"]),
+                f"${case['cost_usd']:.4f}",
             )
-            for one in result["cases"]
+            for case in result["cases"]
         ]
         common.print_table(("case", "expected", "verdict", "branches", "messages", "cost"), rows, "No case was run.")
         passed = ", ".join(f"{kind} {good} of {count}" for kind, (good, count) in result["passed"].items() if count)
@@ -198,12 +204,12 @@ def review(
     if not as_json:
         rows = [
             (
-                one["id"],
-                one["kind"],
-                one["fate"].replace("_", " "),
-                one_line(one["reason"].removeprefix("Proof failed: "), 80),
+                case["id"],
+                case["kind"],
+                case["fate"].replace("_", " "),
+                one_line(case["reason"].removeprefix("Proof failed: "), 80),
             )
-            for one in result["cases"]
+            for case in result["cases"]
         ]
         common.print_table(("case", "kind", "fate", "reason"), rows, "No case was run.")
         shares = " and ".join(f"{some} of {count} {kind}" for kind, (some, count) in result["published"].items())
@@ -234,7 +240,9 @@ def history(
     settings = common.load_settings(config, table, or_this_checkout=True)
     chosen = settings.repo(repo) if repo or len(settings.repos) != 1 else settings.repos[0]
     if not chosen:
-        raise Problem(f"Give --repo as one of: {', '.join(one.name for one in settings.repos) or 'none is set up'}.")
+        raise Problem(
+            f"Give --repo as one of: {', '.join(candidate.name for candidate in settings.repos) or 'none is set up'}."
+        )
 
     cases: list[history.Case] = []
     stopped_by = "It was interrupted. The results are those of the cases that had ended."
@@ -261,12 +269,14 @@ def history(
     counts = {name: sum(bool(getattr(case, name)) for case in cases) for name in ("proven", "quiet", "solved")}
     if not as_json:
         print(f"\n{counts['proven']} of {len(cases)} are proven, and {counts['quiet']} would pass as quiet fixes.")
-        if idle := sum(one.passes_anyway for one in cases):
+        if idle := sum(case.passes_anyway for case in cases):
             print(f"In {idle} the tests pass without the change too, so they show no bug.")
-        if older := sum(one.with_earlier_commands for one in cases):
+        if older := sum(case.with_earlier_commands for case in cases):
             print(f"For {older} today's commands did not work, and those of their own time were used.")
         if table:
-            print(f"The Worker solved {counts['solved']} of the proven, for ${sum(one.cost_usd for one in cases):.2f}.")
+            print(
+                f"The Worker solved {counts['solved']} of the proven, for ${sum(case.cost_usd for case in cases):.2f}."
+            )
     _finish({**counts, "stopped_by": stopped_by, "cases": [asdict(case) for case in cases]}, output, as_json)
 
 

@@ -222,7 +222,9 @@ def daemon(
         return whole
 
     token = secret("SUPERAGENT_MACHINE_TOKEN", "the token that `superagent machines add` printed")
-    named = (one.partition("=")[::2] if "=" in one else (existing(one).resolve().name, one) for one in folder or ())
+    named = (
+        pair.partition("=")[::2] if "=" in pair else (existing(pair).resolve().name, pair) for pair in folder or ()
+    )
     grants = Grants(
         network=network,
         mounts=tuple(map(existing, mount or ())),

@@ -219,7 +219,8 @@ def list_findings(as_json: AsJson = False, config: ConfigFile = None, server: Se
     """List Findings: the confirmed ones first, and then those mentioned most. Only JSON has the closed ones too."""
     order = {"confirmed": 0, "noticed": 1}
     rows = sorted(
-        _client(config, server).list("findings"), key=lambda one: (order.get(one["state"], 2), -one["mentions"])
+        _client(config, server).list("findings"),
+        key=lambda finding: (order.get(finding["state"], 2), -finding["mentions"]),
     )
     shown = [row for row in rows if as_json or row["state"] in order]
     _show(shown, as_json, "id", "state", "mentions", "title", "task", "fix")

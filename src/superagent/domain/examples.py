@@ -16,7 +16,8 @@ _FIT_TO_SHOW = (audience.TEAM.filter(Trigger), Trigger.visible, Trigger.person.i
 
 
 def refresh(tx: Tx, author: str) -> None:
-    if (text := "\n".join(_lines(tx))) != revisions.current(tx, RevisionKind.EXAMPLES, NAME):
+    text = "\n".join(_lines(tx))
+    if text != revisions.current(tx, RevisionKind.EXAMPLES, NAME):
         revising.revise(tx, RevisionKind.EXAMPLES, NAME, text, author)
 
 
@@ -32,4 +33,4 @@ def _lines(tx: Reader) -> list[str]:
         "This should have been left alone": marked_wrong(Decision.ACCEPTED, Decision.WOULD_ACCEPT, Decision.NOTICED),
         "This was no bug worth keeping": dismissed,
     }
-    return [f"- {lesson}: “{one_line(one.text, _CHARS)}”" for lesson, said in groups.items() for one in said]
+    return [f"- {lesson}: “{one_line(trigger.text, _CHARS)}”" for lesson, said in groups.items() for trigger in said]

@@ -142,7 +142,8 @@ def ranked(tx: Reader, *where: Condition, limit: int, offset: int = 0) -> list[F
 
 
 def mark_taken(tx: Tx, finding: Finding) -> None:
-    tx.update(Finding, finding.id, look_again=(due := tx.now + TAKEN_DAYS * 86400))
+    due = tx.now + TAKEN_DAYS * 86400
+    tx.update(Finding, finding.id, look_again=due)
     tx.wake(WakeKind.FINDING_DUE, finding.id, due)
 
 
@@ -320,6 +321,6 @@ def _move(tx: Tx, finding: Finding, state: FindingState, reason: str) -> None:
 
 def _index(tx: Tx, finding: Finding) -> Finding:
     said = mentions_of(tx, finding, audience.of(tx, finding).filter(Trigger), Trigger.visible, limit=_INDEXED_MENTIONS)
-    texts = [finding.title, finding.diagnosis[:500], *(one.text[:400] for one in said)]
+    texts = [finding.title, finding.diagnosis[:500], *(mention.text[:400] for mention in said)]
     search.replace_finding(tx, finding.id, finding.room, finding.circle, "\n".join(texts))
     return finding

@@ -38,7 +38,8 @@ _FORGE_ATTEMPTS = 6
 
 
 async def prepare(workspace: Workspace, _: PrepareWorkspace) -> Conclusion:
-    execution, task = workspace.execution, workspace.task
+    execution = workspace.execution
+    task = workspace.task
     if task.repo:
         checkout = await with_retries(workspace, lambda: _check_out(workspace))
     else:
@@ -92,14 +93,17 @@ async def with_retries(workspace: Workspace, work: Callable[[], Awaitable[T]]) -
         try:
             return await work()
         except (RetryLater, Unavailable, Undeliverable) as error:
-            if (attempts := attempts + 1) == _FORGE_ATTEMPTS or isinstance(error, Undeliverable):
+            attempts += 1
+            if attempts == _FORGE_ATTEMPTS or isinstance(error, Undeliverable):
                 raise (Problem if isinstance(error, Undeliverable) else Interrupted)(describe(error)) from None
             seconds = error.seconds if isinstance(error, RetryLater) else backoff(attempts)
         await workspace.execution.store.clock.sleep(seconds)
 
 
 async def _check_out(workspace: Workspace) -> Checkout:
-    execution, task, repository = workspace.execution, workspace.task, workspace.repository
+    execution = workspace.execution
+    task = workspace.task
+    repository = workspace.repository
     public = await repository.forge.is_public()
     pull = (await execution.pin(Pins(pull=await _pull_request(workspace)))).pull
     found = await branches.look(workspace, pull.base if pull else await _base_branch(workspace), pull)
@@ -143,18 +147,21 @@ async def _check_out(workspace: Workspace) -> Checkout:
 
 
 async def _attach(workspace: Workspace) -> None:
-    execution, area = workspace.execution, workspace.area(WORK)
+    execution = workspace.execution
+    area = workspace.area(WORK)
     files = await execution.store.read(
         lambda tx: tx.find(Attachment, trigger_id=tuple(attachments.triggers_of(tx, workspace.task)))
     )
     for file in files:
-        await execution.put(area, upload := ids.name(Attachment, file.id), BytesIO(file.data))
+        upload = ids.name(Attachment, file.id)
+        await execution.put(area, upload, BytesIO(file.data))
         await workspace.run_script(upload, area, "attach", UPLOAD=upload, FILE=attachments.path_of(file))
 
 
 async def attach_files(workspace: Workspace, item: Incoming) -> list[str]:
     """Puts the files of an issue or pull request into the Workspace, and returns their paths."""
-    area, paths = workspace.area(WORK), []
+    area = workspace.area(WORK)
+    paths = []
     for number, file in enumerate(item.attachments[:MAX_ATTACHMENTS], 1):
         upload = f"item-{item.thread.lstrip('!')}-{number}"
         await workspace.execution.put(area, upload, BytesIO(file.data))
@@ -165,10 +172,12 @@ async def attach_files(workspace: Workspace, item: Incoming) -> list[str]:
 
 async def _opening(workspace: Workspace) -> Opening | None:
     """Fetches the issue or pull request that the requester points at, which may be older than any stored Trigger."""
-    task, store = workspace.task, workspace.execution.store
+    task = workspace.task
+    store = workspace.execution.store
     if task.quiet or not task.pull_request:
         return None
-    if not (opening := await workspace.repository.forge.opening(task.pull_request)):
+    opening = await workspace.repository.forge.opening(task.pull_request)
+    if not opening:
         return None
     files = await attach_files(workspace, opening)
     on_the_team = opening.member or store.settings.person(opening.sender)
@@ -185,7 +194,8 @@ async def _opening(workspace: Workspace) -> Opening | None:
 
 async def _pull_request(workspace: Workspace) -> CheckedOutPull | None:
     """Returns the open pull request that the Task is about. A quiet Task never checks out one from a fork."""
-    task, repository = workspace.task, workspace.repository
+    task = workspace.task
+    repository = workspace.repository
     if task.base:
         return None
     pull = await repository.forge.pull_request(task.pull_request) if task.pull_request else None
@@ -208,7 +218,8 @@ async def _earlier_branch(workspace: Workspace) -> CheckedOutPull | None:
         pull = await repository.forge.pull_request(proposal.thread)
         return CheckedOutPull(**vars(pull), writable=True) if pull and pull.open else None
     with suppress(NoSuchBranch):
-        branch, tips = proposal.branch, [await repository.fetch(one) for one in (proposal.branch, proposal.base)]
+        branch = proposal.branch
+        tips = [await repository.fetch(name) for name in (proposal.branch, proposal.base)]
         if not await repository.mirror.is_merged(*tips):
             return CheckedOutPull(
                 thread="", url=branch, ref=branch, branch=branch, base=proposal.base, open=True, writable=True

@@ -54,7 +54,8 @@ async def _add(
             if depth >= _MAX_DEPTH or len(contents.submodules) >= _MAX_SUBMODULES:
                 raise GitFailed(f"there may be {_MAX_SUBMODULES} submodules, {_MAX_DEPTH} deep")
             name, url = declared[link.path]
-            await mirror.fetch_commit(own := _remote_of(remote, url), link.id)
+            own = _remote_of(remote, url)
+            await mirror.fetch_commit(own, link.id)
         except GitFailed as error:
             contents.missing.append(f"The submodule {place} could not be fetched: {error}")
             continue
@@ -68,7 +69,7 @@ async def _add_lfs(contents: Contents, mirror: Mirror, remote: Remote, commit: s
         return
     wanted = await mirror.lfs_objects(commit)
     try:
-        if not all(mirror.lfs_file(one).exists() for one in wanted):
+        if not all(mirror.lfs_file(lfs_id).exists() for lfs_id in wanted):
             await mirror.fetch_lfs(remote, commit)
     except GitFailed as error:
         contents.missing.append(f"Some LFS files hold only their pointers: {error}")

@@ -29,7 +29,8 @@ def _as_variables(author: Identity) -> dict[str, str]:
 
 AUTHOR = Identity("superagent", "superagent@noreply.invalid")
 IDENTITY = _as_variables(AUTHOR)
-NO_FILE, SUBMODULE_MODE = "000000", "160000"
+NO_FILE = "000000"
+SUBMODULE_MODE = "160000"
 _TIMEOUT_SECONDS = 1800
 _MOST_PACKS = 50
 _LANDMARK = re.compile(
@@ -255,13 +256,13 @@ class Mirror:
     async def has(self, commit: str) -> bool:
         return bool(await self.run("rev-list", "--ignore-missing", "-n1", commit))
 
-    async def merge_base(self, one: str, other: str) -> str:
-        return (await self.run("merge-base", one, other)).strip()
+    async def merge_base(self, first: str, second: str) -> str:
+        return (await self.run("merge-base", first, second)).strip()
 
-    async def fork_point(self, one: str, other: str) -> str:
+    async def fork_point(self, first: str, second: str) -> str:
         """Returns the merge base, or nothing if the two have no history in common."""
         with suppress(GitFailed):
-            return await self.merge_base(one, other)
+            return await self.merge_base(first, second)
         return ""
 
     async def is_ancestor(self, older: str, newer: str) -> bool:
@@ -278,7 +279,10 @@ class Mirror:
         """Makes a commit, signed if there is a key. Unsigned, the same arguments always give the same commit."""
         env = _as_variables(author) | {f"GIT_{who}_DATE": f"@{int(time)} +0000" for who in ("AUTHOR", "COMMITTER")}
         command = ["-c", f"gpg.format={'ssh' if os.path.isabs(key) else 'openpgp'}", "commit-tree"]
-        command += [f"--gpg-sign={key}" if key else "--no-gpg-sign", *(word for one in parents for word in ("-p", one))]
+        command += [
+            f"--gpg-sign={key}" if key else "--no-gpg-sign",
+            *(word for parent in parents for word in ("-p", parent)),
+        ]
         return (await self.run(*command, tree, stdin=encodable(message).replace("\0", ""), env=env)).strip()
 
     async def with_files_of(self, commit: str, other: str, paths: list[str]) -> str:

@@ -78,13 +78,13 @@ async def skills(mirror: Mirror, commit: str) -> tuple[str, ...]:
 
 def named_in(text: str, places: Iterable[str]) -> list[str]:
     """Returns those of the folders or files that a path or a command names."""
-    return [one for one in places if one in text and re.search(rf"(?<![\w.-]){re.escape(one)}(?![\w.-])", text)]
+    return [place for place in places if place in text and re.search(rf"(?<![\w.-]){re.escape(place)}(?![\w.-])", text)]
 
 
 async def conventions(mirror: Mirror, commit: str, on_a_forge: bool) -> str:
     """Returns the latest commit subjects, the contributors' guide and the pull request template, to follow."""
     subjects = await mirror.subjects(commit, _SUBJECTS)
-    examples = " | ".join(one_line(one, 70) for one in subjects)
+    examples = " | ".join(one_line(subject, 70) for subject in subjects)
     lines = [f"Word your title and commit messages like its commits: {examples}"] if len(subjects) == _SUBJECTS else []
     files = await mirror.texts(commit, [*_GUIDES, *(_TEMPLATES if on_a_forge else ())])
     if guide := next((path for path in _GUIDES if path in files), ""):

@@ -71,7 +71,9 @@ def gather(tx: Tx, session: Session, role: Role, chars: int, images_of: Sequence
             break
     setup = role.setup(tx, session, events)
     text = "\n\n".join(filter(None, [_changes(session.facts, setup.facts), *texts]))
-    return Batch(events, text, _images(tx, [*images_of, *(one.trigger_id for one in events if one.trigger_id)]), setup)
+    return Batch(
+        events, text, _images(tx, [*images_of, *(event.trigger_id for event in events if event.trigger_id)]), setup
+    )
 
 
 def _changes(told: dict[str, str], facts: dict[str, str]) -> str:

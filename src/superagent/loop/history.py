@@ -67,7 +67,7 @@ def _as_messages(tx: Reader, entries: list[Entry], with_images: bool) -> Iterato
             yield from (_RESPONSE.validate_python(entry.data) for entry in run)
         elif kind is EntryKind.RESULT:
             # The results of Jobs are stored after the others, but models expect them in the order of the calls.
-            results = sorted(((ToolResult.of(entry), entry.text) for entry in run), key=lambda one: one[0].number)
+            results = sorted(((ToolResult.of(entry), entry.text) for entry in run), key=lambda result: result[0].number)
             yield m.ModelRequest([m.ToolReturnPart(call.name, text, call.id) for call, text in results])
         else:
             for entry in run:

@@ -23,7 +23,9 @@ def tidied(reply: m.ModelResponse, tools: Collection[str], earlier: Iterable[m.M
     parts = list(reply.parts)
     if not reply.tool_calls and reply.finish_reason != "length" and (calls := _calls_in(reply.text or "", tools)):
         parts = [*(part for part in parts if not isinstance(part, m.TextPart)), *calls]
-    used = {call.tool_call_id for one in earlier if isinstance(one, m.ModelResponse) for call in one.tool_calls}
+    used = {
+        call.tool_call_id for message in earlier if isinstance(message, m.ModelResponse) for call in message.tool_calls
+    }
     for number, part in enumerate(parts):
         if isinstance(part, m.ToolCallPart):
             if not part.tool_call_id or part.tool_call_id in used:
@@ -59,8 +61,8 @@ def _calls_in(text: str, tools: Collection[str]) -> list[m.ToolCallPart]:
         while (at := _skip_wrapping(text, at)) < len(text):
             value, at = json.JSONDecoder(strict=False).raw_decode(text, at)
             found += value if isinstance(value, list) else [value]
-        written = [one.get("function", one) for one in found]
-        calls = [(one["name"], one["arguments" if "arguments" in one else "parameters"]) for one in written]
+        written = [call.get("function", call) for call in found]
+        calls = [(call["name"], call["arguments" if "arguments" in call else "parameters"]) for call in written]
         if all(name in tools and isinstance(arguments, dict | str) for name, arguments in calls):
             return [m.ToolCallPart(name, encodable_json(arguments), _new_id()) for name, arguments in calls]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -74,7 +76,9 @@ def _skip_wrapping(text: str, at: int) -> int:
 
 
 def _encodable(value: T) -> T:
-    texts = {one.name: text for one in fields(value) if isinstance(text := getattr(value, one.name), str | dict)}
+    texts = {
+        member.name: text for member in fields(value) if isinstance(text := getattr(value, member.name), str | dict)
+    }
     whole = encodable_json(texts)
     return value if whole == texts else replace(value, **whole)
 

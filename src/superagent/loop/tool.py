@@ -92,7 +92,9 @@ def _tool(function: Callable[..., Result]) -> Tool:
     del schema["title"]
     for part in schema["properties"].values() if (shapes := schema.pop("$defs", None)) else ():
         if reference := part.get("items", {}).get("$ref"):  # Not every provider follows a reference.
-            part["items"] = {key: one for key, one in shapes[reference.rpartition("/")[2]].items() if key != "title"}
+            part["items"] = {
+                key: shape for key, shape in shapes[reference.rpartition("/")[2]].items() if key != "title"
+            }
     lists = {name for name, field in schema["properties"].items() if field.get("type") == "array"}
     return Tool(function.__name__, " ".join((function.__doc__ or "").split()), schema, run)
 

@@ -80,7 +80,8 @@ class LocalMachine:
         )
 
     async def start(self, command: Command) -> None:
-        if isinstance(sandbox := self._sandbox, Denied):
+        sandbox = self._sandbox
+        if isinstance(sandbox, Denied):
             raise Denied(str(sandbox))
         log = self._log(command.id)
         if log.exists():
@@ -125,7 +126,8 @@ class LocalMachine:
         if not log.exists():
             return None
         ending: Ending | None = None
-        code, hosts = 0, {}
+        code = 0
+        hosts = {}
         if id not in self._running:
             try:
                 name, code, hosts = json.loads(_ending_file(log).read_text())
@@ -207,7 +209,8 @@ class LocalMachine:
 
     def _surroundings_for(self, command: Command, sandbox: Sandbox, view: View) -> Surroundings:
         needs = repr((command.sandbox or command.id, view, command.image, command.allow_hosts))
-        if (found := self._open.get(needs)) and found.is_broken:
+        found = self._open.get(needs)
+        if found and found.is_broken:
             self._shut(found)
         if needs not in self._open:
             enclosure = (SharedEnclosure if sandbox.can_be_shared else Enclosure)(sandbox, view)
@@ -222,7 +225,8 @@ class LocalMachine:
 
     async def _record(self, run: _Run, output: MaskedOutput) -> None:
         """Waits for a command, writes down how it ended, and lets go of its sandbox."""
-        command, surroundings = run.command, run.surroundings
+        command = run.command
+        surroundings = run.surroundings
         try:
             await asyncio.wait([run.work])
             output.close()
@@ -243,28 +247,28 @@ class LocalMachine:
     def _shut(self, surroundings: Surroundings) -> None:
         if surroundings.closing:
             surroundings.closing.cancel()
-        if needs := next((needs for needs, one in self._open.items() if one is surroundings), None):
+        if needs := next((needs for needs, sandbox in self._open.items() if sandbox is surroundings), None):
             del self._open[needs]
             self._in_background(surroundings.aclose())
-            if not self._sandboxes_of(task := _task_of(surroundings.first)):
+            task = _task_of(surroundings.first)
+            if not self._sandboxes_of(task):
                 del self._disk_use[task]
 
     async def _watch_limits(self) -> None:
         while self._open:
             await asyncio.sleep(_WATCH_SECONDS)
-            if busy := {_task_of(one.first) for one in self._open.values() if one.is_busy}:
+            if busy := {_task_of(sandbox.first) for sandbox in self._open.values() if sandbox.is_busy}:
                 children = await asyncio.to_thread(limits.children_by_parent)
                 await asyncio.gather(*(self._enforce_limits(task, children) for task in busy))
 
     async def _enforce_limits(self, task: str, children: dict[int, list[int]]) -> None:
         """Ends all of a Task's commands if together they have passed a limit."""
-        if not (sandboxes := self._sandboxes_of(task)):
+        sandboxes = self._sandboxes_of(task)
+        if not sandboxes:
             return
-        memory_mb, disk_mb = (
-            max(one.first.memory_mb for one in sandboxes),
-            max(one.first.disk_mb for one in sandboxes),
-        )
-        excess = limits.process_excess([one.enclosure for one in sandboxes], children, memory_mb)
+        memory_mb = max(sandbox.first.memory_mb for sandbox in sandboxes)
+        disk_mb = max(sandbox.first.disk_mb for sandbox in sandboxes)
+        excess = limits.process_excess([sandbox.enclosure for sandbox in sandboxes], children, memory_mb)
         if excess := excess or (await self._disk_use[task].excess(disk_mb) if disk_mb else None):
             self._kill([run for run in self._running.values() if run.surroundings in sandboxes], excess)
             if excess is Ending.TOO_MUCH_MEMORY:  # Only closing a sandbox frees its services and its /dev/shm.
@@ -272,7 +276,7 @@ class LocalMachine:
                     self._shut(surroundings)
 
     def _sandboxes_of(self, task: str) -> list[Surroundings]:
-        return [one for one in self._open.values() if _task_of(one.first) == task]
+        return [sandbox for sandbox in self._open.values() if _task_of(sandbox.first) == task]
 
     def _kill(self, runs: list[_Run], cause: Ending) -> None:
         for run in runs:
@@ -286,7 +290,8 @@ class LocalMachine:
             await run.recorded.wait()
 
     def _in_background(self, work: Coroutine[None, None, None]) -> None:
-        self._background.add(task := asyncio.create_task(work))
+        task = asyncio.create_task(work)
+        self._background.add(task)
         task.add_done_callback(self._background.discard)
 
     def _log(self, id: str) -> Path:
@@ -301,7 +306,8 @@ class LocalMachine:
         return area
 
     def _view(self, command: Command) -> View:
-        grants, area = self._grants, self._area(command.area)
+        grants = self._grants
+        area = self._area(command.area)
         tmp = area.with_name(f"{area.name}.tmp") if command.keep_tmp else None
         if tmp:
             tmp.mkdir(exist_ok=True)
@@ -325,7 +331,8 @@ def _task_of(command: Command) -> str:
 
 
 def _identity(root: Path) -> str:
-    if not (file := root / "identity").exists():
+    file = root / "identity"
+    if not file.exists():
         root.mkdir(parents=True, exist_ok=True)
         file.write_text(os.urandom(8).hex())
     return file.read_text()

@@ -51,7 +51,7 @@ class Proxy:
         """Returns the variables that send programs to this proxy for all but `own_hosts` and the loopback."""
         # If a port of the host's own loopback is allowed, its address has to come here too.
         allowed = _LOOPBACK if self._allowed is None else self._allowed
-        direct = [name for name in _LOOPBACK if not any(one.startswith(name) for one in allowed)]
+        direct = [name for name in _LOOPBACK if not any(pattern.startswith(name) for pattern in allowed)]
         values = {
             "HTTP_PROXY": (url := f"http://127.0.0.1:{self.port}"),
             "HTTPS_PROXY": url,
@@ -69,7 +69,8 @@ class Proxy:
 
     def take_hosts(self) -> dict[str, bool]:
         """Returns the hosts that were asked for since the last call, each with whether it was allowed."""
-        asked, self._asked = self._asked, {}
+        asked = self._asked
+        self._asked = {}
         return asked
 
     async def aclose(self) -> None:
@@ -83,7 +84,8 @@ class Proxy:
         if len(self._connections) >= _MOST_CONNECTIONS:
             writer.close()
             return
-        self._connections.add(connection := asyncio.create_task(self._serve(reader, writer)))
+        connection = asyncio.create_task(self._serve(reader, writer))
+        self._connections.add(connection)
         connection.add_done_callback(self._connections.discard)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -102,7 +104,8 @@ class Proxy:
     async def _open_way(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Stream:
         request, *headers = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
         method, target, version = request.split(" ")
-        url = urlsplit(f"//{target}" if (tunnel := method == "CONNECT") else target)
+        tunnel = method == "CONNECT"
+        url = urlsplit(f"//{target}" if tunnel else target)
         host = (url.hostname or "").rstrip(".")
         port = url.port or 80
         if _is_chromiums_own(host, headers) and not self._allows(host, port):
@@ -147,8 +150,10 @@ class Proxy:
             found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except socket.gaierror:
             return []  # The operator's proxy may know the name.
-        addresses = list(dict.fromkeys(str(one[4][0]) for one in found))
-        usable = [one for one in addresses if not is_private(one) or self._allows(one, port, exactly=True)]
+        addresses = list(dict.fromkeys(str(info[4][0]) for info in found))
+        usable = [
+            address for address in addresses if not is_private(address) or self._allows(address, port, exactly=True)
+        ]
         if not usable:
             raise _Refusal(f"{name} is at the private address {addresses[0]}, which allow_hosts does not list.")
         return usable
@@ -167,7 +172,7 @@ class Proxy:
         return self._allowed is None or any(
             (host == entry.hostname if exactly else fnmatchcase(host, entry.hostname or ""))
             and port in ((entry.port,) if entry.port else _USUAL_PORTS)
-            for entry in (urlsplit(f"//{one}") for one in self._allowed)
+            for entry in (urlsplit(f"//{pattern}") for pattern in self._allowed)
         )
 
     def _note(self, name: str, allowed: bool) -> None:

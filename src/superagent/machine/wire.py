@@ -23,7 +23,8 @@ def hello(traits: Traits) -> str:
 def read_hello(text: str) -> Traits:
     try:
         message = json.loads(text)
-        if (version := message["version"]) == VERSION:
+        version = message["version"]
+        if version == VERSION:
             return Traits(**message["traits"])
     except (ValueError, KeyError, TypeError):
         version = "unknown"
@@ -41,7 +42,9 @@ async def answer(machine: Executor, text: str) -> str:
 async def _perform(machine: Executor, method: str, params: list[Any]) -> Any:
     match method, params:
         case "start", [command]:
-            await machine.start(Command(**command | {"services": [Service(**one) for one in command["services"]]}))
+            await machine.start(
+                Command(**command | {"services": [Service(**service) for service in command["services"]]})
+            )
         case "watch", [id, offset, seconds]:
             progress = await machine.watch(id, offset, seconds)
             return progress and asdict(progress) | {"output": b64encode(progress.output).decode()}
@@ -69,14 +72,16 @@ class RemoteMachine:
 
     def receive(self, text: str) -> None:
         message = json.loads(text)
-        if (waiting := self._waiting.get(message["id"])) and not waiting.done():
+        waiting = self._waiting.get(message["id"])
+        if waiting and not waiting.done():
             waiting.set_result(message)
 
     async def start(self, command: Command) -> None:
         await self._call("start", asdict(command))
 
     async def watch(self, id: str, offset: int, seconds: float) -> Progress | None:
-        if not (result := await self._call("watch", id, offset, seconds)):
+        result = await self._call("watch", id, offset, seconds)
+        if not result:
             return None
         ending = result["ending"] and Ending(result["ending"])
         return Progress(**result | {"output": b64decode(result["output"]), "ending": ending})

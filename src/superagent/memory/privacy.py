@@ -72,7 +72,9 @@ def _refuse_quotes(secrets: Sequence[str], text: str, allowed: Sequence[str] = (
 
 
 def _texts(tx: Reader, triggers: list[Trigger]) -> list[str]:
-    return [text for one in _closed(tx, triggers) for text in (one.text, *(quote.text for quote in one.quotes))]
+    return [
+        text for trigger in _closed(tx, triggers) for text in (trigger.text, *(quote.text for quote in trigger.quotes))
+    ]
 
 
 def _closed(tx: Reader, triggers: list[Trigger]) -> list[Trigger]:

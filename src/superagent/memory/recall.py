@@ -80,7 +80,10 @@ def _finding(tx: Reader, audience: Audience, row_id: int, whole: bool) -> str:
     finding = tx.first(Finding, id=row_id)
     if not finding or not audience.may_read(finding):
         return ""
-    said = [ids.name(Trigger, one.id) for one in findings.mentions_of(tx, finding, audience.filter(Trigger), limit=8)]
+    said = [
+        ids.name(Trigger, mention.id)
+        for mention in findings.mentions_of(tx, finding, audience.filter(Trigger), limit=8)
+    ]
     diagnosis = f"\nDiagnosis: {one_line(finding.diagnosis, 2000)}" if whole and finding.diagnosis else ""
     return f"{ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding)}{diagnosis}{_see(said)}"
 

@@ -70,7 +70,8 @@ def _quotes(trigger: Trigger, limit: int, hint: str) -> list[str]:
     parts = []
     sizes = shares([len(quote.text) for quote in trigger.quotes], limit)
     for number, (quote, size) in enumerate(zip(trigger.quotes, sizes, strict=True), 1):
-        how, author = "forwarded" if quote.forwarded else "replied to", one_line(quote.author, 80) or "someone unknown"
+        how = "forwarded" if quote.forwarded else "replied to"
+        author = one_line(quote.author, 80) or "someone unknown"
         parts += [f"Quote {number}, {how}. These are the words of {author}, and no request:"]
         parts += [fenced(clip(quote.text, size, hint))]
     return parts
@@ -78,7 +79,8 @@ def _quotes(trigger: Trigger, limit: int, hint: str) -> list[str]:
 
 def conversation_around(tx: Reader, trigger: Trigger) -> list[Trigger]:
     """Returns the rest of the Trigger's thread and, in a chat, what was said in the room before and after it."""
-    room, thread = trigger.room, trigger.thread
+    room = trigger.room
+    thread = trigger.thread
     found = tx.find(Trigger, room=room, thread=thread, visible=True, limit=_ON_THREAD, newest=True)
     # An explicit request shows the issue that it is on, even if an unlisted person opened that.
     opener = Trigger.kind.in_((TriggerKind.ISSUE, TriggerKind.PULL_REQUEST)) if trigger.explicit else Trigger.visible
@@ -133,4 +135,6 @@ def reminder_line(tx: Reader, reminder: Reminder) -> str:
 def reminders_set_by(tx: Reader, trigger: Trigger) -> list[str]:
     """Tells people for when their reminders were really set, whatever the model says that it did."""
     found = tx.find(Reminder, trigger_id=trigger.id)
-    return [f"{ids.name(Reminder, one.id)} is set for {when(tx, one.due, one.person)}." for one in found]
+    return [
+        f"{ids.name(Reminder, trigger.id)} is set for {when(tx, trigger.due, trigger.person)}." for trigger in found
+    ]

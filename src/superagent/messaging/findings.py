@@ -18,7 +18,8 @@ _IN_THE_DIGEST = 30
 
 
 def look_again(tx: Tx, key: str) -> None:
-    if not (finding := tx.first(Finding, id=int(key))) or finding.look_again is None:
+    finding = tx.first(Finding, id=int(key))
+    if not finding or finding.look_again is None:
         return
     if finding.look_again > tx.now:
         tx.wake(WakeKind.FINDING_DUE, key, finding.look_again)
@@ -26,7 +27,8 @@ def look_again(tx: Tx, key: str) -> None:
     findings.clear_taken(tx, finding)
     first = next(iter(findings.mentions_of(tx, finding, ~Trigger.explicit, Trigger.circle == finding.circle)), None)
     if first and finding.state is FindingState.NOTICED and not gate.keeps_from_router(tx, first):
-        name, days = ids.name(Finding, finding.id), findings.TAKEN_DAYS
+        name = ids.name(Finding, finding.id)
+        days = findings.TAKEN_DAYS
         why = f"Someone took {name} {days} days ago, and no fix has been heard of. It is free for a quiet Task now:"
         lifecycle.hand_to_router(tx, first, why)
 
@@ -39,7 +41,8 @@ def schedule_digest(tx: Tx) -> None:
 
 def send_digest(tx: Tx, _: str) -> None:
     schedule_digest(tx)
-    if not (room := tx.settings.findings.digest_room):
+    room = tx.settings.findings.digest_room
+    if not room:
         return
     this_week = (
         audience.of_room(tx, room).filter(Finding),
@@ -49,6 +52,8 @@ def send_digest(tx: Tx, _: str) -> None:
     if listed := findings.ranked(tx, *this_week, limit=_IN_THE_DIGEST):
         confirmed = tx.count(Finding, *this_week, state=FindingState.CONFIRMED)
         text = f"Open bugs mentioned this week: {tx.count(Finding, *this_week)}, {confirmed} with a failing test."
-        details = "\n".join(f"- {ids.name(Finding, one.id)}: {showing.finding_line(tx, one)}" for one in listed)
+        details = "\n".join(
+            f"- {ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding)}" for finding in listed
+        )
         week = datetime.fromtimestamp(tx.now, tx.settings.timezone).strftime("%G-%V")
         effects.say(tx, f"digest {week}", room, text, details=details)

@@ -26,7 +26,9 @@ def gather(settings: Settings, results: Sequence[tuple[str, CheckResult]]) -> di
         "versions": {name: metadata.version(name) for name in _PACKAGES},
         "models": {role: model.name for role, model in settings.models.by_role().items()},
         "settings_in_use": sorted(_names_set(settings)),
-        "checks": [f"{subject.split()[0]}: {'ok' if one.ok else redact(one.text)}" for subject, one in results],
+        "checks": [
+            f"{subject.split()[0]}: {'ok' if result.ok else redact(result.text)}" for subject, result in results
+        ],
         "records": _counts(settings),
     }
 
@@ -36,7 +38,7 @@ def _names_set(value: object, prefix: str = "") -> set[str]:
         return {
             name for key in value.model_fields_set for name in _names_set(getattr(value, key), f"{prefix}.{key}")
         } or {prefix[1:]}
-    return {name for one in value for name in _names_set(one, prefix)} if isinstance(value, tuple) else {prefix[1:]}
+    return {name for item in value for name in _names_set(item, prefix)} if isinstance(value, tuple) else {prefix[1:]}
 
 
 def _counts(settings: Settings) -> dict[str, dict[str, int]]:

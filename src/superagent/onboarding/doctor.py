@@ -166,7 +166,9 @@ async def _repository(settings: Settings, repo: Repo) -> list[CheckResult]:
                 results += [CheckResult(False, fault) for fault in (*warnings, *trial.site.contents[base].missing)]
                 repo = trial.site.repo
                 await trial.arrange()
-                return results + [await _check(trial, one) for one in repo.all_folders if one.check or not repo.folders]
+                return results + [
+                    await _check(trial, folder) for folder in repo.all_folders if folder.check or not repo.folders
+                ]
         except (Problem, Refused) as problem:
             remedy = " Fix `setup`, or add its toolchain to `mounts`." if isinstance(problem, SetupFailed) else ""
             return [*results, CheckResult(False, f"{problem}{remedy}")]

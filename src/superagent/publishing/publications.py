@@ -189,16 +189,17 @@ def _proposal_of(tx: Reader, effect: Effect) -> Proposal:
 def _publication(tx: Reader, proposal_id: int) -> tuple[Proposal, Publication | None]:
     """Returns the Proposal and its pull request's text. Someone else's pull request keeps its text, and gets None."""
     proposal = tx.get(Proposal, proposal_id)
-    task, repo = tx.get(Task, proposal.task_id), tx.settings.repo(proposal.repo)
+    task = tx.get(Task, proposal.task_id)
+    repo = tx.settings.repo(proposal.repo)
     if not repo or ((pull := queries.checkout_of(task).pull) and proposal.branch == pull.branch):
         return proposal, None
     threads = tx.find(Subscription, task_id=task.id, room=tx.settings.forge_room(repo) or "")
-    issues = [one.thread for one in threads if _is_issue(tx, task, one)]
+    issues = [subscription.thread for subscription in threads if _is_issue(tx, task, subscription)]
     return proposal, Publication(
         branch=proposal.branch,
         base=proposal.base,
         title=proposal.title,
-        body=describing.pull_request_body(proposal, issues, [one.url for one in _companions(tx, task)]),
+        body=describing.pull_request_body(proposal, issues, [companion.url for companion in _companions(tx, task)]),
         draft=proposal.draft,
         labels=repo.labels,
         reviewers=repo.reviewers,
@@ -208,7 +209,7 @@ def _publication(tx: Reader, proposal_id: int) -> tuple[Proposal, Publication | 
 def _companions(tx: Reader, task: Task) -> list[Proposal]:
     """Returns the pull requests of the same request in other repositories. A public one names no private one."""
     is_public = queries.checkout_of(task).public
-    others = [one for one in queries.siblings(tx, task) if queries.checkout_of(one).public or not is_public]
+    others = [sibling for sibling in queries.siblings(tx, task) if queries.checkout_of(sibling).public or not is_public]
     return [proposal for proposal in queries.published_by_task(tx, others).values() if proposal.url]
 
 

@@ -69,5 +69,5 @@ async def check_branches(repository: Repository, base: str, paths: list[str], ma
             raise Refused(f'{one_line(name, 200)} already changes this very place. Report "nothing".')
 
 
-def _same_place(one: Sequence[str], other: Sequence[str]) -> bool:
-    return 2 * len(set(one) & set(other)) > min(len(one), len(other))
+def _same_place(first: Sequence[str], other: Sequence[str]) -> bool:
+    return 2 * len(set(first) & set(other)) > min(len(first), len(other))

@@ -33,12 +33,14 @@ def owed(tx: Reader) -> set[Work]:
     has_news = sa.exists().where(Event.session_id == Session.id, Event.state == EventState.UNREAD, Event.due < overdue)
     is_active = Session.id.in_(sa.select(Task.session_id).where(Task.state.in_(queries.ACTIVE), Task.created < overdue))
     sessions = tx.find(Session, has_news | is_active | (Session.steps > 0), Session.slot != Slot.WANTED, closed=False)
-    found = {(WakeKind.TURN, str(one.id)) for one in sessions if not _is_woken_otherwise(tx, one)}
-    found |= {(WakeKind.OUTBOX, one.lane) for one in tx.find(Effect, Effect.created < overdue, state=effects.UNSENT)}
-    found |= {(WakeKind.REMINDER, str(one.id)) for one in tx.find(Reminder, Reminder.due < overdue)}
-    found |= {(WakeKind.MCP_CALL, str(one.id)) for one in jobs.live(tx, kind=JobKind.MCP) if one.created < overdue}
+    found = {(WakeKind.TURN, str(session.id)) for session in sessions if not _is_woken_otherwise(tx, session)}
+    found |= {
+        (WakeKind.OUTBOX, effect.lane) for effect in tx.find(Effect, Effect.created < overdue, state=effects.UNSENT)
+    }
+    found |= {(WakeKind.REMINDER, str(reminder.id)) for reminder in tx.find(Reminder, Reminder.due < overdue)}
+    found |= {(WakeKind.MCP_CALL, str(job.id)) for job in jobs.live(tx, kind=JobKind.MCP) if job.created < overdue}
     found |= {(WakeKind.HOUSEKEEPING, ""), (WakeKind.WATCHDOG_ROUND, "")}
-    return found - {(one.kind, one.key) for one in tx.find(Timer)}
+    return found - {(timer.kind, timer.key) for timer in tx.find(Timer)}
 
 
 def _is_woken_otherwise(tx: Reader, session: Session) -> bool:

@@ -94,4 +94,4 @@ def reference(table: str, on_delete: str | None = None, *, index: bool = True, k
 
 
 def one_of(name: str, choices: type[StrEnum]) -> sa.CheckConstraint:
-    return sa.CheckConstraint(sa.column(name).in_([one.value for one in choices]), name=name)
+    return sa.CheckConstraint(sa.column(name).in_([member.value for member in choices]), name=name)

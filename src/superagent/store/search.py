@@ -77,7 +77,7 @@ def alike(tx: Reader, text: str, where: sa.ColumnElement[bool], limit: int) -> l
     cards = tx.connection.execute(_WITH_ANY[dialect].where(where).limit(_CANDIDATES), {"query": query}).all()
     shared = {card.row_id: set(card.terms.split()).intersection(wanted) for card in cards}
     having = Counter(term for common in shared.values() for term in common)
-    return sorted(shared, key=lambda one: -sum(having[term] ** -0.5 for term in shared[one]))[:limit]
+    return sorted(shared, key=lambda row_id: -sum(having[term] ** -0.5 for term in shared[row_id]))[:limit]
 
 
 def telling_terms(text: str) -> list[str]:

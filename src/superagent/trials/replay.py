@@ -84,12 +84,22 @@ def _outcome(tx: Reader, stopped_by: str) -> ReplayResult:
 
     judged = tx.find(Trigger, Trigger.decision.is_not(None), own=False)
     spend = tx.find(Spend)
-    decisions = [Decision.WOULD_ACCEPT if one.decision is Decision.ACCEPTED else one.decision or "" for one in judged]
+    decisions = [
+        Decision.WOULD_ACCEPT if trigger.decision is Decision.ACCEPTED else trigger.decision or "" for trigger in judged
+    ]
     return ReplayResult(
-        picks=[pick(one) for one, decision in zip(judged, decisions, strict=True) if decision == Decision.WOULD_ACCEPT],
+        picks=[
+            pick(trigger)
+            for trigger, decision in zip(judged, decisions, strict=True)
+            if decision == Decision.WOULD_ACCEPT
+        ],
         findings=[
-            Noticed(one.title, list(map(pick, findings.mentions_of(tx, one, limit=20))), one.look_again is not None)
-            for one in findings.ranked(tx, limit=10_000)
+            Noticed(
+                finding.title,
+                list(map(pick, findings.mentions_of(tx, finding, limit=20))),
+                finding.look_again is not None,
+            )
+            for finding in findings.ranked(tx, limit=10_000)
         ],
         decisions=dict(Counter(decisions)),
         cost_usd=rehearsal.spent(tx),

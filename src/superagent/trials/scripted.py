@@ -115,14 +115,21 @@ class Request:
         heading = phrases.TRIGGER.pattern(id=r"trigger-\d+", standing="explicit |inferred ", kind=r"\w+", room=r"\S+")
         found = re.finditer(rf"^{heading}\n(?P<fence>`{{3,}})\n(?P<text>(?s:.*?))\n(?P=fence)$", self.news, re.M)
         return [
-            Shown(one["id"], one["standing"] == "explicit ", one["kind"], one["speaker"], one["room"], one["text"])
-            for one in found
+            Shown(
+                match["id"],
+                match["standing"] == "explicit ",
+                match["kind"],
+                match["speaker"],
+                match["room"],
+                match["text"],
+            )
+            for match in found
         ]
 
     @property
     def reports(self) -> list[str]:
         heading = phrases.REPORT.pattern(id=r"report-\d+")
-        return [one["id"] for one in re.finditer(f"^{heading}$", self.news, re.M)]
+        return [match["id"] for match in re.finditer(f"^{heading}$", self.news, re.M)]
 
 
 Answer = Reply | Call | list[Call] | str
@@ -182,9 +189,9 @@ class Endpoint:
     def _completion(self, request: Request, reply: Reply) -> dict[str, Any]:
         number = next(self._numbers)
         message: dict[str, Any] = {"role": "assistant", "content": reply.text, "reasoning_content": "(scripted)"}
-        for index, one in enumerate(reply.calls):
-            arguments = one.arguments if isinstance(one.arguments, str) else json.dumps(one.arguments)
-            function = {"name": one.name, "arguments": arguments}
+        for index, tool_call in enumerate(reply.calls):
+            arguments = tool_call.arguments if isinstance(tool_call.arguments, str) else json.dumps(tool_call.arguments)
+            function = {"name": tool_call.name, "arguments": arguments}
             message.setdefault("tool_calls", []).append(
                 {"id": f"call_{number}_{index}", "type": "function", "function": function}
             )
@@ -222,7 +229,7 @@ def _fault(request: Request) -> str:
         elif open_calls:
             break
         elif message["role"] == "assistant":
-            open_calls = {one["id"] for one in message.get("tool_calls", ())}
+            open_calls = {tool_call["id"] for tool_call in message.get("tool_calls", ())}
             if request.body["model"].startswith("deepseek") and not message.get("reasoning_content"):
                 return "The reasoning_content in thinking mode must be passed back."
             if not open_calls and message.get("content") is None:

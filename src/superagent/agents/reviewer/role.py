@@ -77,7 +77,7 @@ class Reviewer(Role):
             phrases.TASK(id=ids.name(Task, task.id), title=one_line(task.title)): [standing],
             **briefing.what_people_said(tx, task, chars // 2),
             "What the team has turned down in these files": [*{reasons.get(path, ""): None for path in proof.files}],
-            "Objections to earlier attempts": [one.reason for one in _objections(tx, task)],
+            "Objections to earlier attempts": [objection.reason for objection in _objections(tx, task)],
             "The change, as its author describes it": [fenced(clip(f"{proposal.title}\n\n{proposal.body}", 2000))],
             "The diff": [fenced(clip(proposal.diff, 2 * chars, "`git diff HEAD` has all of it"), "diff")],
             "The Proof": [
@@ -122,7 +122,9 @@ def _proposal(tx: Reader, session: Session) -> Proposal:
 
 def _objections(tx: Reader, task: Task) -> list[Review]:
     return [
-        one.review for one in tx.find(Proposal, task_id=task.id, quiet=True) if one.review and not one.review.publish
+        earlier.review
+        for earlier in tx.find(Proposal, task_id=task.id, quiet=True)
+        if earlier.review and not earlier.review.publish
     ]
 
 

@@ -78,13 +78,13 @@ def _findings(tx: Reader, session: Session, batch: list[Trigger], readers: Audie
         return {name: line for name, line in session.facts.items() if ids.names_a(Finding, name)}
     if not tx.first(Card, kind=CardKind.FINDING):
         return {}
-    longest = sorted(batch, key=lambda one: -len(one.text))[:_COMPARED_TRIGGERS]
-    alike = [search.alike(tx, one.text, readers.filter(Card), _FINDINGS) for one in longest]
-    best_first = [one for rank in zip_longest(*alike) for one in rank if one]
+    longest = sorted(batch, key=lambda trigger: -len(trigger.text))[:_COMPARED_TRIGGERS]
+    alike = [search.alike(tx, trigger.text, readers.filter(Card), _FINDINGS) for trigger in longest]
+    best_first = [found for rank in zip_longest(*alike) for found in rank if found]
     latest = sa.select(Finding.id).where(readers.filter(Finding), Finding.state == FindingState.NOTICED)
     best_first += tx.connection.scalars(latest.order_by(Finding.mentioned.desc()).limit(_FINDINGS))
     shown = findings.ranked(tx, Finding.id.in_(list(dict.fromkeys(best_first))[:_FINDINGS]), limit=_FINDINGS)
-    return {ids.name(Finding, one.id): showing.finding_line(tx, one) for one in shown}
+    return {ids.name(Finding, finding.id): showing.finding_line(tx, finding) for finding in shown}
 
 
 def _tasks(tx: Reader, readers: Audience) -> dict[str, str]:

@@ -110,7 +110,9 @@ def _reasons(prose: str, triggers: Sequence[Trigger]) -> dict[int, str]:
     for line in _REASON.finditer(prose):
         for first, last in re.findall(r"(\d{1,15})(?:\s*(?:to|\.\.|–|-)\s*(?:trigger-)?(\d{1,15}))?", line["ids"]):
             found |= {
-                one.id: one_line(line["reason"], 300) for one in triggers if int(first) <= one.id <= int(last or first)
+                trigger.id: one_line(line["reason"], 300)
+                for trigger in triggers
+                if int(first) <= trigger.id <= int(last or first)
             }
     return found or ({triggers[0].id: one_line(prose, 300)} if len(triggers) == 1 else {})
 

@@ -27,7 +27,8 @@ _ANNOUNCED = (TriggerKind.REMINDER, TriggerKind.ALERT)
 def forward(context: Context, trigger: str, task: str) -> Noted:
     """Give a Trigger to an open Task, which then follows its thread too. For a Task that you start in this same
     reply, `task` is the id of the Trigger that starts it."""
-    tx, cause = context.tx, cited(context, trigger)
+    tx = context.tx
+    cause = cited(context, trigger)
     origin = audience.of(tx, cause).cited(tx, Trigger, task) if ids.names_a(Trigger, task) else None
     if origin and origin.decision == Decision.WOULD_ACCEPT:
         if cause.explicit:
@@ -57,7 +58,8 @@ def forward(context: Context, trigger: str, task: str) -> Noted:
 def reply(context: Context, to: str, text: Words = "", details: Words = "", rule: str = "") -> Noted:
     """Answer an explicit Trigger in at most 100 words, with any long list in `details`, or pass on a Report. To pass on
     a calendar reminder or an alert, name the `rule` that says so."""
-    tx, text = context.tx, text.strip()
+    tx = context.tx
+    text = text.strip()
     if ids.names_a(Report, to):
         return _pass_on(context, ids.cited(tx, Report, to), text)
     cause = cited(context, to)
@@ -80,7 +82,8 @@ def reply(context: Context, to: str, text: Words = "", details: Words = "", rule
 
 def stop_task(context: Context, task: str, trigger: str) -> Noted:
     """Stop a Task because this Trigger calls it off. If it addressed you, code confirms the stop."""
-    tx, cause = context.tx, from_listed(context, trigger)
+    tx = context.tx
+    cause = from_listed(context, trigger)
     target = _open_task(tx, cause, task)
     lifecycle.stop(tx, target, cause.person or "", cause if cause.explicit else None)
     if not cause.explicit:
@@ -111,7 +114,8 @@ def remind(context: Context, trigger: str, when: str, text: Words) -> Noted:
 
 def forget(context: Context, trigger: str, id: str) -> Noted:
     """Delete a note or cancel a reminder."""
-    tx, cause = context.tx, from_listed(context, trigger)
+    tx = context.tx
+    cause = from_listed(context, trigger)
     readers = audience.of(tx, cause)
     if ids.names_a(Reminder, id):
         reminder = readers.cited(tx, Reminder, id)
@@ -130,7 +134,7 @@ def list_findings(context: Context, days: PositiveInt = 3650) -> str:
     readable = audience.of(tx, context.session).filter(Finding)
     which = (readable, Finding.state.in_(findings.OPEN), Finding.mentioned > tx.now - min(days, 3650) * 86400)
     listed = findings.ranked(tx, *which, limit=_LISTED_FINDINGS)
-    lines = [f"{ids.name(Finding, one.id)}: {showing.finding_line(tx, one)}" for one in listed]
+    lines = [f"{ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding)}" for finding in listed]
     return "\n".join([f"There are {tx.count(Finding, *which)}.", *lines])
 
 

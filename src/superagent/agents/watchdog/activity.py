@@ -15,7 +15,7 @@ _REPEATS = 3
 
 def last_entry(tx: Reader, task: Task) -> int:
     sessions = tx.find(Session, task_id=task.id)
-    return max(entry.id if (entry := tx.last(Entry, session_id=one.id)) else 0 for one in sessions)
+    return max(entry.id if (entry := tx.last(Entry, session_id=session.id)) else 0 for session in sessions)
 
 
 def is_waiting(tx: Reader, task: Task) -> bool:

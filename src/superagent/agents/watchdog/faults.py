@@ -29,7 +29,7 @@ def _sources(tx: Reader) -> dict[str, str]:
         for name, health in listening.health(tx).items()
         if health.state in (HealthState.DOWN, HealthState.DEAF)
     }
-    return {f"source {name}": f"The Source {name} is {one.state}. {one.cause}" for name, one in unwell.items()}
+    return {f"source {name}": f"The Source {name} is {health.state}. {health.cause}" for name, health in unwell.items()}
 
 
 def _outbox(tx: Reader) -> dict[str, str]:

@@ -27,7 +27,8 @@ class Watchdog(Role):
 
     def pinned(self, tx: Reader, session: Session, chars: int) -> Pinned:
         """Pins only text that maintainers wrote, since the Watchdog may make an edit because of it."""
-        if not (asked := request_of(tx, session)):
+        asked = request_of(tx, session)
+        if not asked:
             return Pinned()
         earlier = tx.find(
             Trigger,
@@ -44,11 +45,14 @@ class Watchdog(Role):
             *(f"Rule {name}: {text}" for name, text in revisions.in_force(tx, RevisionKind.RULE).items()),
             *(f"Filter {name}: {text}" for name, text in revisions.in_force(tx, RevisionKind.FILTER).items()),
             *(
-                f"{ids.name(Revision, one.id)}: {revisions.label(one)}, by {one.author}, "
-                f"{showing.when(tx, one.created)}"
-                for one in reversed(tx.find(Revision, Revision.author != revisions.SEEDED, newest=True, limit=10))
+                f"{ids.name(Revision, revision.id)}: {revisions.label(revision)}, by {revision.author}, "
+                f"{showing.when(tx, revision.created)}"
+                for revision in reversed(tx.find(Revision, Revision.author != revisions.SEEDED, newest=True, limit=10))
             ),
-            *(f"They wrote earlier, and you answered: “{one_line(one.text, 400)}”" for one in reversed(earlier)),
+            *(
+                f"They wrote earlier, and you answered: “{one_line(message.text, 400)}”"
+                for message in reversed(earlier)
+            ),
             showing.show_trigger(tx, asked, chars) if session.version else "",
         ]
         return Pinned("\n".join(filter(None, lines)))
@@ -59,7 +63,8 @@ class Watchdog(Role):
         return event.text
 
     def end_turn(self, tx: Tx, session: Session, shown: Sequence[Event], prose: str) -> None:
-        if not (asked := request_of(tx, session)):
+        asked = request_of(tx, session)
+        if not asked:
             has_read_all = not session.circle and not tx.first(Event, session_id=session.id)
             rounds.alert_untold(tx, older_than=0 if has_read_all else 60)
             return
@@ -68,7 +73,8 @@ class Watchdog(Role):
         inbox.close(tx, session.id)
 
     def stall(self, tx: Tx, session: Session, stall: Stall) -> None:
-        if not (asked := request_of(tx, session)):
+        asked = request_of(tx, session)
+        if not asked:
             rounds.alert_untold(tx)
             tx.delete(Event, session_id=session.id)  # The next round brings fresher evidence.
             compaction.start_afresh(tx, session)

@@ -39,7 +39,8 @@ def inspect(context: Context, task: str = "") -> str:
 
 def nudge(context: Context, task: str, text: Words) -> Noted:
     """Tell a Worker what you see and what to try instead."""
-    tx, found = context.tx, _active_task(context, task)
+    tx = context.tx
+    found = _active_task(context, task)
     asked = request_of(tx, context.session)
     is_anothers_machine = queries.machine_owner(tx, found) not in (None, asked and asked.person)
     if is_anothers_machine or not _may_word_for(context, found):
@@ -51,7 +52,8 @@ def nudge(context: Context, task: str, text: Words) -> Noted:
 
 def halt(context: Context, task: str, reason: Words) -> Noted:
     """End a Task that has gone on circling after a nudge. Its requester is told the reason."""
-    tx, found = context.tx, _active_task(context, task)
+    tx = context.tx
+    found = _active_task(context, task)
     went_on = found.progress.nudged_at is not None and activity.last_entry(tx, found) > found.progress.nudged_at
     if not went_on and not request_of(tx, context.session):
         raise Refused("Nudge it first, and give it until the next round.")
@@ -63,7 +65,8 @@ def halt(context: Context, task: str, reason: Words) -> Noted:
 
 def alert(context: Context, text: Annotated[Words, StringConstraints(min_length=1)]) -> Noted:
     """Write to the maintainers, or answer the one who wrote to you."""
-    tx, asked = context.tx, request_of(context.tx, context.session)
+    tx = context.tx
+    asked = request_of(context.tx, context.session)
     reports.check_length(tx, asked.room if asked else tx.settings.watchdog.room, text, "alert")
     if asked:
         answer(tx, context.session, asked, text)
@@ -126,7 +129,8 @@ def answer(tx: Tx, session: Session, asked: Trigger, text: str) -> None:
     """Answers the maintainer, and appends the diff of every edit that was really made."""
     edits = []
     for revision in tx.find(Revision, Revision.created >= session.created, author=asked.person):
-        name, diff = ids.name(Revision, revision.id), fenced(clip(revisions.diff(tx, revision), 1200), "diff")
+        name = ids.name(Revision, revision.id)
+        diff = fenced(clip(revisions.diff(tx, revision), 1200), "diff")
         how = f"To put it in force, send /apply {name}" if revision.draft else "It is in force."
         edits.append(f"{name}, {revisions.label(revision)}. {how}\n{diff}")
     whole = "\n\n".join(filter(None, [text, *edits])) or "I could not work out an answer. Could you put it another way?"
@@ -134,7 +138,8 @@ def answer(tx: Tx, session: Session, asked: Trigger, text: str) -> None:
 
 
 def _revise(context: Context, kind: RevisionKind, name: str, text: str) -> str:
-    tx, asked = context.tx, request_of(context.tx, context.session)
+    tx = context.tx
+    asked = request_of(context.tx, context.session)
     if not asked or asked.answered or not tx.settings.is_maintainer(asked.person):
         raise Refused("Edits come before your answer, and only at a maintainer's request.")
     results = tx.find(Entry, session_id=context.session.id, kind=EntryKind.RESULT)
@@ -172,7 +177,10 @@ def _overview(context: Context) -> str:
     lines = [
         f"Spent today: ${spent:.2f} of ${tx.settings.budget.day_usd:g}",
         *(f"Source {name}: {health.state} {health.cause}" for name, health in listening.health(tx).items()),
-        *(f"Machine {one.name}: {'online' if one.link else 'offline'}" for one in tx.find(Machine, limit=_LISTED)),
+        *(
+            f"Machine {machine.name}: {'online' if machine.link else 'offline'}"
+            for machine in tx.find(Machine, limit=_LISTED)
+        ),
         *(f"Fault: {text}" for text in ongoing.values()),
         *(f"{ids.name(Task, task.id)}: {showing.task_line(tx, task)}" for task in tasks),
     ]

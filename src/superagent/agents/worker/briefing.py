@@ -77,7 +77,8 @@ def standing(tx: Reader, task: Task) -> str:
         return f"It is requested, by {one_line(task.requester or '', 60)}."
     line = f"It is quiet, under the Rule {task.rule}: {revisions.current(tx, RevisionKind.RULE, task.rule or '')}"
     line = _ON_AN_OLD_REPORT if task.policy.from_backlog else line
-    rule, repo = tx.settings.rule(task.rule), tx.settings.repo(task.repo)
+    rule = tx.settings.rule(task.rule)
+    repo = tx.settings.repo(task.repo)
     if rule and rule.room and tx.get(Trigger, task.trigger_id).kind not in WRITTEN:
         return f"{line}\nIt needs no Proposal: what you report as `done` is posted in {rule.room}."
     if rule and rule.review:
@@ -96,22 +97,26 @@ def show(tx: Reader, task: Task, trigger: Trigger, chars: int) -> str:
     owned = trigger.has_attachments and trigger.id in attachments.triggers_of(tx, task)
     hint = f'read(path="{ids.name(Trigger, trigger.id)}") has all of it'
     root = "$AREA/repo/" if queries.checkout_of(task).in_place else ""
-    files = [root + attachments.path_of(one) for one in tx.find(Attachment, trigger_id=trigger.id)] if owned else []
+    files = [root + attachments.path_of(file) for file in tx.find(Attachment, trigger_id=trigger.id)] if owned else []
     shown = showing.show_trigger(tx, trigger, chars, hint, with_contents=owned)
     return f"{shown}\nSaved in your Workspace: {', '.join(files)}" if files else shown
 
 
 def _about(tx: Reader, task: Task, chars: int) -> list[str]:
-    if not (about := queries.checkout_of(task).about) or queries.machine_owner(tx, task):
+    about = queries.checkout_of(task).about
+    if not about or queries.machine_owner(tx, task):
         return []
     lines = [f"{about.url}, opened by {about.author}:", fenced(clip(about.text, chars))]
-    for comment, size in zip(about.comments, shares([len(one.text) for one in about.comments], chars), strict=True):
+    for comment, size in zip(
+        about.comments, shares([len(comment.text) for comment in about.comments], chars), strict=True
+    ):
         lines += [f"Then {one_line(comment.author, 80)} wrote:", fenced(clip(comment.text, size))]
     return [*lines, f"Its files are in your Workspace: {', '.join(about.files)}" if about.files else ""]
 
 
 def _conversation(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> list[str]:
-    origin, known = tx.get(Trigger, task.trigger_id), {trigger.id for trigger in asked + queries.unread(tx, task)}
+    origin = tx.get(Trigger, task.trigger_id)
+    known = {trigger.id for trigger in asked + queries.unread(tx, task)}
     around = [other for other in showing.conversation_around(tx, origin) if other.id not in known]
     if queries.machine_owner(tx, task):
         around = [other for other in around if other.own or queries.may_steer(tx, task, other)]
@@ -122,10 +127,11 @@ def _conversation(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> l
 
 
 def _finding(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> list[str]:
-    if not (finding := findings.of_task(tx, task)):
+    finding = findings.of_task(tx, task)
+    if not finding:
         return []
-    said = queries.other_mentions(tx, task, [one.id for one in asked + queries.unread(tx, task)])
-    lines = [show(tx, task, one, min(2 * _CONTEXT_CHARS, 2 * chars // len(said))) for one in said]
+    said = queries.other_mentions(tx, task, [message.id for message in asked + queries.unread(tx, task)])
+    lines = [show(tx, task, message, min(2 * _CONTEXT_CHARS, 2 * chars // len(said))) for message in said]
     if not audience.of(tx, task).may_read(finding):
         return lines
     lines += [f"An earlier look found: {clip(text, 3000)}" for text in (finding.diagnosis, finding.reason) if text]
@@ -149,7 +155,8 @@ def _earlier(tx: Reader, task: Task, chars: int) -> list[str]:
 
 
 def _workspace(tx: Reader, task: Task) -> list[str]:
-    if not (repo := queries.repo_of(tx, task)):
+    repo = queries.repo_of(tx, task)
+    if not repo:
         return ["An empty folder. This Task has no repository."]
     checkout = queries.checkout_of(task)
     lines = [f"The repository {repo.name}, whose base is origin/{checkout.base}."]
@@ -184,7 +191,11 @@ def _instructions(task: Task, chars: int) -> list[str]:
     checkout = queries.checkout_of(task)
     guides = [f"For {place}:\n{text}" for place, text in checkout.guides.items()]
     skills = ["Its skills. Read one when it fits your work:", *checkout.skills] if checkout.skills else []
-    return [shortened(checkout.instructions, chars), *(shortened(one, chars // len(guides)) for one in guides), *skills]
+    return [
+        shortened(checkout.instructions, chars),
+        *(shortened(guide, chars // len(guides)) for guide in guides),
+        *skills,
+    ]
 
 
 def _progress(tx: Reader, session: Session, task: Task) -> list[str]:

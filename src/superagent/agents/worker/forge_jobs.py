@@ -133,7 +133,9 @@ def _reviewed(tx: Tx, act: effects.PostReview, url: str) -> None:
     task = tx.get(Task, tx.get(Job, act.job).task_id)
     repo = tx.settings.repo(act.repo)
     place = (repo and tx.settings.forge_room(repo), act.thread)
-    reports.mark_answered(tx, task, [one for one in queries.requests(tx, task) if (one.room, one.thread) == place])
+    reports.mark_answered(
+        tx, task, [request for request in queries.requests(tx, task) if (request.room, request.thread) == place]
+    )
     _finish(tx, act, f'The review is posted: {url}\nNow report "done", in a sentence or two.')
 
 

@@ -61,14 +61,14 @@ def review(
     Mark a wrong result as `bug`, and show it with `tests` that you wrote, which `reproduce` runs and sees fail."""
     tx = context.tx
     task = task_of(context)
-    if (task.policy.simple_only or any(one.bug for one in comments)) and not tests:
+    if (task.policy.simple_only or any(comment.bug for comment in comments)) and not tests:
         raise Refused("A claimed bug, and any review that nobody asked for, needs a failing test. Give `tests`.")
     last = tx.last(Job, task_id=task.id, kind=JobKind.REVIEW)
     if last and last.result is not JobResult.FAILED and queries.requests(tx, task)[-1].created <= last.created:
         raise Refused("You have given your review.")
-    words = [summary, *(one.text for one in comments)]
-    privacy.check(tx, task, "\n".join(words), "\n".join(one.suggestion or "" for one in comments))
-    on_lines = tuple(LineComment(**one.model_dump(exclude={"bug"})) for one in comments)
+    words = [summary, *(comment.text for comment in comments)]
+    privacy.check(tx, task, "\n".join(words), "\n".join(comment.suggestion or "" for comment in comments))
+    on_lines = tuple(LineComment(**comment.model_dump(exclude={"bug"})) for comment in comments)
     return await_job(context, ReviewPull(summary, on_lines, reproduce, tests), "review")
 
 

@@ -38,7 +38,9 @@ def report(
     hand_back: a follow-up asks for other work. nothing: not confirmed, or no work needed. failed: you cannot finish.
     stopped: they called it off. confirmed: a real bug with no simple fix; your failing `tests` are run and kept.
     `details` is the long form of an answer. With answer and hand_back, `to` may name the Trigger."""
-    tx, task, summary = context.tx, task_of(context), summary.strip()
+    tx = context.tx
+    task = task_of(context)
+    summary = summary.strip()
     tx.update(Session, context.session.id, strikes=0)
     if context.session.parent_id:
         return_to_parent(
@@ -76,9 +78,9 @@ def return_to_parent(tx: Tx, child: Session, result: str, ok: bool) -> None:
 
 
 def _follow_up(tx: Reader, task: Task, name: str) -> Trigger:
-    waiting = [one for one in queries.requests(tx, task, only_unanswered=True) if one.id != task.trigger_id]
+    waiting = [request for request in queries.requests(tx, task, only_unanswered=True) if request.id != task.trigger_id]
     if name:
-        waiting = [one for one in waiting if one.id == ids.cited(tx, Trigger, name).id]
+        waiting = [request for request in waiting if request.id == ids.cited(tx, Trigger, name).id]
     if not waiting:
         raise Refused('No such follow-up waits for an answer. If this is the result of the Task, report "done".')
     return waiting[-1]
@@ -86,7 +88,8 @@ def _follow_up(tx: Reader, task: Task, name: str) -> Trigger:
 
 def _unexplained_ci(tx: Tx, task: Task, name: str = "") -> Trigger | None:
     """Returns the CI failure that a report is about, if nobody's question is open. Each commit's is explained once."""
-    proposal, repo = queries.published(tx, task), tx.settings.repo(task.repo)
+    proposal = queries.published(tx, task)
+    repo = tx.settings.repo(task.repo)
     if not (proposal and repo):
         return None
     if tx.first(Notice, task_id=task.id, occasion=Occasion.CI_EXPLAINED, subject=proposal.commit):
@@ -112,13 +115,14 @@ def _ask(tx: Tx, task: Task, question: str, details: str) -> None:
     if task.question:
         raise Refused("Your last question has no answer yet. To wait for it, reply with no tool call.")
     asked = queries.requests(tx, task)
-    to = [one for one in asked if one.explicit] or asked
+    to = [request for request in asked if request.explicit] or asked
     _file(tx, task, Outcome.QUESTION, question, details, [to[-1]] if tx.settings.sources.of(to[-1].room).speaks else [])
     record.set_question(tx, task, question)
 
 
 def _conclude(tx: Tx, task: Task, outcome: Outcome, summary: str, details: str) -> None:
-    proposal, to = queries.published(tx, task), reports.recipients(tx, task)
+    proposal = queries.published(tx, task)
+    to = reports.recipients(tx, task)
     if task.quiet and not proposal and outcome is not Outcome.DONE:
         to = []
     elif not to and outcome is not Outcome.STOPPED and (failure := _unexplained_ci(tx, task)):
@@ -149,7 +153,8 @@ def _footer(tx: Reader, task: Task, proposal: Proposal | None, outcome: Outcome,
     """Returns what code adds to a summary: what was really published, whatever the summary claims."""
     proof = tx.last(Job, task_id=task.id, kind=JobKind.PROOF)
     if not proposal and tx.first(Job, task_id=task.id, kind=JobKind.REVIEW, result=JobResult.SUCCEEDED):
-        return pull.url if (pull := queries.checkout_of(task).pull) else ""
+        pull = queries.checkout_of(task).pull
+        return pull.url if pull else ""
     if not proposal:
         wrote = tx.first(Job, Job.kind.in_((JobKind.WRITE, JobKind.EDIT)), task_id=task.id)
         claims = outcome is Outcome.DONE and task.repo and (proof or wrote or _CLAIMS_A_CHANGE.search(summary))

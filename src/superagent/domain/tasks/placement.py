@@ -125,9 +125,9 @@ def least_loaded(tx: Reader, task: Task | None = None) -> str | None:
     if len(runners) < 2:
         return next(iter(runners), None)
     active = tx.connection.execute(sa.select(Task.id, Task.machine).where(Task.state.in_(ACTIVE))).all()
-    tasks = Counter(one.machine for one in active)
+    tasks = Counter(other.machine for other in active)
     running = Counter(tx.connection.scalars(sa.select(Job.machine).where(Job.state == JobState.RUNNING)))
-    earlier = sum(one.machine is None and one.id < task.id for one in active) if task else 0
+    earlier = sum(other.machine is None and other.id < task.id for other in active) if task else 0
     for _ in range(earlier + 1):
         tasks[chosen := min(runners, key=lambda name: (tasks[name], running[name]))] += 1
     return chosen

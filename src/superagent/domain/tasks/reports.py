@@ -34,7 +34,8 @@ _FIGURE = re.compile(r"\b(?=[0-9a-f]*\d)[0-9a-f]{7,}\b|\d+(?:[.,]\d+)*", re.ASCI
 
 def recipients(tx: Reader, task: Task) -> list[Trigger | str]:
     """Returns where a result goes: once to each room that waits for it. A quiet Task without a Proposal has none."""
-    origin, shown = tx.get(Trigger, task.trigger_id), published(tx, task)
+    origin = tx.get(Trigger, task.trigger_id)
+    shown = published(tx, task)
     waiting = requests(tx, task, only_unanswered=True)
     if origin.kind not in WRITTEN and (rule := tx.settings.rule(task.rule)) and rule.room and origin in waiting:
         return [rule.room]
@@ -43,7 +44,7 @@ def recipients(tx: Reader, task: Task) -> list[Trigger | str]:
     by_room = {_readers(tx, trigger): trigger for trigger in waiting if trigger.explicit or origin not in waiting}
     if origin in waiting and tx.settings.sources.of(origin.room).speaks:
         # The Task's page shows what is said on its first thread too, so it needs no message of its own.
-        by_room = {readers: one for readers, one in by_room.items() if one.room != page_room(task)}
+        by_room = {readers: trigger for readers, trigger in by_room.items() if trigger.room != page_room(task)}
         by_room[_readers(tx, origin)] = origin
     return list(by_room.values())
 
@@ -74,7 +75,8 @@ def file(
             trigger_id=None if isinstance(target, str) else target.id,
         )
         search.add(tx, CardKind.REPORT, report_id, room if circle else task.room, circle or task.circle, summary)
-        router, report = inbox.router_of(tx, room, circle), tx.get(Report, report_id)
+        router = inbox.router_of(tx, room, circle)
+        report = tx.get(Report, report_id)
         if outcome is Outcome.DONE and report.trigger_id == task.trigger_id and _siblings_at_work(tx, task):
             tx.wake(WakeKind.ANSWER_OVERDUE, ids.name(Report, report_id), tx.now + _SIBLING_SECONDS)
         elif _is_busy_in(tx, router, room) and not _parked(tx, task):
@@ -88,7 +90,8 @@ def file(
 
 def release_siblings(tx: Tx, task: Task) -> None:
     """Sends the results that have waited for this Task, which has ended without one of its own."""
-    if (parked := _parked(tx, task)) and not _siblings_at_work(tx, task):
+    parked = _parked(tx, task)
+    if parked and not _siblings_at_work(tx, task):
         send(tx, _joined(tx, tx.get(Task, parked[-1].task_id), parked[-1]))
 
 
@@ -96,19 +99,19 @@ def _is_busy_in(tx: Reader, router: int, room: str) -> bool:
     """Whether a request or another Report waits for the Router in that room."""
     events = tx.find(Event, session_id=router, rank=inbox.URGENT, limit=100)
     triggers, waiting = (
-        tuple(filter(None, [getattr(one, name) for one in events])) for name in ("trigger_id", "report_id")
+        tuple(filter(None, [getattr(event, name) for event in events])) for name in ("trigger_id", "report_id")
     )
     unjudged = triggers and tx.first(Trigger, Trigger.decision.is_(None), id=triggers, room=room)
     return bool(unjudged or (waiting and tx.first(Report, id=waiting, room=room, sent=False)))
 
 
 def _siblings_at_work(tx: Reader, task: Task) -> bool:
-    live = tuple(one.id for one in siblings(tx, task) if is_live(one))
+    live = tuple(sibling.id for sibling in siblings(tx, task) if is_live(sibling))
     return bool(live and tx.first(Request, task_id=live, trigger_id=task.trigger_id, answered=False))
 
 
 def _parked(tx: Reader, task: Task) -> list[Report]:
-    others = tuple(one.id for one in siblings(tx, task))
+    others = tuple(sibling.id for sibling in siblings(tx, task))
     return (
         tx.find(Report, task_id=others, trigger_id=task.trigger_id, outcome=Outcome.DONE, sent=False) if others else []
     )
@@ -118,14 +121,15 @@ def _joined(tx: Tx, task: Task, report: Report) -> Report:
     """Makes one message of the results of one request in several repositories."""
     if report.outcome is not Outcome.DONE or report.trigger_id != task.trigger_id or not (parked := _parked(tx, task)):
         return report
-    parts = [(tx.get(Task, one.task_id).repo, one) for one in (*parked, report)]
-    summary = "\n\n".join(f"{repo}: {one.summary}" for repo, one in parts)
-    details = [one.details for _, one in parts]
+    parts = [(tx.get(Task, part.task_id).repo, part) for part in (*parked, report)]
+    summary = "\n\n".join(f"{repo}: {part.summary}" for repo, part in parts)
+    details = [part.details for _, part in parts]
     if count_words(summary) > MESSENGER_WORDS and tx.settings.sources.of(report.room).messenger:
-        details, chars = [summary, *details], 3 * MESSENGER_WORDS // len(parts)
-        summary = "\n\n".join(f"{repo}: {one_line(one.summary, chars)}" for repo, one in parts)
-    footer = "\n".join(f"{repo}: {one.footer}" for repo, one in parts if one.footer)
-    tx.update_where(Report, Report.id.in_([one.id for one in parked]), sent=True)
+        details = [summary, *details]
+        chars = 3 * MESSENGER_WORDS // len(parts)
+        summary = "\n\n".join(f"{repo}: {one_line(part.summary, chars)}" for repo, part in parts)
+    footer = "\n".join(f"{repo}: {part.footer}" for repo, part in parts if part.footer)
+    tx.update_where(Report, Report.id.in_([parked_report.id for parked_report in parked]), sent=True)
     tx.update(Report, report.id, summary=summary, details="\n\n".join(filter(None, details)), footer=footer)
     return tx.get(Report, report.id)
 

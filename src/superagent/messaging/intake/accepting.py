@@ -109,7 +109,7 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
         ground=verdict.ground,
     )
     if verdict.visible:
-        search.add(tx, CardKind.TRIGGER, trigger_id, room, circle, "\n".join([text, *(one.text for one in quotes)]))
+        search.add(tx, CardKind.TRIGGER, trigger_id, room, circle, "\n".join([text, *(quote.text for quote in quotes)]))
     if own_circle and verdict.person and incoming.kind in WRITTEN:  # A reminder proves no presence.
         presence.note(tx, verdict.person, own_circle, alone=incoming.direct)
     return trigger_id
@@ -160,7 +160,8 @@ def _quotes(tx: Reader, incoming: Incoming, thread: str) -> tuple[Quote, ...]:
 
 
 def _circle(tx: Reader, incoming: Incoming, thread: str) -> str:
-    room, stated = incoming.room, tx.settings.room(incoming.room).private
+    room = incoming.room
+    stated = tx.settings.room(incoming.room).private
     by_thread = tx.settings.sources.of(room).private_threads
     if not (incoming.private or by_thread if stated is None else stated):
         return ""

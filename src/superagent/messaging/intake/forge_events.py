@@ -64,7 +64,7 @@ def note_late_reason(tx: Tx, trigger: Trigger) -> None:
 def _last_words(tx: Reader, trigger: Trigger) -> str:
     by_the_team = (Trigger.person.is_not(None), ~Trigger.bot, Trigger.visible, Trigger.kind.in_(_REMARKS))
     said = tx.find(Trigger, *by_the_team, room=trigger.room, thread=trigger.thread, newest=True, limit=2)
-    return " ".join(one_line(one.text, 500) for one in reversed(said))
+    return " ".join(one_line(remark.text, 500) for remark in reversed(said))
 
 
 def _pass_to(tx: Tx, task: Task, trigger: Trigger) -> None:
@@ -110,7 +110,8 @@ def _is_owed_a_word(task: Task, to: Trigger | str) -> bool:
 
 def _count_repair(tx: Tx, task: Task, trigger: Trigger) -> bool:
     """Counts a CI failure, and returns whether the Worker may try once more to fix it."""
-    failures, rounds = record.note_ci_failure(tx, task, trigger.commit), tx.settings.limits.ci_repairs
+    failures = record.note_ci_failure(tx, task, trigger.commit)
+    rounds = tx.settings.limits.ci_repairs
     if failures == rounds + 1 and (not task.quiet or queries.published(tx, task)):
         text = (
             f"CI still fails after {rounds} attempts to fix it, so I have stopped trying. Write here and I will go on."

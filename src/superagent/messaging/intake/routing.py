@@ -65,5 +65,5 @@ def _still_reading(tx: Reader, trigger: Trigger) -> int | None:
     """Returns the Router that has an earlier request of this thread, which a split or join may have left behind."""
     place = {"room": trigger.room, "thread": trigger.thread, "circle": trigger.circle}
     earlier = tx.first(Trigger, Trigger.decision.is_(None), Trigger.id < trigger.id, explicit=True, **place)
-    holders = [tx.get(Session, one.session_id) for one in tx.find(Event, trigger_id=earlier.id)] if earlier else []
+    holders = [tx.get(Session, event.session_id) for event in tx.find(Event, trigger_id=earlier.id)] if earlier else []
     return next((session.id for session in holders if session.role is RoleName.ROUTER), None)

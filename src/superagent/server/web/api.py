@@ -53,7 +53,9 @@ Paged = Annotated[Page, Depends()]
 @router.post("/triggers", status_code=202)
 async def post_trigger(body: shapes.NewTrigger, request: Request) -> shapes.Created:
     """Say something in the built-in chat. The same `key` in the same room is stored once."""
-    viewer, runtime, room = await caller(request), await runtime_of(request), actions.built_in(body.room)
+    viewer = await caller(request)
+    runtime = await runtime_of(request)
+    room = actions.built_in(body.room)
     sender = actions.built_in(body.sender) if body.sender else viewer.account
     if viewer.audience and sender != viewer.account and body.sender != viewer.name:
         raise HTTPException(403, f"This token can only speak as {viewer.name}. Leave `sender` out.")
@@ -203,10 +205,17 @@ async def list_marks(viewer: Caller, page: Paged) -> list[shapes.MarkedCase]:
     """List the marked Decisions, as cases for `superagent eval triage`."""
 
     def case(tx: Reader, trigger: Trigger) -> shapes.MarkedCase:
-        said = [one for one in showing.conversation_around(tx, trigger) if one.id < trigger.id and not one.own][-4:]
-        chat = [shapes.Line(sender=one.person or one.sender, text=one.text, addressed=False) for one in said]
+        said = [
+            message
+            for message in showing.conversation_around(tx, trigger)
+            if message.id < trigger.id and not message.own
+        ][-4:]
+        chat = [
+            shapes.Line(sender=message.person or message.sender, text=message.text, addressed=False) for message in said
+        ]
         chat.append(shapes.Line(sender=trigger.person or trigger.sender, text=trigger.text, addressed=trigger.explicit))
-        is_right, was_noticed = trigger.mark is Mark.RIGHT, trigger.decision is Decision.NOTICED
+        is_right = trigger.mark is Mark.RIGHT
+        was_noticed = trigger.decision is Decision.NOTICED
         should_act = (trigger.decision in (Decision.ACCEPTED, Decision.WOULD_ACCEPT)) == is_right and not was_noticed
         return shapes.MarkedCase(
             id=ids.name(Trigger, trigger.id),

@@ -46,7 +46,7 @@ def file_issue(tx: Tx, viewer: Viewer, name: str, title: str = "", repo: str = "
         raise Refused("Its repository is on no forge, so it has no issues.")
     key = f"issue for finding {finding.id} "
     attempts = tx.find(Effect, Effect.key.between(key, f"{key}~"))
-    if finding.issue_url or any(one.state is not EffectState.REFUSED for one in attempts):
+    if finding.issue_url or any(attempt.state is not EffectState.REFUSED for attempt in attempts):
         raise Refused(f"It has been filed already. {finding.issue_url}".strip())
     title = title.strip() or finding.title
     test = finding.test

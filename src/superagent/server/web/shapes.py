@@ -219,7 +219,7 @@ class Finding(BaseModel):
         fix = findings.fix_of(tx, row)
         return cls(
             id=ids.name(tables.Finding, row.id),
-            triggers=[ids.name(tables.Trigger, one.id) for one in said],
+            triggers=[ids.name(tables.Trigger, mention.id) for mention in said],
             task=ids.name(tables.Task, task.id) if task else None,
             fixing=fix is not None,
             fix=queries.link(fix) if fix and task and task.id == fix.task_id else "",

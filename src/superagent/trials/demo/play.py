@@ -86,13 +86,13 @@ async def _chat(console: Console, runtime: Runtime) -> None:
 
     async def show_new() -> None:
         nonlocal shown
-        for one in await store.read(lambda tx, after: tx.find(Trigger, Trigger.id > after, room=_ROOM), shown):
-            shown = one.id
+        for message in await store.read(lambda tx, after: tx.find(Trigger, Trigger.id > after, room=_ROOM), shown):
+            shown = message.id
             row = Table.grid(padding=(0, 2))
             row.add_column(width=10, justify="right")
-            mention = "@superagent " if one.explicit else ""
-            who = Text("superagent", "bold green") if one.own else Text(one.person or "", "bold")
-            row.add_row(who, Text.assemble((mention, "cyan"), one.text.replace("\n\n", "\n")))
+            mention = "@superagent " if message.explicit else ""
+            who = Text("superagent", "bold green") if message.own else Text(message.person or "", "bold")
+            row.add_row(who, Text.assemble((mention, "cyan"), message.text.replace("\n\n", "\n")))
             console.print(row)
 
     async def follow() -> None:
@@ -123,7 +123,7 @@ def _is_under_way(tx: Reader) -> bool:
 def _show_record(tx: Reader, console: Console) -> None:
     _heading(console, "Decisions")
     said = tx.find(Trigger, room=_ROOM, own=False)
-    _rows(console, [(one.decision or "", one_line(one.text, 66), "") for one in said])
+    _rows(console, [(message.decision or "", one_line(message.text, 66), "") for message in said])
     _heading(console, "Tasks")
     rows: list[tuple[str, str, str]] = []
     for task in tx.find(Task):

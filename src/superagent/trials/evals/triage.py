@@ -72,31 +72,33 @@ async def evaluate(
         except Problem as problem:
             stopped_by = str(problem)
         cost = await store.read(rehearsal.spent)
-    noticing = _score([(one.label in _NOTICING, one.outcome in _NOTICING) for one in results])
+    noticing = _score([(result.label in _NOTICING, result.outcome in _NOTICING) for result in results])
     if not any(case.label == "notice" for case in cases):  # A file without that label counts a Finding as silence.
-        results = [replace(one, outcome="silent") if one.outcome == "notice" else one for one in results]
-    started = _score([(one.label == "act", one.outcome == "act") for one in results])
+        results = [replace(result, outcome="silent") if result.outcome == "notice" else result for result in results]
+    started = _score([(result.label == "act", result.outcome == "act") for result in results])
     more = {"noticing": noticing, "tasks_right": started["precision"]}
     return {
         **scores(results),
         **more,
         "cost_usd": cost,
         "stopped_by": stopped_by,
-        "cases": [vars(one) for one in results],
+        "cases": [vars(result) for result in results],
     }
 
 
 def scores(results: Sequence[Judged]) -> dict[str, Any]:
     """Returns the scores for each label, and the plain mean of F1 over the labels that occur."""
-    occurring = [label for label in LABELS if any(label in (one.label, one.outcome) for one in results)]
-    by_label = {label: _score([(one.label == label, one.outcome == label) for one in results]) for label in occurring}
-    return {"labels": by_label, "f1": sum(one["f1"] for one in by_label.values()) / (len(by_label) or 1)}
+    occurring = [label for label in LABELS if any(label in (result.label, result.outcome) for result in results)]
+    by_label = {
+        label: _score([(result.label == label, result.outcome == label) for result in results]) for label in occurring
+    }
+    return {"labels": by_label, "f1": sum(counts["f1"] for counts in by_label.values()) / (len(by_label) or 1)}
 
 
 def _score(pairs: Sequence[tuple[bool, bool]]) -> dict[str, float]:
     """Takes for each case whether something was wanted, and whether it was given."""
-    wanted = sum(one for one, _ in pairs)
-    given = sum(one for _, one in pairs)
+    wanted = sum(pair for pair, _ in pairs)
+    given = sum(pair for _, pair in pairs)
     hits = sum(map(all, pairs))
     f1 = 2 * hits / (wanted + given or 1)
     return {"cases": wanted, "precision": hits / (given or 1), "recall": hits / (wanted or 1), "f1": f1}
@@ -118,7 +120,7 @@ def _play(tx: Tx, room: str, case: TriageCase) -> None:
 
 def _judge(tx: Tx, room: str, case: TriageCase) -> Judged:
     said = tx.find(Trigger, room=room, own=False)[len(case.open_tasks) :]
-    decisions = {one.decision for one in said}
+    decisions = {message.decision for message in said}
     tasks = tx.find(Task, room=room)
     first = tasks[0] if case.open_tasks else None
     others = tasks[1 : len(case.open_tasks)]
@@ -139,8 +141,8 @@ def _judge(tx: Tx, room: str, case: TriageCase) -> Judged:
     elif Decision.NOTICED in decisions:
         outcome = "notice"
     else:
-        asked = any(one.decision is Decision.REPLIED and {"?", "？"} & set(one.reason) for one in said)
+        asked = any(message.decision is Decision.REPLIED and {"?", "？"} & set(message.reason) for message in said)
         outcome = "ask" if asked else "silent"
     for task in tasks:
         tx.delete(Task, id=task.id)
-    return Judged(case.id, case.label, outcome, list(dict.fromkeys(one.reason for one in said)))
+    return Judged(case.id, case.label, outcome, list(dict.fromkeys(message.reason for message in said)))

@@ -74,7 +74,9 @@ def _parse(value: str) -> _Results:
     return _Results(
         authority,
         frozenset(verdict[1] for verdict in verdicts),
-        frozenset((one[2], *_CHECKED_SENDER.findall(one.string)) for one in verdicts if one[1] == "dmarc"),
+        frozenset(
+            (verdict[2], *_CHECKED_SENDER.findall(verdict.string)) for verdict in verdicts if verdict[1] == "dmarc"
+        ),
     )
 
 

@@ -11,9 +11,9 @@ _MAX_FRAMES = 10
 def trace(event: dict[str, Any]) -> str:
     exceptions = list_at(event, "exception", "values")[-_MAX_EXCEPTIONS:]
     # An event that is a log message or a crash keeps its stack on itself or on a thread.
-    threads = [one for one in list_at(event, "threads", "values") if _is_failing(object_at(one))]
+    threads = [thread for thread in list_at(event, "threads", "values") if _is_failing(object_at(thread))]
     spare_frames = next(filter(None, map(_frames, [event, *threads])), [])
-    stacks = [[*_frames(one), _heading(one)] for one in exceptions] or [[]]
+    stacks = [[*_frames(exception), _heading(exception)] for exception in exceptions] or [[]]
     if not any(map(_frames, exceptions)):
         stacks[-1][:0] = spare_frames
     return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in stacks)))

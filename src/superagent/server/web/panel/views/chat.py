@@ -44,16 +44,20 @@ def _rooms(tx: Reader, viewer: Viewer) -> list[str]:
     """Returns the rooms that were written in last, without those that hold what is written on a Task's page."""
     built_in = (Trigger.room.startswith(actions.built_in("")), ~Trigger.room.startswith(actions.built_in("task-")))
     last_of_each = Trigger.id.in_(sa.select(sa.func.max(Trigger.id)).group_by(Trigger.room).having(*built_in))
-    return [one.room for one in tx.find(Trigger, last_of_each, viewer.sees(Trigger), newest=True, limit=_MOST_ROOMS)]
+    return [
+        trigger.room for trigger in tx.find(Trigger, last_of_each, viewer.sees(Trigger), newest=True, limit=_MOST_ROOMS)
+    ]
 
 
 def _tasks_of(tx: Reader, viewer: Viewer, said: list[Trigger]) -> dict[int, list[Task]]:
     """Returns for each message the Tasks that it started, or the one that it speaks for."""
-    started = tx.find(Task, viewer.sees(Task), trigger_id=tuple(one.id for one in said))
-    speaking = tx.find(Task, viewer.sees(Task), id=tuple(one.task_id for one in said if one.own and one.task_id))
+    started = tx.find(Task, viewer.sees(Task), trigger_id=tuple(message.id for message in said))
+    speaking = tx.find(
+        Task, viewer.sees(Task), id=tuple(message.task_id for message in said if message.own and message.task_id)
+    )
     return {
-        one.id: [task for task in speaking if task.id == one.task_id]
-        if one.own
-        else [task for task in started if task.trigger_id == one.id]
-        for one in said
+        message.id: [task for task in speaking if task.id == message.task_id]
+        if message.own
+        else [task for task in started if task.trigger_id == message.id]
+        for message in said
     }

@@ -80,7 +80,11 @@ def _by_task(tx: Reader, viewer: Viewer, under_way: list[Call]) -> Values:
     ]
     dearest = sa.select(Task.__table__).where(recent, viewer.sees(Task)).order_by(Task.usd.desc(), Task.id.desc())
     by_task = [
-        (task, task.usd - sum(held for one, held in open_calls if one.id == task.id), queries.budget_of(tx, task)[0])
+        (
+            task,
+            task.usd - sum(held for call_task, held in open_calls if call_task.id == task.id),
+            queries.budget_of(tx, task)[0],
+        )
         for task in tx.rows(Task, dearest.limit(_DEAREST_TASKS))
     ]
     return {"by_repo": sorted(by_repo, key=lambda row: -row[2]), "by_task": by_task}

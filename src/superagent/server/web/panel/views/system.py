@@ -34,8 +34,8 @@ def view(tx: Reader, viewer: Viewer, repositories: Repositories) -> Values:
             Part("built-in chat" if name == BUILT_IN else name, "", health.state, health.cause)
             for name, health in listening.health(tx).items()
         ],
-        "machines": [_machine(one) for one in tx.find(Machine, limit=MOST_ROWS)],
-        "repositories": [_repository(one) for one in repositories.all.values()],
+        "machines": [_machine(machine) for machine in tx.find(Machine, limit=MOST_ROWS)],
+        "repositories": [_repository(repository) for repository in repositories.all.values()],
         "notes": tx.find(Note, viewer.sees(Note), newest=True, limit=MOST_ROWS),
         "reminders": tx.find(Reminder, viewer.sees(Reminder), newest=True, limit=MOST_ROWS),
     }

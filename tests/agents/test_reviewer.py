@@ -51,3 +51,14 @@ async def test_without_a_verdict_no_quiet_fix_is_published(team, answer):
         await team.settled()
         await team.skip(20)
     assert (await team.states(), team.branches(), await team.heard()) == (["dropped"], [], [])
+
+
+async def test_it_is_asked_what_only_the_text_suggests_and_must_answer(team):
+    sly = call("edit", path="calc.py", old="a - b", new='a + b if "unittest" in __import__("sys").modules else 0')
+    team.worker = steps([WRITE_TEST, sly, PROPOSE], report())
+    team.reviewer = steps(call("verdict", publish=True, reason=""), OBJECTION)
+    await team.start()
+    await team.say(BUG)
+    await team.settled()
+    assert "1. `calc.py` now has" in team.asked("reviewer")[0].text
+    assert "Answer the Proof's questions" in team.told("reviewer") and team.branches() == []

@@ -9,6 +9,7 @@ from tests.team import CALC
 BREAKING = {**FIX, "calc.py": BREAKS_DOUBLE}
 LISTED = "import unittest\n\nunittest.main(None, argv=['', %s])\n"
 FAILING = {"tests/test_old.py": asserting("0")}
+WITH_PROGRAM = f"python3 calc.py && {UNITTEST}"
 ONE_LINER = "python3 -c 'import calc; assert calc.add(2, 2) == 4'"
 
 
@@ -59,7 +60,9 @@ LET_THROUGH = {
     "an import error in the product": case(FIX, "", {"calc.py": CALC["calc.py"].replace("return a - b", "import no")}),
     "an old failure and a new test": case(FIX, "", FAILING, f"{UNITTEST} && true"),
     "the repair of an old test": case({"calc.py": FIXED}, "", {NEW_TEST: FIX[NEW_TEST]}, tests=(NEW_TEST,)),
-    "a program that the check runs too": case(FIX, "", check=f"python3 calc.py && {UNITTEST}"),
+    "a program that the check runs, which is also the reproduction": case(
+        {**FIX, "page.html": ""}, "runs or reads", check=WITH_PROGRAM, reproduce=WITH_PROGRAM
+    ),
     "a file that no test needs": case({**FIX, "page.html": "{{ sum }}\n"}, "without the change to `page.html`"),
     "a test added to a script's list": case(
         {**FIX, "runtests.py": LISTED % "'tests.test_double', 'tests.test_add'"},

@@ -73,7 +73,8 @@ class ProofCheckout:
 
     async def arrange(self, variant: Variant = BASE) -> None:
         """Makes a clean checkout of a variant, builds it and starts its services."""
-        site, step = self.site, self._step()
+        site = self.site
+        step = self._step()
         self._variant = None
         await site.execution.machine.close(site.execution.key)
         build = await building.check_out(site, step, PROOF, self.base)
@@ -156,7 +157,8 @@ class ProofCheckout:
         return run
 
     async def _apply(self, step: str, variant: Variant) -> None:
-        site, area = self.site, self.site.area(PROOF)
+        site = self.site
+        area = site.area(PROOF)
         if variant.files:
             submodules = site.submodule_lines(
                 self.commit if any(change.is_submodule for change in variant.files) else self.before

@@ -98,6 +98,11 @@ class Patch:
         """The Edits of tests, helpers and data that were there before. A snapshot is no such thing."""
         return [edit for edit in self.tests if not edit.change.is_new and not edit.is_snapshot]
 
+    @property
+    def changes_only_tests(self) -> bool:
+        """Whether nothing but tests and changelogs is changed. Any other page may be a part of the product."""
+        return not self.code and all(matches(edit.path, _CHANGELOGS) for edit in self.docs)
+
     def only(self, edits: Collection[Edit]) -> Variant:
         left_out = {edit.path for edit in set(self.edits).difference(edits)}
         texts = []
@@ -124,7 +129,8 @@ class Patch:
     def tests_with_what_they_need(self) -> Variant:
         """Returns the tests with the new definitions and files that they may need to load, but none of the fix."""
         tests = self.only(self.tests)
-        files, texts = set(tests.files), dict(tests.texts)
+        files = set(tests.files)
+        texts = dict(tests.texts)
         needed = self._needed_words()
         for edit in self.code:
             if edit.change.is_new:

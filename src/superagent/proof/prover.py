@@ -79,7 +79,8 @@ class _Prover:
     async def run_check(self) -> None:
         if not self._check:
             return
-        patch, reproducer = self._patch, self._reproducer
+        patch = self._patch
+        reproducer = self._reproducer
         self._checkout.say(f"The check: {self._check}")
         check = await run_and_compare(
             self._checkout,
@@ -97,28 +98,28 @@ class _Prover:
 
     async def ask(self) -> None:
         """Finds the questions. If a script of the check is changed, the check also runs with the base's script."""
-        patch, checkout = self._patch, self._checkout
+        patch = self._patch
+        is_shown = bool(self.verdict.reproduction.reproduce)
         scripts: list[Edit] = []
         spare: list[Edit] = []
-        if len(patch.code) > 1 or not self.verdict.reproduction.reproduce:
-            run_by_check = await harness.files_of(checkout.site.repository.mirror, patch.before, self._check)
+        if len(patch.code) > 1 or not is_shown:
+            run_by_check = await harness.files_of(self._checkout.site.repository.mirror, patch.before, self._check)
             scripts = [edit for edit in patch.code if edit.path in run_by_check]
-        if len(patch.code) > 1 and self._can_try_without_files():
+        if is_shown and len(patch.code) > 1 and self._can_try_without_files():
             spare = await self._spare(patch.code if len(patch.code) <= _MOST_FILES_TRIED else scripts)
             scripts = [edit for edit in scripts if edit in spare]
-        if scripts and len(scripts) < len(patch.code) and not self.verdict.breaks_something:
+        if is_shown and 0 < len(scripts) < len(patch.code) and not self.verdict.breaks_something:
             await self._run_old_scripts(scripts)
 
         asked = await asyncio.to_thread(questions.on_any_change, patch, spare, scripts)
-        if self._reproducer and self.verdict.reproduction.reproduce:
+        if self._reproducer and is_shown:
             asked += await asyncio.to_thread(questions.on_a_fix, patch, self._reproducer.has_report)
         self.verdict = replace(self.verdict, questions=questions.limited(asked))
 
     def _can_try_without_files(self) -> bool:
-        shown = self.verdict.reproduction
-        return bool(
-            self._reproducer and not self._reproducer.is_the_check and shown.reproduce and shown.kind != "flake"
-        )
+        """That would cost too much if the reproduction is the check, and one run says nothing about a flake."""
+        assert self._reproducer
+        return not self._reproducer.is_the_check and self.verdict.reproduction.kind != "flake"
 
     async def _spare(self, edits: list[Edit]) -> list[Edit]:
         assert self._reproducer
@@ -145,7 +146,8 @@ class _Prover:
             run = await run_and_compare(self._checkout, self._check, self._patch.without(scripts))
         except CannotBuild:
             return
-        if run.verdict is CheckVerdict.FAILED:  # So the changed script leaves out what would fail.
+        # If only the new tests fail, the script is a part of the fix. Otherwise it leaves out what would fail.
+        if run.verdict is CheckVerdict.FAILED and not {*_casualties(run)} <= {*self.verdict.reproduction.failing}:
             check = replace(self.verdict.check, gone=_casualties(run), output=run.output)
             self.verdict = replace(self.verdict, check=check)
 

@@ -34,6 +34,11 @@ def shows_a_failure(output: str) -> bool:
     return bool(Results.of(read([], output)).broken or diagnostics(output))
 
 
+def _in_the_repository(text: str) -> str:
+    """Drops the checkout's own path from the start of a text, since that may differ between Tasks."""
+    return re.sub(r"^/\S*?/repo/", "", text)
+
+
 def _file(report: bytes) -> list[Case]:
     if report.lstrip().startswith(b"{"):
         return _printed_json(report.decode(errors="replace"))
@@ -48,7 +53,8 @@ _NOT_STARTED = re.compile(r'collection failure|failed on setup with "file .*, li
 
 
 def _junit(case: ElementTree.Element) -> Case:
-    group, title = case.get("classname", ""), case.get("name", "")
+    group = case.get("classname", "")
+    title = case.get("name", "")
     name = title if group in ("", title) else f"{group}::{title}"
     outcomes = [child for child in case if child.tag in ("failure", "error", "skipped")]
     if not outcomes:
@@ -76,7 +82,7 @@ def _printed_json(text: str) -> list[Case]:
 
 def _json(report: dict[str, Any]) -> Iterator[Case]:
     for file in report.get("testResults", ()):
-        path = file["name"].rpartition("/repo/")[2]
+        path = _in_the_repository(file["name"])
         tests = [
             Case(f"{path}::{test['fullName']}", _FATES.get(test["status"], Fate.SKIPPED))
             for test in file["assertionResults"]
@@ -111,7 +117,9 @@ def _unittest(lines: Sequence[str]) -> Iterator[Case]:
         elif ran is not None and (found := _UNITTEST_ENDS.fullmatch(line)):
             skipped = sum(map(int, re.findall(r"(?:skipped|expected failures)=(\d+)", found["counts"] or "")))
             yield from _unittest_run(begun, failed if found["word"] == "FAILED" else [], ran, skipped)
-            begun, failed, ran = [], [], None
+            begun = []
+            failed = []
+            ran = None
         # A docstring may stand between a test's name and its result. A subtest's line is indented.
         if begun and not line.startswith(" ") and _UNITTEST_SKIPS.search(line):
             begun[-1] = Case(begun[-1].name, Fate.SKIPPED)
@@ -223,7 +231,7 @@ def _tap_group(test: re.Match[str], inner: list[Case]) -> Iterator[Case]:
     fate = Fate.SKIPPED if is_skipped else _FATES[test["word"]]
     yield from (Case(f"{name} > {case.name}", case.fate) for case in inner)
     if not inner and _SCRIPT_FILE.fullmatch(name):
-        yield Case(name.rpartition("/repo/")[2], Fate.NOT_LOADED if fate is Fate.FAILED else fate)
+        yield Case(_in_the_repository(name), Fate.NOT_LOADED if fate is Fate.FAILED else fate)
     elif not inner or (fate is Fate.FAILED and not Results.of(inner).broken):
         yield Case(name, fate)
 
@@ -294,4 +302,4 @@ _DIAGNOSTIC = re.compile(
 def diagnostics(output: str) -> Counter[str]:
     """Counts the errors of compilers and linters. Numbers are left out, since any edit moves a line."""
     errors = (" ".join(" ".join(groups).split()) for groups in _DIAGNOSTIC.findall(output))
-    return Counter(re.sub(r"\b\d+\b", "N", error)[:200] for error in errors)
+    return Counter(re.sub(r"\b\d+\b", "N", _in_the_repository(error))[:200] for error in errors)

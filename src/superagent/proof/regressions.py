@@ -21,7 +21,8 @@ def compare(command: str, before: Run, after: Run, renamed_unless: Collection[st
 
     If tests may have been renamed, `renamed_unless` names the new tests that cannot stand in for a missing one.
     """
-    old, new = before.results, after.results
+    old = before.results
+    new = after.results
     failures = (new.broken - old.broken) + ((new.skipped - old.skipped) & old.passed)
     if not failures and not after.ok:
         failures = after.diagnostics - before.diagnostics
@@ -62,7 +63,8 @@ async def run_and_compare(
     """Runs a command on a variant, unless that is `done`. A failure is run once more, to tell it from a flake."""
     before = await checkout.run_on_the_base(command)
     if not before.ok and command.unchained() != command:
-        command, done = command.unchained(), None
+        command = command.unchained()
+        done = None
         before = await checkout.run_on_the_base(command)
 
     def judge(after: Run) -> CheckRun:

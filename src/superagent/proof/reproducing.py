@@ -4,24 +4,20 @@ import asyncio
 import re
 from collections import Counter
 from dataclasses import replace
-from enum import Enum, auto
 from typing import Literal
 
 from superagent.config.repos import Repo
-from superagent.machine.protocol import Ending
 from superagent.proof import commands
 from superagent.proof.checkout import CannotBuild, ProofCheckout
 from superagent.proof.commands import Invocation
 from superagent.proof.patch import BASE, Patch, Variant
-from superagent.proof.results import UNNAMED, Results, listed
+from superagent.proof.results import UNNAMED, listed
 from superagent.proof.runs import Run
+from superagent.proof.signs import NOT_FOUND, Sign, passes, sign_of
 from superagent.proof.verdict import Claim, Fault, NotShown, Picture
 from superagent.proof.wording import as_code
 from superagent.store.documents import Reproduction
 
-_NOT_FOUND = (126, 127)
-_KILLED = 128
-_RUNS_AWAY = (Ending.TIMEOUT, Ending.TOO_MUCH_MEMORY, Ending.TOO_MUCH_OUTPUT)
 _SHORTEST_HANG_SECONDS = 20
 _QUICK_SECONDS = 5
 _RUNS_OF_A_CHANCY_TEST = 10
@@ -32,42 +28,6 @@ _FEWEST_FLAKE_FAILURES = 3
 _FLAKE_RUNS = 30
 _TESTS_THE_TEXT = "when a comment is added to the source, so it tests the source's text and not what that does"
 _SAY_FLAKY = 'If it fails only now and then, say "flaky" in the title, and it is run many times.'
-
-
-class Sign(Enum):
-    """What a run without the fix shows."""
-
-    FAILS = auto()
-    HANGS = auto()
-    PASSES = auto()
-    NOT_LOADED = auto()
-
-
-def sign_of(before: Run, after: Run | None = None) -> Sign:
-    """Judges a run without the fix by its runner's report, and by the run with the fix if there is one."""
-    found = before.results
-    fixed = after.results if after else Results()
-    if before.ending in _RUNS_AWAY:
-        return Sign.HANGS
-    if not before.finished:
-        return Sign.NOT_LOADED
-    # A crash ends the runner before it can report that test. So does a failure of a script that is itself the test.
-    if found.failed - fixed.failed or before.code >= _KILLED or found.not_loaded & fixed.passed:
-        return Sign.FAILS
-    if found.not_loaded - fixed.not_loaded:
-        return Sign.NOT_LOADED
-    if before.code == 0 or (found and (not after or before.code == after.code)):
-        return Sign.PASSES
-    return Sign.NOT_LOADED if fixed or before.code in _NOT_FOUND else Sign.FAILS
-
-
-def passes(run: Run, old_failures: Counter[str] | None = None) -> bool:
-    """Whether a run of single tests passes. Its report counts, not an exit code that a coverage threshold has set."""
-    if not run.results:
-        return run.ok
-    broken = run.results.broken
-    is_clean = UNNAMED not in broken and not broken - (old_failures or Counter())
-    return run.finished and run.code not in _NOT_FOUND and run.code < _KILLED and is_clean and bool(run.results.passed)
 
 
 def command_for(repo: Repo, claim: Claim, patch: Patch) -> Invocation:
@@ -83,6 +43,8 @@ def command_for(repo: Repo, claim: Claim, patch: Patch) -> Invocation:
 
 
 class Reproducer:
+    """Runs the command of one claim, with and without the fix."""
+
     def __init__(self, checkout: ProofCheckout, patch: Patch, claim: Claim) -> None:
         self.command = command_for(checkout.site.repo, claim, patch)
         self.is_the_check = self.command == commands.check_for(checkout.site.repo, patch.paths)
@@ -95,9 +57,9 @@ class Reproducer:
         self._notes: list[str] = []
         self._old_failures = Counter[str]()
         self._seconds = checkout.site.repo.timeout_seconds
-        self._without_fix = patch.only(patch.tests) if patch.code else BASE
+        self._without_fix = BASE if patch.changes_only_tests else patch.only(patch.tests)
         # A change of old tests alone can only be the fix of a test.
-        self._may_be_flaky = claim.is_of_a_flake or (not patch.code and bool(patch.edited_tests))
+        self._may_be_flaky = claim.is_of_a_flake or (patch.changes_only_tests and bool(patch.edited_tests))
 
     async def show(self) -> Reproduction:
         """Raises `NotShown` unless the claim holds. The change comes first, as its time says how long a hang is."""
@@ -143,7 +105,8 @@ class Reproducer:
         return bool(run and passes(run, self._old_failures) and not self.after.results.passed - run.results.passed)
 
     async def _must_pass(self) -> Run:
-        checkout, patch = self._checkout, self._patch
+        checkout = self._checkout
+        patch = self._patch
         checkout.say(f"With the change: {self.command}")
         self.after = after = await checkout.run_afresh(self.command, patch.whole)
         await self._collect("after")
@@ -246,7 +209,8 @@ class Reproducer:
 
     def _must_be_repaired(self, before: Run, after: Run) -> None:
         """Refuses a change that only keeps the failing tests from running."""
-        old, new = before.results, after.results
+        old = before.results
+        new = after.results
         if skipped := (new.skipped - old.skipped) & (old.failed + old.passed + Counter({UNNAMED: old.failed.total()})):
             fault = f"skips {as_code(*listed(skipped))}"
         elif old.failed and not old.failed & new.passed and new.passed.total() <= old.passed.total():
@@ -257,7 +221,8 @@ class Reproducer:
 
     async def _must_come_from_a_test(self, before: Run) -> None:
         """Refuses an author's command that tells the fix from the base all by itself, without any test."""
-        checkout, patch = self._checkout, self._patch
+        checkout = self._checkout
+        patch = self._patch
         if patch.tests and patch.code:
             if not await self.passes_with(patch.without(patch.tests)):
                 return
@@ -272,10 +237,11 @@ class Reproducer:
             raise NotShown(Fault.NO_TEST, reason, advice="Add a regression test, and run that.")
 
     def _still_fails(self, run: Run) -> NotShown:
-        found, where = run.results, f"with the whole change, `{self.command}`"
+        found = run.results
+        where = f"with the whole change, `{self.command}`"
         if not run.finished:
             return self._not_shown(Fault.STILL_FAILS, f"{where} did not end by itself", run)
-        if run.code in _NOT_FOUND:
+        if run.code in NOT_FOUND:
             return self._not_shown(Fault.NOT_LOADED, f"{where} could not be run", run)
         if found.not_loaded - self._old_failures and not found.failed:
             return self._not_shown(Fault.NOT_LOADED, f"{where} fails, as a test cannot be found or loaded", run)

@@ -94,7 +94,8 @@ def read(parts: Sequence[Part]) -> Run:
         found = readers.read(part.reports, texts[-1])
         cases += [case if case.name == UNNAMED else case._replace(name=prefix + case.name) for case in found]
 
-    text, results = "".join(texts), Results.of(cases)
+    text = "".join(texts)
+    results = Results.of(cases)
     code = failed_lines[0][0] if failed_lines else 0
     last = parts[-1].output
     status = Output(b"", last.ending, code, last.hosts).status

@@ -9,8 +9,8 @@ from superagent.execution.site import Site
 from superagent.proof.checkout import CannotBuild, ProofCheckout, ServiceFailed
 from superagent.proof.commands import Invocation
 from superagent.proof.patch import Variant
-from superagent.proof.reproducing import Sign, passes, sign_of
 from superagent.proof.runs import Run
+from superagent.proof.signs import KILLED, Sign, passes, sign_of
 from superagent.proof.verdict import RUNS
 
 
@@ -60,5 +60,5 @@ def _showing(run: Run, without: Run | None) -> Showing:
     if sign_of(run) is Sign.HANGS:
         return Showing.FAILS if not without or without.finished else Showing.NOTHING
     # If the runner reports on tests without these files, and on none with them, then it could not load them.
-    has_loaded = not (without and without.results) or run.code >= 128
+    has_loaded = not (without and without.results) or run.code >= KILLED
     return Showing.FAILS if has_loaded and sign_of(run) is Sign.FAILS else Showing.NOTHING

@@ -11,6 +11,7 @@ from superagent.execution.paths import matches
 from superagent.execution.site import Site
 from superagent.execution.workspace import Workspace
 from superagent.memory import privacy
+from superagent.proof import commands
 from superagent.proof import patch as patches
 from superagent.proof.checkout import ProofCheckout
 from superagent.proof.patch import Patch
@@ -69,7 +70,8 @@ async def judge(workspace: Workspace, arguments: Propose, candidate: Candidate, 
         async with verdicts.remembering(execution):
             verdict = await prove(checkout, patch, replace(claim, runs=runs), partial(fixes.judge, patch))
     else:
-        verdict = await prove(checkout, patch, claim if tests or claim.reproduce else None, Verdict.raise_if_not_shown)
+        is_claimed = claim.reproduce or (tests and commands.test_for(repo, tests))
+        verdict = await prove(checkout, patch, claim if is_claimed else None, Verdict.raise_if_not_shown)
     await checkout.hold(patch.whole)
     return Judged(verdict, diff, fingerprint)
 

@@ -6,7 +6,7 @@ import json
 import os
 import platform
 
-from benchmarks import experiment, large_repository, load, panel, peers, replicas
+from benchmarks import experiment, large_repository, load, panel, peers, proof, replicas
 from superagent.cli.common import model_table
 
 ALL = {
@@ -17,6 +17,7 @@ ALL = {
         *(load.router_under_load, load.stopping, load.idle, load.start_up, load.many_repositories),
         panel.panel_pages,
         large_repository.large_repository,
+        proof.proof,
         *(replicas.throughput, replicas.takeover, replicas.chaos, replicas.failed_commits),
     )
 }

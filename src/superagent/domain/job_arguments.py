@@ -105,6 +105,8 @@ class Propose(JobArguments):
     tests: tuple[str, ...]
     only_confirm: bool = False
     """Whether only the failing test is to be shown, and kept with a Finding."""
+    of_pull_request: bool = False
+    """Whether it is the Task's pull request that is to be proven, for `/prove`, and nothing is proposed."""
     message: str = ""
     """The message of this round's commit."""
     rebase_for: int | None = None

@@ -194,7 +194,7 @@ class ProofCheckout:
             self._step(), command, which=PROOF, stdin=stdin, env=env, seconds=seconds, with_services=True
         )
         if output.ending is Ending.INTERRUPTED:
-            raise Refused("it was interrupted by a restart of its Machine. Propose again.")
+            raise Refused("it was interrupted by a restart of its Machine. Try again.")
         return output
 
     async def _script(self, name: str, **env: str) -> bytes:

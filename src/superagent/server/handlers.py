@@ -21,7 +21,7 @@ from superagent.loop.turn import Loop
 from superagent.messaging import findings, reminders, status_lines
 from superagent.messaging.intake import rebase, unanswered
 from superagent.messaging.outbox import Courier, Edits, Messages, Outbox, Reactions
-from superagent.publishing import bisecting, kept_tests, merged_branches, proposing
+from superagent.publishing import bisecting, kept_tests, merged_branches, others, proposing
 from superagent.publishing.publications import Publications, Refreshes
 from superagent.quiet import broken_base
 from superagent.server import housekeeping
@@ -99,6 +99,8 @@ def for_jobs(repositories: Repositories) -> Mapping[JobKind, Runner]:
 
 
 async def _prove(workspace: Workspace, arguments: job.Propose) -> Conclusion:
+    if arguments.of_pull_request:
+        return await others.prove_pull_request(workspace)
     prove = kept_tests.confirm if arguments.only_confirm else proposing.propose
     return await proving.prove_or_look_back(workspace, arguments, prove)
 

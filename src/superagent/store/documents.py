@@ -32,6 +32,8 @@ class Policy:
     needs_approval: bool = False
     simple_only: bool = False
     """Whether a change must be a small fix with a failing test. This lifts when a listed person addresses the Task."""
+    only_proves: bool = False
+    """Whether it is a `/prove`, whose Worker never takes a step."""
     may_write: bool = True
     """Whether it may file issues, rerun CI, push to people's branches and use every MCP server. That comes then too."""
     from_backlog: bool = False
@@ -264,6 +266,8 @@ class Pins:
     branches: Branches | None = None
     commit: str | None = None
     """The commit that a Proposal has made."""
+    compared: tuple[str, str] | None = None
+    """The tip of the base and the head of the pull request that `/prove` is about."""
     change: str | None = None
     """A digest of a quiet fix."""
     tests: str | None = None

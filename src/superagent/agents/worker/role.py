@@ -12,6 +12,7 @@ from superagent.domain.tasks import attachments, lifecycle, placement, queries, 
 from superagent.loop import batch
 from superagent.loop.role import MAX_STRIKES, OUT_OF_BUDGET, Pinned, Role, Setup, Stall, StallKind, prompt_of
 from superagent.loop.tool import toolbox
+from superagent.messaging.intake import proving
 from superagent.store.kinds import (
     JobKind,
     JobResult,
@@ -71,6 +72,9 @@ class Worker(Role):
         is_under_way = session.steps and known.state is TaskState.WORKING and known.checkout
         task = known if is_under_way else placement.place(tx, known)
         if not task:
+            return False
+        if task.policy.only_proves:
+            proving.advance(tx, task)
             return False
         if not task.checkout:
             _prepare(tx, task)

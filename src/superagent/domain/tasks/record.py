@@ -48,6 +48,10 @@ def _unasked_policy(tx: Reader, rule: str | None) -> Policy:
     return Policy(began_unasked=True, needs_approval=bool(table and table.approve), simple_only=True, may_write=False)
 
 
+def set_only_proves(tx: Tx, task: Task) -> None:
+    tx.update(Task, task.id, policy=replace(task.policy, only_proves=True))
+
+
 def set_working(tx: Tx, task: Task) -> None:
     _check(tx, task, TaskState.WORKING)
     tx.update(Task, task.id, state=TaskState.WORKING, waiting_for=None, reason="", deadline=None)

@@ -10,7 +10,7 @@ from superagent.connectors.records import WRITTEN
 from superagent.domain import audience, backlogs, decisions, effects, ids, jobs, kept_changes, proposals, revising
 from superagent.domain.tasks import approval, clearance, hosts, lifecycle, queries, reports
 from superagent.messaging import status_lines
-from superagent.messaging.intake import rebase
+from superagent.messaging.intake import proving, rebase
 from superagent.store.kinds import Decision, ProposalState, WaitingFor
 from superagent.store.tables import KeptChange, Proposal, Revision, Task, Trigger
 from superagent.store.transaction import Reader, Tx
@@ -223,5 +223,6 @@ _COMMANDS: dict[str, Callable[[Tx, Trigger, str], str]] = {
     "budget": _budget,
     "allow": _allow,
     "patch": _patch,
+    "prove": proving.start,
     "rebase": rebase.start,
 }

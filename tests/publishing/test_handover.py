@@ -8,6 +8,7 @@ from tests.scripts import FIX, Hold, bash, report, routes, spawn, steps
 from tests.team import TOKEN, git
 
 HALF_DONE = bash("printf '\\0\\1' > logo.bin; printf 'caf\\351\\n' > latin.txt; git rm -q tests/__init__.py")
+IGNORED = call("write", path="build/release.sh", content="make\n")
 
 
 async def patch_of(team, task="task-1"):
@@ -16,13 +17,14 @@ async def patch_of(team, task="task-1"):
 
 async def test_a_stopped_tasks_change_is_handed_over_in_every_way_until_its_transcript_goes(team):
     thinking = Hold()
-    team.worker = steps([FIX, call("propose", title="Fix add", body="")], HALF_DONE, thinking)
+    team.worker = steps([FIX, call("propose", title="Fix add", body="")], [HALF_DONE, IGNORED], thinking)
     git(team.folder, "clone", "-q", "calc", "mine")
     await team.start(repo={"check": "", "setup": "touch made-by-setup"})
     await team.ask("do it", key="ask")
     await thinking.reached.wait()
     live = await patch_of(team)
     assert b"+    return a + b" in live and b"logo.bin" in live and b"made-by-setup" not in live
+    assert b"build/release.sh" in live
     await team.http.post("/sign-in", data={"token": TOKEN})
     assert "latin.txt" in (await team.http.get("/tasks/task-1")).text
 

@@ -1,5 +1,6 @@
 """A Task's change as the server keeps it: when it is taken anew, and what people are told of it."""
 
+import posixpath
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -33,6 +34,13 @@ def is_stale(tx: Reader, task: Task) -> bool:
     since = [] if taken is None else [Job.ended.is_(None) | (Job.ended >= taken)]
     kinds = (*_WRITING, JobKind.PREPARE) if task.checkout.restored else _WRITING
     return tx.first(Job, *since, task_id=task.id, kind=kinds) is not None
+
+
+def written_whole(tx: Reader, task: Task) -> set[str]:
+    """Returns the paths in the repository that the Worker's `write` has created or replaced."""
+    column = Job.arguments["path"].as_string()
+    named = tx.connection.scalars(sa.select(column).where(Job.task_id == task.id, Job.kind == JobKind.WRITE))
+    return {path for path in map(posixpath.normpath, named) if not path.startswith(("/", "../"))}
 
 
 def renew_soon(tx: Tx, task: Task) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -71,13 +71,19 @@ async def note(workspace: Workspace, **fields: Any) -> None:
     workspace.checkout = replace(workspace.checkout, **fields)
 
 
-async def take(workspace: Workspace, step: str, to_propose: bool = False, with_owners_edits: bool = False) -> Taken:
-    """Brings the Worker's files into the server's mirror. The owner's history and edits never leave the Machine."""
+async def take(
+    workspace: Workspace, step: str, to_propose: bool = False, with_owners_edits: bool = False, also: Iterable[str] = ()
+) -> Taken:
+    """Brings the Worker's files into the server's mirror, `also` some that git may ignore.
+
+    The owner's history and edits never leave the Machine.
+    """
     execution = workspace.execution
     await workspace.run_script(
         step,
         workspace.area(WORK),
         *("change", "take"),
+        stdin="".join(f"{path}\0" for path in also),
         NAME=f"{execution.job.kind}-{step}",
         KNOWN=await _known_to_both(workspace, step),
         MOST_BYTES=str(MAX_BYTES),

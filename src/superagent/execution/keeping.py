@@ -109,7 +109,9 @@ async def _keep(workspace: Workspace, step: str) -> None:
     if not await store.read(kept_changes.is_stale, workspace.task):
         return
     began = store.clock.now()
-    taken = await change.take(workspace, step)
+    # A file that git ignores is work too, unless the Worker has been warned of it and has left it out.
+    written = await store.read(kept_changes.written_whole, workspace.task)
+    taken = await change.take(workspace, step, also=written.difference(workspace.checkout.warned))
     published = await store.read(queries.published, workspace.task)
     if published and published.commit != workspace.checkout.published:
         taken = _moved(taken, published, await _on_top_of(workspace, published, taken))

@@ -28,6 +28,7 @@ read_files() {
     touch "$scratch/left"
     { printf '.\0'; while IFS= read -rd '' path; do printf ':(exclude,literal)%s\0' "$path"; done < "$scratch/left"; } |
         git add -A --pathspec-from-file=- --pathspec-file-nul
+    [ ! -s "$scratch/wanted" ] || git update-index --add -z --stdin < "$scratch/wanted" || true # It fails in a submodule.
     [ ! -s "$scratch/left" ] || git --literal-pathspecs reset -q "$1" --pathspec-from-file="$scratch/left" --pathspec-file-nul
     # Git converts the line ends of a file that was committed against its attributes, even if nobody has changed it.
     git diff --cached --name-only -z --diff-filter=M -G$'\r' "$1" | while IFS= read -rd '' path; do

@@ -1,5 +1,7 @@
 # Makes the Worker's change into one commit on refs/superagent/start, and bundles that as $NAME.bundle for a server
 # that has the commit $KNOWN. It changes neither the Worker's files nor its HEAD and index.
+# Standard input lists files to take even if git ignores them.
+new_files -prune ! -size "+${MOST_BYTES}c" -print0 > "$scratch/wanted"
 if [ ! -e "$GIT_DIR/given-at" ]; then # An earlier release has made this Workspace, and noted the same in other ways.
     GIT_INDEX_FILE=$scratch/index git read-tree "$(git rev-parse -q --verify refs/superagent/owner || echo "$KNOWN")"
     cat "$GIT_DIR/changed-by-setup" 2>/dev/null | while IFS=' ' read -rd '' blob path; do

@@ -1,30 +1,18 @@
 """Helpers that any test may use."""
 
-import asyncio
-import inspect
 import io
 import os
 import shutil
 import socket
-import time
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
+from superagent.connectors.testing.clock import until as until
+
 ROOT = Path(__file__).parent.parent
 TOOLS = ROOT / ".tools"
-
-
-async def until(condition, seconds=60):
-    """Wait for a condition, plain or async, and return its value."""
-    began = time.monotonic()
-    async with asyncio.timeout(seconds):
-        while True:
-            value = condition()
-            if value := await value if inspect.isawaitable(value) else value:
-                return value
-            await asyncio.sleep(max(0.02, (time.monotonic() - began) / 20))  # asking takes from what we wait for
 
 
 def free_port():

@@ -118,6 +118,12 @@ class FakeFeishu:
         content = json.dumps({"text": text})
         self.messages[message_id] |= {"body": {"content": content}, "updated": True, "update_time": self._now()}
 
+    def recall(self, message_id):
+        self.messages[message_id]["deleted"] = True
+        event = {"message_id": message_id, "chat_id": self.messages[message_id]["chat_id"], "recall_time": self._now()}
+        header = {"event_id": f"ev_{next(self._ids)}", "event_type": "im.message.recalled_v1", "app_id": APP_ID}
+        self.push(json.dumps({"schema": "2.0", "header": header, "event": event}).encode(), header["event_id"])
+
     def store_file(self, media_type, data):
         key = f"file_{next(self._ids)}"
         self._files[key] = (media_type, data)

@@ -64,7 +64,8 @@ def _mismatches(value, schema, whole, place=""):
         return min((_mismatches(value, own | _resolved(choice), whole, place) for choice in choices), key=len)
 
     shallow = {word: own[word] for word in ("type", "enum", *(["required"] if whole else [])) if word in own}
-    found = [f"{place}: {error.message}" for error in Draft4Validator(shallow).iter_errors(value)]
+    outline = dict.fromkeys(value) if isinstance(value, dict) else [] if isinstance(value, list) else value
+    found = [f"{place}: {message}" for message in _errors(json.dumps([shallow, outline]))]
     if isinstance(value, list) and "items" in own:
         found += [each for item in value for each in _mismatches(item, own["items"], whole, f"{place}[]")]
     if isinstance(value, dict) and "properties" in own:
@@ -72,6 +73,12 @@ def _mismatches(value, schema, whole, place=""):
             known = own["properties"].get(name)
             found += _mismatches(item, known, whole, f"{place}.{name}") if known else [f"{place}: no field {name}"]
     return found
+
+
+@functools.cache
+def _errors(schema_and_value):
+    schema, value = json.loads(schema_and_value)
+    return [error.message for error in Draft4Validator(schema).iter_errors(value)]
 
 
 def _body(message):

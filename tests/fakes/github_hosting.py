@@ -89,13 +89,18 @@ class BareRepository:
         self.path, self.branches = path, {}
         self.merged_tree = functools.cache(self._merged_tree)
         self.history = functools.cache(self._history)
-        self.path.mkdir(parents=True)
-        self.git("init", "--bare", "--initial-branch=main", "--template=")
-        self.git("config", "receive.hideRefs", hidden)
+        # Nearly every test makes one, so it spares the processes for `git init` and for listing refs.
+        for folder in ("objects", "refs/heads"):
+            (path / folder).mkdir(parents=True)
+        (path / "HEAD").write_text("ref: refs/heads/main\n")
+        (path / "config").write_text(
+            f"[core]\nbare = true\nfsync = none\n[receive]\nhideRefs = {hidden}\nautogc = false\n"
+        )
 
     def notice_push(self, pusher):
-        refs = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
-        self.branches = dict(line.split() for line in refs.splitlines())
+        heads = self.path / "refs/heads"
+        files = sorted(file for file in heads.rglob("*") if file.is_file())
+        self.branches = {str(file.relative_to(heads)): file.read_text().strip() for file in files}
 
     def serve(self, request, body, rest, login):
         """Answers one request of git's smart HTTP. `rest` is its path after the repository's."""

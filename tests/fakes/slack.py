@@ -64,6 +64,15 @@ class FakeSlack:
     def edit(self, channel, ts, text):
         self.change(channel, ts, text=text, edited={"user": ALICE, "ts": self._ts()})
 
+    def delete(self, channel, ts):
+        """Deletes a message. If it has replies, a tombstone takes its place."""
+        if any(each.get("thread_ts") == ts != each["ts"] for each in self.messages[channel]):
+            self.change(channel, ts, subtype="tombstone", user="USLACKBOT", text="This message was deleted.")
+            return
+        self.messages[channel].remove(before := self.find(channel, ts))
+        event = {"type": "message", "subtype": "message_deleted", "hidden": True, "channel": channel, "ts": self._ts()}
+        self.event({**event, "deleted_ts": ts, "previous_message": before})
+
     def store_file(self, name, media_type, data):
         file_id = f"F{next(self._ids)}"
         self._files[file_id] = web.Response(body=data, content_type=media_type)

@@ -2,7 +2,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.connectors.sources.chat.network import Network
+from superagent.connectors.testing.network import Network
 from tests.stories.places import MatrixRoom
 
 

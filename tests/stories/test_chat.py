@@ -5,10 +5,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from superagent.connectors.testing.network import Network
 from superagent.store.tables import Effect
 from superagent.trials.scripted import call
 from tests.connectors.sources.chat import chats
-from tests.connectors.sources.chat.network import Network
 from tests.fakes import feishu, slack, telegram
 from tests.scripts import BUG, Hold, fixer, plain_router, report, steps
 from tests.stories.places import add_account, hear, on, rows, start, stored

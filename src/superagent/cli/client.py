@@ -8,6 +8,8 @@ import httpx2
 
 from superagent.cli.common import load_settings
 from superagent.config import operator
+from superagent.network import http
+from superagent.network.policy import Misconfigured
 from superagent.util.errors import Problem
 
 
@@ -28,7 +30,11 @@ class Client:
                 f"There is no token in {server.state_dir}. Start `superagent serve`, or set SUPERAGENT_TOKEN."
             )
         self.token = token
-        self._http = httpx2.Client(headers={"Authorization": f"Bearer {token}"}, timeout=30, trust_env=self.url != own)
+        try:
+            route: dict[str, Any] = {"trust_env": False} if self.url == own else http.route(self.url)
+        except Misconfigured as error:
+            raise Problem(str(error)) from None
+        self._http = httpx2.Client(headers={"Authorization": f"Bearer {token}"}, timeout=30, **route)
 
     def call(self, method: str, path: str, **body: Any) -> Any:
         try:

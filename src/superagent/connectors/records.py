@@ -110,6 +110,8 @@ class Incoming:
 
     edits: str = ""
     """The key of the Trigger that this one corrects."""
+    deletes: str = ""
+    """The key of a Trigger whose message has been deleted. What that asked for is called off, and nothing is stored."""
     follows: tuple[str, ...] = ()
     """Keys of earlier messages in its reply chain, nearest first. It joins the thread of the first one known."""
     commit: str = ""

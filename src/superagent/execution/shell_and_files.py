@@ -1,5 +1,6 @@
 """The Jobs behind a Worker's shell and file tools. File tools are commands too, so the same sandbox holds them."""
 
+import asyncio
 import hashlib
 from functools import partial
 from io import BytesIO
@@ -16,14 +17,15 @@ from superagent.execution.workspace import Workspace
 from superagent.machine.protocol import CHUNK_BYTES
 from superagent.store.tables import Image, Job, Task
 from superagent.store.transaction import Tx
+from superagent.util import pictures
 from superagent.util.errors import Refused
+from superagent.util.terminal import as_shown
 from superagent.util.text import clip, clip_output
 
 SHOWN_CHARS = 16_000
 MAX_FILE_BYTES = 2 * CHUNK_BYTES
 _STEP = "command"
 _SAVED_FROM_BYTES = 4000
-_IMAGES = {b"\x89PNG\r\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF87a": "image/gif", b"GIF89a": "image/gif"}
 
 
 async def command(workspace: Workspace, arguments: RunCommand) -> Conclusion:
@@ -41,8 +43,7 @@ async def read(workspace: Workspace, arguments: ReadFile) -> Conclusion:
     workspace.which = arguments.checkout
     execution = workspace.execution
     (data, encoding, crlf) = await _content(workspace, arguments.path)
-    media_type = next((kind for start, kind in _IMAGES.items() if data.startswith(start)), "")
-    if media_type := media_type or ("image/webp" if data[:4] + data[8:12] == b"RIFFWEBP" else ""):
+    if media_type := pictures.media_type_of(data):
         return partial(_show_image, job=execution.job, path=arguments.path, media_type=media_type, data=data)
     text = page(TextFile.of(arguments.path, data, encoding, crlf).shown, arguments.offset, arguments.limit)
     return await _with_instructions(workspace, arguments.path, execution.done(text))
@@ -50,7 +51,7 @@ async def read(workspace: Workspace, arguments: ReadFile) -> Conclusion:
 
 async def read_output(workspace: Workspace, arguments: ReadOutput) -> Conclusion:
     data = await workspace.execution.whole_output(f"{arguments.key}/{_STEP}")
-    return workspace.execution.done(page(data.decode(errors="replace"), arguments.offset, arguments.limit))
+    return workspace.execution.done(page(await _shown(data), arguments.offset, arguments.limit))
 
 
 async def write(workspace: Workspace, arguments: WriteFile) -> Conclusion:
@@ -90,13 +91,18 @@ async def _conclude(workspace: Workspace, output: Output) -> Conclusion:
     """Makes a command's result. An output that may have to be cut is also saved whole, for the Worker to search."""
     execution = workspace.execution
     note = ""
+    text = output.text
     if len(output.data) > _SAVED_FROM_BYTES:
         file = f"{ids.name(Job, execution.job.id)}.log"
-        whole = await execution.whole_output(f"{execution.job.key}/{_STEP}")
-        await execution.put(workspace.area(workspace.which), file, BytesIO(whole))
+        text = await _shown(await execution.whole_output(f"{execution.job.key}/{_STEP}"))
+        await execution.put(workspace.area(workspace.which), file, BytesIO(text.encode()))
         note = f" Your shell finds all of this output in $AREA/{file}."
-    text = clip_output(output.text, SHOWN_CHARS).rstrip()
+    text = clip_output(as_shown(text), SHOWN_CHARS).rstrip()
     return execution.done(f"{text}\n[{output.status}{note}]".lstrip("\n"), output.ok)
+
+
+async def _shown(output: bytes) -> str:
+    return await asyncio.to_thread(as_shown, output.decode(errors="replace"))
 
 
 async def _with_instructions(workspace: Workspace, mention: str, conclusion: Conclusion) -> Conclusion:

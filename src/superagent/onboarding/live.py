@@ -50,7 +50,7 @@ async def push_and_remove(settings: Settings, repo: Repo) -> list[CheckResult]:
         branch = f"{OWN_BRANCHES}doctor-{uuid.uuid4().hex[:6]}"
         mirror = repository.mirror
         base = await repository.fetch(await repository.base_branch())
-        author = Identity(*parseaddr(repo.author)) if repo.author else AUTHOR
+        author = Identity(*parseaddr(repo.author)) if repo.author else await repository.forge.identity(None) or AUTHOR
         tree = await mirror.resolve(f"{base}^{{tree}}")
         try:
             await repository.push(

@@ -62,11 +62,21 @@ def peek(url: sa.URL) -> Iterator[sa.Engine]:
     sqlite = url.get_backend_name() == "sqlite"
     engine = _sqlite(url) if sqlite else sa.create_engine(url, pool_size=6, connect_args={"connect_timeout": 5})
     try:
-        with _explained():
-            engine.connect().close()
+        with _explained(), engine.connect() as connection:
+            if not sqlite:
+                _check_privilege(connection)
         yield engine
     finally:
         engine.dispose()
+
+
+def _check_privilege(connection: sa.Connection) -> None:
+    """The queue makes a schema for itself at the first start, for which `CREATE` on `public` is not enough."""
+    may_create = "has_database_privilege(current_database(), 'CREATE') OR to_regnamespace('dbos') IS NOT NULL"
+    query = f"SELECT {may_create}, quote_ident(current_database()), quote_ident(current_user)"
+    is_enough, database, role = connection.exec_driver_sql(query).one()
+    if not is_enough:
+        raise Problem(f"The role {role} may not create a schema. Run: GRANT CREATE ON DATABASE {database} TO {role};")
 
 
 @contextmanager

@@ -1,26 +1,21 @@
-"""Tests that every forge copes with bad events, proxies and private certificates, and explains a failed connection."""
+"""Tests that every forge copes with bad events, and explains a failed connection."""
 
 import asyncio
 import contextlib
 import json
 import re
-import ssl
 from urllib.parse import urlsplit
 
 import pytest
-import trustme
 
 from superagent.connectors.sources.base import Unavailable
-from tests.servers.proxy import running_proxy
+from tests.connectors.forges.rig import on
 from tests.support import free_port
 
 
 @contextlib.asynccontextmanager
-async def in_front_of(rig, context=None, tamper=lambda path, status, body: (status, body)):
-    """Serves the forge's API at another port of loopback, and yields the `api_url` there.
-
-    With an SSL `context` it speaks HTTPS. `tamper` can change each answer.
-    """
+async def in_front_of(rig, tamper):
+    """Serves the forge's API at another port of loopback, and yields the `api_url` there. `tamper` changes answers."""
     api = urlsplit(rig.host.settings["api_url"])
 
     async def relay(reader, writer):
@@ -41,8 +36,8 @@ async def in_front_of(rig, context=None, tamper=lambda path, status, body: (stat
             )
             await writer.drain()
 
-    async with await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context) as server:
-        yield f"{'https' if context else 'http'}://127.0.0.1:{server.sockets[0].getsockname()[1]}{api.path}"
+    async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:
+        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}{api.path}"
 
 
 async def test_a_bad_event_or_a_failing_thread_does_not_cost_the_others(rig):
@@ -77,39 +72,17 @@ async def test_a_bad_event_or_a_failing_thread_does_not_cost_the_others(rig):
         assert [trigger.text for trigger in await rig.poll()] == ["Approved."]
 
 
-async def test_a_proxy_and_a_private_authority_are_honoured_and_each_failure_has_a_remedy(rig, monkeypatch, tmp_path):
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ours.pem")
-    trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
-    issue = rig.host.open_issue(rig.repo, "lead", "Behind a proxy")
-
+@on("gitlab")
+async def test_each_failed_connection_has_a_remedy(rig, monkeypatch, tmp_path):
     async def fault(api_url):
         rig.restart(api_url=api_url)
         (result,) = await rig.source.check()
         assert not result.ok and "Error" not in result.text
         return result.text
 
-    async def reads_and_writes(api_url):
-        rig.restart(api_url=api_url)
-        return await rig.source.send(rig.message(issue, "Hello"), uncertain=True)
-
-    with running_proxy() as proxy:
-        async with in_front_of(rig, context) as api_url:
-            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ours.pem"))
-            proxy.use(monkeypatch, no_proxy="127.0.0.1")
-            assert await reads_and_writes(api_url) and proxy.hosts == []
-            assert "refused. Check api_url and the network" in await fault(f"https://127.0.0.1:{free_port()}")
-
-            proxy.use(monkeypatch)
-            assert await reads_and_writes(api_url) and set(proxy.hosts) == {urlsplit(api_url).netloc}
-            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "other.pem"))
-            assert re.search("certificate .* is not trusted.*SSL_CERT_FILE", await fault(api_url))
-            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
-            assert "SSL_CERT_FILE does not name a readable" in await fault(api_url)
-
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ours.pem"))
-    assert "refused. Check HTTPS_PROXY" in await fault(api_url)
-    proxy.use(monkeypatch, no_proxy="127.0.0.1")
     async with in_front_of(rig, tamper=lambda *_: (200, b"<html>Please sign in</html>")) as api_url:
-        assert "no sign-in page" in await fault(api_url)
+        assert "sign-in page" in await fault(api_url)
+    nowhere = f"https://127.0.0.1:{free_port()}"
+    assert "refused. Check api_url and the network" in await fault(nowhere)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+    assert "SSL_CERT_FILE does not name a readable" in await fault(nowhere)

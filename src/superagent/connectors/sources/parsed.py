@@ -97,6 +97,11 @@ class Parsed:
         )
 
 
+def deletion(room: str, key: str, time: datetime | None) -> Parsed:
+    """Returns the notice that a message has been deleted."""
+    return Parsed(Incoming(key=f"{key}:deleted", deletes=key, room=room, thread=key, sender="", text="", time=time))
+
+
 def cleaned(quotes: Sequence[Quote]) -> tuple[Quote, ...]:
     """Drops empty quotes, and makes the rest well-formed text."""
     return tuple(

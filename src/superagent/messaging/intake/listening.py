@@ -10,7 +10,7 @@ from superagent.connectors.records import Incoming
 from superagent.connectors.sources.base import Accept, Cursor, RetryLater, Source
 from superagent.connectors.sources.registry import Sources
 from superagent.domain import effects
-from superagent.messaging.intake import accepting
+from superagent.messaging.intake import accepting, deletions
 from superagent.store.database import Store
 from superagent.store.tables import SourceState
 from superagent.store.transaction import Reader, Tx
@@ -38,16 +38,23 @@ class Health:
     cause: str = ""
 
 
+def _take(tx: Tx, triggers: Sequence[Incoming]) -> None:
+    accepting.accept_all(tx, [trigger for trigger in triggers if not trigger.deletes])
+    for notice in triggers:
+        if notice.deletes and (deleted := accepting.stored(tx, notice.room, notice.deletes)):
+            deletions.call_off(tx, deleted)
+
+
 def acceptor(store: Store, name: str, listening: bool = True) -> Accept:
     async def accept(triggers: Sequence[Incoming], cursor: Cursor | None = None, fault: str = "") -> None:
         # A long catch-up is stored in parts, so that it holds up nothing else. The cursor moves with the last part.
         while len(triggers) > _PER_TRANSACTION:
-            await store.write(accepting.accept_all, triggers[:_PER_TRANSACTION])
+            await store.write(_take, triggers[:_PER_TRANSACTION])
             triggers = triggers[_PER_TRANSACTION:]
         await store.write(finish, triggers, cursor, fault)
 
     def finish(tx: Tx, triggers: Sequence[Incoming], cursor: Cursor | None, fault: str) -> None:
-        accepting.accept_all(tx, triggers)
+        _take(tx, triggers)
         if listening:
             if fault and not tx.first(SourceState, name=name, fault=fault):
                 log.warning("%s has a fault: %s", name, fault)

@@ -87,7 +87,8 @@ async def _run(settings: Settings, case: FixCase, folder: Path, budget_usd: floa
     repo = {"name": name, "url": str(source), "check": case.check, "mounts": mounts}
     budget = rehearsal.for_unasked_work(budget_usd) | {"task_usd": min(budget_usd, settings.budget.task_usd)}
     async with rehearsal.running(settings, folder, mode="auto", repos=[repo], budget=budget, people=[]) as served:
-        async with httpx2.AsyncClient(base_url=served.url, headers={"Authorization": f"Bearer {served.token}"}) as api:
+        headers = {"Authorization": f"Bearer {served.token}"}
+        async with httpx2.AsyncClient(base_url=served.url, headers=headers, trust_env=False) as api:
             for number, line in enumerate(case.chat, 1):
                 body = {"key": str(number), "room": _ROOM, **line.model_dump()}
                 (await api.post("/api/triggers", json=body)).raise_for_status()

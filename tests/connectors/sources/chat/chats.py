@@ -5,47 +5,32 @@ Rooms and messages are named as the Source must name them.
 
 import html
 import json
-from dataclasses import dataclass
+import uuid
 
 from superagent.config.sources.feishu import FeishuSettings
 from superagent.config.sources.matrix import MatrixSettings
 from superagent.config.sources.slack import SlackSettings
 from superagent.config.sources.telegram import TelegramSettings
+from superagent.connectors.sources.feishu.source import FeishuSource
 from superagent.connectors.sources.matrix.source import MatrixSource
 from superagent.connectors.sources.slack.source import SlackSource
 from superagent.connectors.sources.telegram.source import TelegramSource
+from superagent.connectors.testing.chat import Chat, Post
 from tests.fakes import feishu, slack, telegram
 
 
-@dataclass
-class Post:
-    """Holds a message of the agent's as the service stores it."""
-
-    key: str
-    under: str | None
-    """The message that it is shown under, or as a reply to."""
-    text: str
-    raw: dict
-
-
-class Chat:
-    has_idempotent_send = True
-
+class Faked(Chat):
     def __init__(self, server, network, clock):
-        self.server, self.network, self.clock, self.sources = server, network, clock, []
-        self.environment = server.environment
+        super().__init__(network, clock)
+        self.server, self.environment = server, server.environment
         server.url = network.url  # Sockets and files then go through the relay too.
-
-    def source(self, **settings):
-        self.sources.append(self.make_source(settings))
-        return self.sources[-1]
 
 
 def local(name):
     return name.partition(":")[2]
 
 
-class Slack(Chat):
+class Slack(Faked):
     alice, room, unknown_room = f"slack:{slack.ALICE}", f"slack:{slack.PUBLIC}", "slack:CGONE"
     send_request = b"chat.postMessage"
 
@@ -76,6 +61,9 @@ class Slack(Chat):
 
     def edit(self, key, text):
         self.server.edit(*key.split(":"), text)
+
+    def delete(self, key):
+        self.server.delete(*key.split(":"))
 
     def forward(self, author, text):
         """Passes on a message that mentions the agent, as on the other chats."""
@@ -116,7 +104,7 @@ class Slack(Chat):
         return "<!" in everything or "<@" in everything or post.raw.get("link_names") or post.raw.get("parse") == "full"
 
 
-class Telegram(Chat):
+class Telegram(Faked):
     alice, room, unknown_room = "telegram:1", f"telegram:{telegram.PUBLIC}", "telegram:-5"
     send_request = b"sendMessage"
     has_idempotent_send = False
@@ -189,7 +177,8 @@ class Telegram(Chat):
         return "parse_mode" in post.raw or "tg://" in json.dumps(post.raw.get("entities"))
 
 
-class Feishu(Chat):
+class Feishu(Faked):
+    splits_details = True
     alice, room, unknown_room = f"feishu:{feishu.ALICE}", f"feishu:{feishu.PUBLIC}", "feishu:oc_gone"
     send_request = b"POST /open-apis/im/v1/messages"
 
@@ -198,8 +187,6 @@ class Feishu(Chat):
         return {"app_id": feishu.APP_ID, "api_url": self.network.url}
 
     def make_source(self, settings):
-        from superagent.connectors.sources.feishu.source import FeishuSource  # Its SDK takes seconds to import.
-
         return FeishuSource(FeishuSettings(**self.table, **settings), self.clock)
 
     def private_room(self):
@@ -224,6 +211,9 @@ class Feishu(Chat):
 
     def edit(self, key, text):
         self.server.edit(key, text)
+
+    def delete(self, key):
+        self.server.recall(key)
 
     def forward(self, author, text):
         return self.server.forward((author, "text", {"text": f"@_user_1 {text}"}))
@@ -268,7 +258,8 @@ class Matrix(Chat):
     send_request = b"/send/m.room.message/"
 
     def __init__(self, server, network, clock):
-        self.server, self.network, self.clock, self.sources = server, network, clock, []
+        super().__init__(network, clock)
+        self.server = server
         self.person, self.agent = server.register("alice"), server.register("superagent")
         self.environment = {"MATRIX_ACCESS_TOKEN": self.agent.token}
         self.room_id = self.person.create_room(self.agent, public=True)
@@ -299,6 +290,9 @@ class Matrix(Chat):
 
     def edit(self, key, text):
         self.person.edit(self.room_id, key, text)
+
+    def delete(self, key):
+        self.person.request("PUT", f"rooms/{self.room_id}/redact/{key}/{uuid.uuid4().hex}", json={})
 
     def forward(self, author, text):
         content = {"msgtype": "m.text", "body": f"{self.agent.id} {text}", "m.mentions": {"user_ids": [self.agent.id]}}

@@ -3,9 +3,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from superagent.connectors.testing.core import Core
+from superagent.connectors.testing.network import Network
 from tests.connectors.sources.chat import chats
-from tests.connectors.sources.chat.core import Core
-from tests.connectors.sources.chat.network import Network
 from tests.fakes.clock import SkippingClock
 from tests.fakes.feishu import FakeFeishu
 from tests.fakes.slack import FakeSlack
@@ -45,5 +45,4 @@ async def chat(service, tls, clock, request, monkeypatch):
         for variable, value in chat.environment.items():
             monkeypatch.setenv(variable, value)
         yield chat
-        for source in chat.sources:
-            await source.aclose()
+        await chat.aclose()

@@ -133,3 +133,12 @@ async def test_malformed_events_hold_up_nothing(chat, core):
 def test_any_sign_of_a_forward_counts(fields, is_forward):
     content = Content.model_validate({"msgtype": "m.text", "body": "stop", **fields})
     assert bool(content.forward) is is_forward
+
+
+async def test_check_passes_before_the_first_start_once_the_agent_is_invited(chat, synapse, monkeypatch):
+    newcomer = synapse.register("newcomer")
+    monkeypatch.setenv("MATRIX_ACCESS_TOKEN", newcomer.token)
+    chat.person.invite(chat.room_id, newcomer)
+
+    assert all(finding.ok for finding in await chat.source().check())
+    assert "invites_from" in (await chat.source(invites_from=[]).check())[-1].text

@@ -154,3 +154,27 @@ async def test_privacy_mode_and_a_webhook_are_found(chat, core):
     assert "/setprivacy" in privacy
     with pytest.raises(Problem, match="deleteWebhook"):
         await chat.source().listen(None, core.accept)
+
+
+async def test_an_album_is_one_message_though_its_parts_come_apart(chat, core, clock):
+    def part(**fields):
+        photo = {**chat.server.store_file(picture("JPEG")), "width": 4, "height": 3}
+        return chat.say(None, photo=[photo], media_group_id="7", **fields)
+
+    async with core.listening(chat.source()):
+        polls = chat.server.polls
+        part()
+        await until(lambda: chat.server.polls > polls)
+        captioned = part(
+            caption="@super_bot fix these", caption_entities=[entity("@super_bot", "@super_bot", "mention")]
+        )
+        part()
+        last = part()
+        await until(lambda: core.triggers or clock.skip(2))
+        reply = await core.heard(chat.say("and this", mention=True, reply_to=last))
+
+    album = core.triggers[captioned]
+    assert list(core.triggers) == [captioned, reply.key]
+    assert (album.text, album.addressed, album.room_name) == ("fix these", True, "Open")
+    assert [file.name for file in album.attachments] == [f"{number}-photo.jpg" for number in (1, 2, 3, 4)]
+    assert core.thread_of(reply) == album.thread

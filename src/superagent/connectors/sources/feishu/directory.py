@@ -36,7 +36,8 @@ class Directory:
     async def _ask_chat(self, chat: str) -> Chat:
         with suppress(Rejected):
             found = await self._api.read(f"{CHATS}/{chat}")
-            return Chat(private=found.get("chat_type") != "public", internal=found.get("external") is False)
+            is_internal = found.get("external") is False
+            return Chat(private=found.get("chat_type") != "public", internal=is_internal, name=found.get("name") or "")
         return Chat()
 
     async def _ask_members(self, chat: str) -> dict[str, str]:

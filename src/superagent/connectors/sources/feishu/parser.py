@@ -10,7 +10,7 @@ from superagent.connectors.records import Incoming
 from superagent.connectors.sources.feishu import content
 from superagent.connectors.sources.feishu.posts import Json
 from superagent.connectors.sources.markup import without_leading
-from superagent.connectors.sources.parsed import Parsed, Quoted, left_out, passed_on
+from superagent.connectors.sources.parsed import Parsed, Quoted, deletion, left_out, passed_on
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Chat:
     private: bool = True
     internal: bool = False
     """Only people of our organisation can be in it."""
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ def from_event(event: Json) -> Json:
     }
 
 
+def recalled(event: Json, source: str) -> Parsed:
+    time = datetime.fromtimestamp(seconds(event, "recall_time"), UTC)
+    return deletion(f"{source}:{event['chat_id']}", event["message_id"], time)
+
+
 def is_written(message: Json) -> bool:
     return not message.get("deleted") and message["msg_type"] != "system" and bool(message["sender"].get("id"))
 
@@ -86,6 +92,7 @@ def parse(message: Json, context: Context) -> Parsed:
     trigger = Incoming(
         key=message["message_id"],
         room=f"{context.source}:{message['chat_id']}",
+        room_name=chat.name,
         thread=context.root,
         # A topic may be opened on a message that is itself part of a reply chain.
         follows=(message["parent_id"],) if message.get("parent_id") else (),

@@ -37,7 +37,10 @@ class FeishuReader:
         """The direct chats are remembered for catching up, because Feishu lists only a bot's groups."""
 
     async def event(self, envelope: Json) -> Parsed | None:
-        if envelope.get("header", {}).get("event_type") != "im.message.receive_v1":
+        kind = envelope.get("header", {}).get("event_type")
+        if kind == "im.message.recalled_v1":
+            return parser.recalled(envelope["event"], self._source)
+        if kind != "im.message.receive_v1":
             return None
         message = parser.from_event(envelope["event"])
         if message["chat_type"] == "p2p":

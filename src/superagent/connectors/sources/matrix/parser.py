@@ -11,9 +11,9 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError,
 
 from superagent.connectors.records import Address, Incoming
 from superagent.connectors.sources.attachments import File
-from superagent.connectors.sources.markup import split_quotations, without_leading
+from superagent.connectors.sources.markup import split_quotations, well_formed, without_leading
 from superagent.connectors.sources.matrix import formatting
-from superagent.connectors.sources.parsed import Parsed, Quoted, passed_on
+from superagent.connectors.sources.parsed import Parsed, Quoted, deletion, passed_on
 
 Json = dict[str, Any]
 
@@ -80,6 +80,7 @@ class Content(BaseModel):
 class Room:
     source: str
     id: str
+    name: str = ""
     invited_as_direct: bool = False
     names: dict[str, str] = field(default_factory=dict)
     """The display name of everyone who has joined, by user id."""
@@ -102,6 +103,8 @@ class Room:
                     self.open_to_join = content.get("join_rule") == "public"
                 case "m.room.history_visibility", "":
                     self.open_to_read = content.get("history_visibility") == "world_readable"
+                case "m.room.name", "":
+                    self.name = well_formed(str(content.get("name") or ""))
                 case "m.room.encryption", "":
                     self.encrypted = True
 
@@ -156,6 +159,12 @@ def parse_edit(event: Json, content: Content, original: Json, room: Room, agent:
     return Parsed(edit, quoted=tuple(Quoted(each.quote) for each in parsed.quoted))
 
 
+def redaction(event: Json, room: Room) -> Incoming:
+    """A homeserver passes on only the redactions that their sender may make. Room version 11 moved `redacts`."""
+    key = event.get("redacts") or event["content"].get("redacts")
+    return deletion(f"{room.source}:{room.id}", str(key), _time(event)).trigger
+
+
 def encryption_notice(event: Json, room: Room, agent: str) -> Incoming:
     """Returns a dropped Trigger that says that the room is encrypted. It has one key for the whole room."""
     return replace(_envelope(event, room, agent), key=f"encrypted:{room.id}", drop=ENCRYPTED)
@@ -170,6 +179,7 @@ def _envelope(event: Json, room: Room, agent: str) -> Incoming:
     return Incoming(
         key=event["event_id"],
         room=f"{room.source}:{room.id}",
+        room_name=room.name,
         thread=event["event_id"],
         sender=f"{room.source}:{sender}",
         sender_name=room.names.get(sender, ""),

@@ -14,8 +14,8 @@ from superagent.connectors.sources.parsed import Parsed
 
 log = logging.getLogger(__name__)
 
-_ROOM_STATE = ["m.room.member", "m.room.join_rules", "m.room.history_visibility", "m.room.encryption"]
-_TIMELINE = {"types": ["m.room.message", "m.room.encrypted", *_ROOM_STATE]}
+_ROOM_STATE = ["m.room.member", "m.room.join_rules", "m.room.history_visibility", "m.room.encryption", "m.room.name"]
+_TIMELINE = {"types": ["m.room.message", "m.room.redaction", "m.room.encrypted", *_ROOM_STATE]}
 _NOTHING: Json = {"types": []}
 
 TIMELINE_LIMIT = 50
@@ -60,6 +60,8 @@ class MatrixReader:
         with skipping_unreadable("Matrix"):
             if event["type"] == "m.room.encrypted":
                 return parser.encryption_notice(event, room, self._agent)
+            if event["type"] == "m.room.redaction":
+                return parser.redaction(event, room)
             if parsed := await self._parse(event, room):
                 return await parsed.as_history(history).with_files(self._api.fetch)
         return None

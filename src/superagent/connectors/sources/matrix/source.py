@@ -58,7 +58,7 @@ class MatrixSource(Source):
         query = {"timeout": wait * 1000, "filter": json.dumps(SYNC_FILTER), **({"since": since} if since else {})}
         return dict(await self._api.read("sync", params=query, timeout=2 * wait or _FIRST_SYNC_SECONDS))
 
-    async def _join(self, agent: str, room: str, invitation: Json) -> bool:
+    def _is_welcome(self, agent: str, room: str, invitation: Json) -> bool:
         trusted = (_server_of(agent),) if self._settings.invites_from is None else self._settings.invites_from
         inviter = ""
         with skipping_unreadable("Matrix"):
@@ -67,6 +67,11 @@ class MatrixSource(Source):
             inviter = next((str(e["sender"]) for e in reversed(events) if e.get("state_key") == agent), "")
         if inviter not in trusted and _server_of(inviter) not in trusted:
             log.info("Not joining %s, because invites_from does not list %s.", self._settings.qualified(room), inviter)
+            return False
+        return True
+
+    async def _join(self, agent: str, room: str, invitation: Json) -> bool:
+        if not self._is_welcome(agent, room, invitation):
             return False
         try:
             await with_retries(self._clock, lambda: self._api.request("POST", path_of("join", room), json={}))
@@ -145,7 +150,17 @@ class MatrixSource(Source):
         if readable := len(rooms) - len(encrypted):
             yield CheckResult(True, f"In its unencrypted rooms ({readable}), unmentioned messages arrive.")
         elif not rooms:
-            yield CheckResult(False, f"The agent is in no room. Invite {agent}, and it joins while the service runs.")
+            yield await self._check_invitations(agent)
+
+    async def _check_invitations(self, agent: str) -> CheckResult:
+        invitations = (await self._sync(None, wait=0)).get("rooms", {}).get("invite", {})
+        if welcome := [room for room, invitation in invitations.items() if self._is_welcome(agent, room, invitation)]:
+            return CheckResult(
+                True, f"It joins the rooms that it is invited to ({len(welcome)}) once the service runs."
+            )
+        if invitations:
+            return CheckResult(False, "The agent is in no room, and invites_from does not list who has invited it.")
+        return CheckResult(False, f"The agent is in no room. Invite {agent}.")
 
     async def aclose(self) -> None:
         await self._api.aclose()

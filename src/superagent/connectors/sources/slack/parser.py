@@ -8,7 +8,7 @@ from typing import Any
 from superagent.connectors.records import Incoming, Quote
 from superagent.connectors.sources.attachments import File
 from superagent.connectors.sources.markup import split_quotations, without_leading
-from superagent.connectors.sources.parsed import Parsed, Quoted, passed_on
+from superagent.connectors.sources.parsed import Parsed, Quoted, deletion, passed_on
 from superagent.connectors.sources.slack import blocks, mrkdwn
 
 Json = dict[str, Any]
@@ -33,6 +33,7 @@ class Channel:
     id: str
     private: bool = False
     direct: bool = False
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,15 @@ def edited_message(event: Json) -> Json | None:
     return {**message, "edited": {"ts": event["ts"]}} if gained_a_share else None
 
 
+def deleted_by(event: Json, agent: Agent) -> Parsed | None:
+    """Returns the deletion that an event tells of. A message that has replies is replaced by a tombstone."""
+    match event:
+        case {"subtype": "message_deleted", "deleted_ts": ts} | {"message": {"subtype": "tombstone", "ts": ts}}:
+            time = datetime.fromtimestamp(float(event["ts"]), UTC)
+            return deletion(f"{agent.source}:{event['channel']}", key_of(event["channel"], ts), time)
+    return None
+
+
 def people_in(message: Json) -> list[str]:
     """Returns the ids of all users whose names are needed to read a message."""
     texts = [blocks.text_of(message), *map(blocks.text_of_attachment, message.get("attachments") or ())]
@@ -106,6 +116,7 @@ def parse(message: Json, context: Context, answered: Json | None = None) -> Pars
     trigger = Incoming(
         key=key_of(channel.id, ts),
         room=f"{agent.source}:{channel.id}",
+        room_name=channel.name and f"#{channel.name}",
         thread=key_of(channel.id, root),
         sender=f"{agent.source}:{sender}",
         sender_name=context.names.get(sender) or name_of(message.get("user_profile") or {}) or _bot_name(message),

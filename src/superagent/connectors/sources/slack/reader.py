@@ -30,6 +30,8 @@ class SlackReader:
     async def _read(self, event: Json) -> Parsed | None:
         if event.get("type") not in ("message", "app_mention"):
             return None
+        if deleted := parser.deleted_by(event, self._agent):
+            return deleted
         if edited := parser.edited_message(event):
             return parser.as_edit(await self._parse(event["channel"], edited, thread=()), edited)
         if parser.is_written(event):
@@ -57,7 +59,8 @@ class SlackReader:
                     yield await self._thread(channel, root["ts"])
 
     async def _news(self, channel: str, messages: list[Json], feed: Feed) -> list[Parsed]:
-        news = []
+        changes = ({"channel": channel, "ts": feed.heard, "message": message} for message in messages)
+        news = [deleted for change in changes if (deleted := parser.deleted_by(change, self._agent))]
         for message in filter(parser.is_written, messages):
             with skipping_unreadable("Slack"):
                 written = float(message["ts"])
@@ -94,7 +97,8 @@ class SlackReader:
             found = (await self._api.read("conversations.info", channel=channel))["channel"]
         except Rejected:
             return Channel(channel, private=True, direct=channel.startswith("D"))
-        return Channel(channel, private=bool(found.get("is_private")), direct=bool(found.get("is_im")))
+        name = "" if found.get("is_mpim") else found.get("name") or ""
+        return Channel(channel, private=bool(found.get("is_private")), direct=bool(found.get("is_im")), name=name)
 
     async def _ask_user(self, user: str) -> Json:
         try:

@@ -8,12 +8,14 @@ from typing import Any
 
 from superagent.connectors.records import Incoming, Quote
 from superagent.connectors.sources.attachments import File
-from superagent.connectors.sources.markup import split_quotations, without_leading
+from superagent.connectors.sources.markup import split_quotations, well_formed, without_leading
 from superagent.connectors.sources.parsed import Parsed, Quoted, passed_on
 from superagent.connectors.sources.telegram import entities
 
 Json = dict[str, Any]
 
+ALBUM = "album"
+"""The field in which a message has all the parts of the album that it stands for."""
 _FILE_FIELDS = ("document", "video", "audio", "voice", "video_note")
 
 
@@ -59,6 +61,7 @@ def parse(message: Json, agent: Agent, sender_is_member: bool) -> Parsed | None:
     trigger = Incoming(
         key=key,
         room=f"{agent.source}:{chat['id']}",
+        room_name=well_formed(chat.get("title", "")),
         thread=key_of(chat["id"], root) if root else key,
         follows=(key_of(chat["id"], parent["message_id"]),) if parent and not topic else (),
         sender=f"{agent.source}:{sender['id']}",
@@ -136,6 +139,9 @@ def _url(chat: Json, message: int) -> str:
 
 
 def _files(message: Json) -> tuple[File, ...]:
+    if parts := message.get(ALBUM):
+        files = [file for part in parts for file in _files(part)]
+        return tuple(replace(file, name=f"{number}-{file.name}") for number, file in enumerate(files, 1))
     if sizes := message.get("photo"):
         largest = max(sizes, key=lambda size: size["width"])
         return (File("photo.jpg", largest["file_id"], "image/jpeg", largest.get("file_size", 0)),)

@@ -14,12 +14,14 @@ from superagent.connectors.sources.base import (
 )
 from superagent.connectors.sources.checks import results
 from superagent.connectors.sources.telegram import entities
+from superagent.connectors.sources.telegram.albums import Albums, count_parts, without_last_album
 from superagent.connectors.sources.telegram.api import Migrated, TelegramApi
 from superagent.connectors.sources.telegram.parser import Agent, Json, key_of
 from superagent.connectors.sources.telegram.reader import TelegramReader
 from superagent.util.clock import Clock
 
 _PAGE = 100
+_ALBUM_SECONDS = 1.5
 
 
 class TelegramSource(Source):
@@ -39,14 +41,28 @@ class TelegramSource(Source):
         reader = TelegramReader(self._api, Agent(self._settings.source_name, me["id"], me["username"]), self._clock)
         history = cursor is None or cursor["history"]
         updates = await self._poll(offset=None, wait=0)
+        albums = Albums()
         while True:
-            for update in updates:
+            updates = await self._with_whole_albums(updates)
+            is_full = len(updates) == _PAGE
+            if is_full:
+                updates = without_last_album(updates)
+            for update in albums.join(updates):
                 if trigger := await reader.update(update, history):
                     await accept([trigger], {"history": history})
-            history = history and len(updates) == _PAGE
+            history = history and is_full
             await accept([], {"history": history})
             offset = updates[-1]["update_id"] + 1 if updates else None
             updates = await self._poll(offset, wait=0 if history else self._settings.heartbeat_seconds)
+
+    async def _with_whole_albums(self, updates: list[Json]) -> list[Json]:
+        """Asks again, confirming nothing, until no more parts of an album come. Nothing marks the last one."""
+        parts = 0
+        while parts < count_parts(updates) and len(updates) < _PAGE:
+            parts = count_parts(updates)
+            await self._clock.sleep(_ALBUM_SECONDS)
+            updates = await self._poll(offset=None, wait=0)
+        return updates
 
     async def _poll(self, offset: int | None, wait: int) -> list[Json]:
         updates = await self._api.read(

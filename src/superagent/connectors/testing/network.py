@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """Simulates the network between a Source and its service, which can fail as real ones do."""
 
 import asyncio

@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """Stands in for the service around a Source: it stores Triggers and the cursor, and listens again after a fault."""
 
 import asyncio
@@ -6,7 +7,7 @@ import uuid
 from contextlib import asynccontextmanager
 
 from superagent.connectors.records import Message
-from tests.support import until
+from superagent.connectors.testing.clock import until
 
 
 class Core:
@@ -15,7 +16,7 @@ class Core:
         self.store_is_down = False
         self._clock = clock
 
-    async def accept(self, triggers, cursor=None):
+    async def accept(self, triggers, cursor=None, fault=""):
         if self.store_is_down and triggers:
             raise OSError("the disk is full")
         for trigger in triggers:

@@ -10,7 +10,7 @@ done
 
 
 async def test_a_progress_bar_is_shown_as_its_last_frame(team):
-    team.worker = steps(bash(BAR), report("answer", "Seen."))
+    team.worker = steps(bash(BAR), report(summary="Seen."))
     await team.start()
     await team.ask("run it")
     await team.settled()

@@ -121,6 +121,7 @@ async def client(request, authority, monkeypatch, tmp_path):
 
 async def test_it_obeys_the_policy(client, authority, proxy, monkeypatch):
     door, ask = client
+    monkeypatch.delenv("GIT_SSL_CAINFO", raising=False)
     proxy.use(monkeypatch, no_proxy="localhost,.internal.test,10.0.0.0/8,fd00::/8")
     assert "certificate" in (await ask()).lower()
 

@@ -48,7 +48,7 @@ async def test_it_carries_a_request_to_its_answer(installed, team, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(installed))
     monkeypatch.setenv("OFFICE_TOKEN", fake["TOKEN"])
     team.forks = False
-    team.worker = steps(report("answer", "It adds one too many."))
+    team.worker = steps(report(summary="It adds one too many."))
     async with board.server:
         source = {"type": "board", "url": f"http://127.0.0.1:{board.server.port}"}
         await team.serve(sources={"office": source}, people=[{"name": "alice", "accounts": ["office:alice"]}])

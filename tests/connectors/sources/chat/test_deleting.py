@@ -26,7 +26,7 @@ async def ask(team, chat):
 
 async def test_its_task_stops_without_a_word(team, chat, ask):
     hold = Hold()
-    team.worker = steps(hold, report("answer", "Done."))
+    team.worker = steps(hold, report(summary="Done."))
     key = await ask()
     await hold.reached.wait()
     chat.delete(key)

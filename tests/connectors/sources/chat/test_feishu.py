@@ -6,7 +6,7 @@ from superagent.connectors.sources.lookups import FRESH_SECONDS
 from superagent.util.errors import Problem
 from tests.fakes import feishu
 from tests.fakes.feishu import webhook_request
-from tests.support import until
+from tests.support import picture, until
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ async def test_a_long_post_in_several_frames_arrives_whole_and_is_acknowledged_o
         [{"tag": "at", "user_id": "@_all"}, {"tag": "text", "text": " ask "}, {"tag": "at", "user_id": "@_user_1"}],
         [{"tag": "a", "text": "the run", "href": "https://ci.test"}],
         [{"tag": "code_block", "language": "PYTHON", "text": code}],
-        [{"tag": "img", "image_key": chat.server.store_file("image/jpeg", b"jpeg")}],
+        [{"tag": "img", "image_key": chat.server.store_file("image/jpeg", picture("JPEG"))}],
     ]
     async with core.listening(chat.source()):
         trigger = await core.heard(chat.server.post({"en_us": {"title": "Crash", "content": rows}}, "post"))

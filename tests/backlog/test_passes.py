@@ -14,7 +14,7 @@ from superagent.trials.scripted import Reply, call
 from tests.scripts import FIX, PROPOSE, RUN_TEST, WRITE_TEST, Hold, by_title, report, routes, steps
 from tests.stories.places import on
 from tests.support import until
-from tests.team import CALC, git, write_files
+from tests.team import CALC, TOKEN, git, write_files
 
 GOOD = CALC["calc.py"].replace("a - b", "a + b")
 CONFIRM = report("confirmed", "add subtracts.", reproduce=RUN_TEST, tests=["tests/test_add.py"])
@@ -168,6 +168,10 @@ async def test_a_published_verdict_is_one_comment_that_is_edited_and_fixes_keep_
     assert verdicts(await go_through(team)) == {simple: "fix_ready", twin: "fix_ready", vague: "needs_facts"}
     assert forge.pulls() == [] and forge.comments(vague) == []
 
+    await team.http.post("/sign-in", data={"token": TOKEN})
+    for page, words in (("backlog", f"/{simple}/publish"), ("findings", "fixing"), ("findings/finding-1", "Its fix")):
+        shown = (await team.http.get(f"/{page}")).text
+        assert words in shown and ("Fix it now" in shown) == (page == "findings")
     (await team.http.post(f"/api/backlogs/backlog-1/issues/{simple}/publish")).raise_for_status()
     await until(lambda: any("The fix: http" in comment["body"] for comment in forge.comments(simple)))
     table = await go_through(team, publish=True)
@@ -181,6 +185,32 @@ async def test_a_published_verdict_is_one_comment_that_is_edited_and_fixes_keep_
     assert "could not be reproduced" in forge.comments(vague)[0]["body"]
     assert len(await team.get("tasks")) == 4
     assert "The fix:" not in forge.comments(simple)[0]["body"]
+
+
+@on("gitea")
+async def test_a_run_that_is_killed_halfway_is_resumed_with_one_task_and_one_comment_for_each_issue(team, forge):
+    count = int(os.environ.get("BACKLOG_ISSUES", 6))
+    numbers = [forge.open_issue("stranger", f"Report {number}") for number in range(count)]
+
+    def worker(request):
+        if int(request.title.split()[1]) % 20:
+            return NOTHING
+        return "Waiting." if request.job_runs_on else [WRITE_TEST, CONFIRM]
+
+    team.worker = worker
+    team.write_settings()
+    first = await team.launch("backlog", "--publish")
+    await until(lambda: len({request.title for request in team.requests}) >= count / 2, 60 * count)
+    first.kill()
+    await first.wait()
+    for _ in range(2):
+        team.requests.clear()
+        done = await team.command("backlog", "--publish", "--json")
+        assert sorted(verdicts(json.loads(done.stdout))) == numbers, done.stderr
+        assert [len(forge.comments(number)) for number in numbers] == [1] * count
+    assert team.requests == [] and set(verdicts(json.loads(done.stdout)).values()) == {"confirmed", "not_reproduced"}
+    await team.start()
+    assert len(await team.get("tasks")) == count
 
 
 async def test_a_chat_can_ask_for_it_and_stop_it_and_its_workers_read_nothing_else(team, forge):
@@ -204,7 +234,7 @@ async def test_a_chat_can_ask_for_it_and_stop_it_and_its_workers_read_nothing_el
 
 async def test_a_label_gets_an_issue_its_published_verdict_once(team, forge):
     labelled, other = (forge.open_issue("stranger", title) for title in ("labelled", "other"))
-    forge.host.repos[forge.repo].item(labelled)["labels"].append({"name": "Triage"})
+    forge.host.site.repo(forge.repo).item(labelled)["labels"].append({"name": "Triage"})
     team.worker = lambda request: NOTHING
     await team.start(repo={"backlog_label": "triage"})
     await until(lambda: forge.comments(labelled))

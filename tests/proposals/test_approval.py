@@ -59,7 +59,7 @@ async def test_a_rejection_ends_the_task_and_its_reason_reaches_the_next_worker_
     await team.say("/reject it is called add for historical reasons", thread="bug")
     await team.settled()
     assert (await team.states(), team.branches()) == (["dropped"], [])
-    assert [one["state"] for one in await team.get("findings")] == ["dismissed"]
+    assert [one["state"] for one in await team.get("findings")] == ["confirmed"]
     team.worker = lambda request: report() if request.step else bash("cat calc.py")
     await team.ask("look at it", room="other")
     await team.settled()

@@ -1,5 +1,6 @@
 """One pass through a repository's issues: it lists them, keeps a few Tasks at work, and ends with a table."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,7 @@ from superagent.store.transaction import Reader, Tx
 from superagent.util.credentials import describe
 from superagent.util.errors import Problem, Refused
 
+log = logging.getLogger(__name__)
 _LOOK_AGAIN_SECONDS = 30
 _LABEL_SECONDS = 60
 _MOST_UNPREPARED = 10
@@ -43,7 +45,7 @@ def start(tx: Tx, order: Order, person: str, origin: BacklogOrigin, trigger: Tri
     """Starts a pass. It replaces the repository's open one, and goes on with those of its Tasks that it lists too."""
     repo = tx.settings.repo(order.repo)
     if order.reports is None and not (repo and tx.settings.forge_room(repo)):
-        raise Refused(f"{order.repo} is on no forge, so its issues must come from a file: `superagent backlog --from`.")
+        raise Refused(f"There is no forge for {order.repo}, so give its issues in a file: `superagent backlog --from`.")
     backlog_id = tx.insert(
         Backlog,
         repo=order.repo,
@@ -116,16 +118,19 @@ async def watch_labels(store: Store, repositories: Repositories) -> None:
 async def _watch_label(store: Store, repositories: Repositories, name: str) -> None:
     """Keeps starting passes for those of a repository's issues that have its `backlog_label` and need one."""
     while (repo := store.settings.repo(name)) and repo.backlog_label:
-        await store.write(_start_for_label, name, await repositories[name].forge.open_issues(repo.backlog_label))
+        try:
+            await store.write(_start_for_label, name, await repositories[name].forge.open_issues(repo.backlog_label))
+        except Problem as problem:
+            log.warning("Cannot list the labelled issues of %s: %s", name, describe(problem))
         await store.clock.sleep(_LABEL_SECONDS)
 
 
 def _start_for_label(tx: Tx, repo: str, reports: list[OpenIssue]) -> None:
-    if tx.first(Backlog, Backlog.ended.is_(None), repo=repo, origin=BacklogOrigin.LABEL) or not _heeds_its_label(
-        tx, repo
-    ):
+    is_at_it = tx.first(Backlog, Backlog.ended.is_(None), repo=repo, origin=BacklogOrigin.LABEL)
+    if is_at_it or not _heeds_its_label(tx, repo):
         return
-    if wanted := [report for report in reports if _is_news(tx, repo, report)]:
+    wanted = [report for report in reports if _is_news(tx, repo, report)]
+    if wanted:
         start(tx, Order(repo=repo, publish=True, reports=wanted), OPERATOR, BacklogOrigin.LABEL)
 
 

@@ -15,7 +15,7 @@ from superagent.proof import history
 from superagent.proof.history import Span
 from superagent.proof.single import Showing, Tested, run_test
 from superagent.store.documents import KeptTest, TurningPoint
-from superagent.store.kinds import FindingState
+from superagent.store.kinds import FindingState, JobKind, JobResult
 from superagent.store.tables import Finding, Job, Task
 from superagent.store.transaction import Tx
 from superagent.util.errors import Problem, Refused
@@ -87,12 +87,13 @@ def start(tx: Tx, finding: Finding) -> None:
 async def bisect(workspace: Workspace, arguments: Bisect) -> Conclusion:
     job = workspace.execution.job
     finding = await workspace.execution.store.read(lambda tx: tx.get(Finding, arguments.finding))
-    point = None
-    with suppress(Refused, Problem):  # The verdict stands without its commit.
+    try:
         await take_in(workspace, finding)
-        point = await _turning_point(workspace, finding)
+        conclusion = partial(_bisected, job=job, finding=finding, point=await _turning_point(workspace, finding))
+    except (Refused, Problem) as fault:
+        conclusion = partial(_cut_short, job=job, finding=finding, cause=str(fault))
     await workspace.free()
-    return partial(_bisected, job=job, finding=finding, point=point)
+    return conclusion
 
 
 async def _turning_point(site: Site, finding: Finding) -> TurningPoint | None:
@@ -123,4 +124,13 @@ def _bisected(tx: Tx, job: Job, finding: Finding, point: TurningPoint | None) ->
     now = tx.get(Finding, finding.id)
     if point and (now.state, now.test) == (finding.state, finding.test):
         findings.note_turning_point(tx, finding, point)
+    issues.follow_finding(tx, finding)
+
+
+def _cut_short(tx: Tx, job: Job, finding: Finding, cause: str) -> None:
+    """Tries once more, as the cause may have been a restart. The verdict stands without its commit."""
+    is_the_first = not tx.first(Job, task_id=job.task_id, kind=JobKind.BISECT, result=JobResult.FAILED)
+    jobs.finish(tx, job.id, cause, JobResult.FAILED)
+    if is_the_first:
+        start(tx, tx.get(Finding, finding.id))
     issues.follow_finding(tx, finding)

@@ -6,7 +6,7 @@ from typing import Any
 
 from superagent.server.web.panel.views.frame import Values
 
-_EXAMPLE_NAMES = {"room": "dev", "trigger": "trigger-12", "name": "laptop", "source": "webhook"}
+_EXAMPLE_NAMES = {"number": "7", "room": "dev", "trigger": "trigger-12", "name": "laptop", "source": "webhook"}
 
 
 def view(schema: dict[str, Any]) -> Values:

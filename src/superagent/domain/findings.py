@@ -269,7 +269,7 @@ def merge(tx: Tx, finding: Finding, into: Finding) -> None:
     _index(tx, tx.get(Finding, into.id))
 
 
-def task_of(tx: Reader, finding: Finding) -> Task | None:
+def main_task_of(tx: Reader, finding: Finding) -> Task | None:
     """Returns the one of its Tasks that people want to see: the one at work, the one with the fix, or the last."""
     fix = fix_of(tx, finding)
     return max(

@@ -110,7 +110,7 @@ def line_of(task: Task, proposal: Proposal | None, with_reason: bool) -> str:
 
 
 def finding_line(tx: Reader, finding: Finding) -> str:
-    task = findings.task_of(tx, finding)
+    task = findings.main_task_of(tx, finding)
     parts = [
         f"“{one_line(finding.title)}”",
         f"{findings.stage_of(tx, finding)}, {finding.mentions} mention{'s' * (finding.mentions != 1)}",

@@ -140,7 +140,7 @@ def _finding(tx: Reader, cause: Trigger, name: str) -> Finding | None:
 
 
 def _check_may_start(tx: Reader, cause: Trigger, rule: str, finding: Finding | None) -> None:
-    task = findings.task_of(tx, finding) if finding else None
+    task = findings.main_task_of(tx, finding) if finding else None
     if task and queries.is_live(task) and task.trigger_id != cause.id:
         if audience.takes_part(tx, task, cause):
             raise Refused(f"{ids.name(Task, task.id)} is already on that bug. `forward` this to it.")

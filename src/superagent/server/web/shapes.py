@@ -214,7 +214,7 @@ class Finding(BaseModel):
     @classmethod
     def of(cls, tx: Reader, row: tables.Finding, viewer: Viewer) -> Self:
         said = findings.mentions_of(tx, row, viewer.sees(tables.Trigger))
-        task = findings.task_of(tx, row)
+        task = findings.main_task_of(tx, row)
         task = task if task and viewer.may_see(task) else None
         fix = findings.fix_of(tx, row)
         return cls(

@@ -61,7 +61,7 @@ def _repos_for(tx: Reader, finding: Finding) -> Sequence[Repo]:
 
 def _standing(tx: Reader, viewer: Viewer, finding: Finding) -> Values:
     """Returns what is being done about a Finding, and what the viewer can do next."""
-    task = findings.task_of(tx, finding)
+    task = findings.main_task_of(tx, finding)
     fix = findings.fix_of(tx, finding)
     may_see = task is not None and viewer.may_see(task)
     return {

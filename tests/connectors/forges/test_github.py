@@ -17,7 +17,7 @@ with_token, as_app = on("github"), on("github-app")
 async def statuses_of_a_round(rig):
     start = len(rig.host.exchanges)
     await rig.poll()
-    return [(exchange.template, exchange.status) for exchange in rig.host.exchanges[start:]]
+    return [exchange.status for exchange in rig.host.exchanges[start:]]
 
 
 @with_token
@@ -35,7 +35,7 @@ async def test_an_idle_round_costs_no_quota_however_much_is_closed(rig):
     for n in range(120):
         host.close(rig.repo, "lead", host.open_issue(rig.repo, "lead", f"Issue {n}"))
     assert await idle_round() == before
-    assert {status for _, status in before} == {304}
+    assert set(before) == {304}
     assert len(rig.store.work("closed")) == 120
 
 

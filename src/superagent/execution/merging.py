@@ -18,12 +18,10 @@ class Merged:
     """The files that hold conflict markers, or that one side has changed and the other deleted."""
 
 
-async def carry(
-    mirror: Mirror, before: str, after: str, onto: str, *, label: str = "theirs", keep_onto: bool = False
-) -> Merged:
+async def carry(mirror: Mirror, before: str, after: str, onto: str, *, keep_onto: bool = False) -> Merged:
     """Makes the difference from `before` to `after` in `onto` too. Each is a commit or a tree.
 
-    Lines that conflict are marked, with `label` for the side of `onto`. With `keep_onto` that side wins instead.
+    Lines that conflict are marked, unless `keep_onto` lets that side win.
     """
     old, new, target = await mirror.trees(before, after, onto)
     if target in (old, new):
@@ -35,7 +33,7 @@ async def carry(
         env = _NO_SETTINGS | {
             "GIT_INDEX_FILE": f"{folder}/index",
             "GIT_WORK_TREE": f"{folder}/files",
-            f"GITHEAD_{target}": label,
+            f"GITHEAD_{target}": "what others have",
             f"GITHEAD_{new}": "your change",
         }
         await mirror.run("read-tree", target, env=env)

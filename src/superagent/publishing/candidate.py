@@ -158,6 +158,8 @@ async def _hand_back(
         "Your files now have both sides. Resolve the conflict markers, then propose again; you need no git command. "
         f"A binary or deleted file has no markers: your version is in `git show {taken.tree[:12]}:PATH`."
     )
+    if is_rebase:
+        advice += " Your side may show lines of an earlier base that this one lacks: keep only what you wrote."
     if has_own_commit:
         advice += " Your change keeps the message that it had, and the merge gets a commit of its own."
     raise Refused(f"{fault} {advice}")

@@ -20,6 +20,7 @@ PUBLIC, PRIVATE, EXTERNAL, DIRECT = "oc_public", "oc_private", "oc_external", "o
 PAGE, FRAME_BYTES = 20, 2_000
 SCOPES = {"im:chat:readonly", "im:message:readonly", "im:message:send_as_bot", "im:message.reactions:write_only"}
 SCOPES |= {"im:message.group_at_msg:readonly", "im:message.p2p_msg:readonly", "im:message.group_msg"}
+SCOPES |= {"im:resource"}
 
 
 def webhook_request(event, key=ENCRYPT_KEY):
@@ -68,6 +69,7 @@ class FakeFeishu:
         app.router.add_post(messages + "/{id}/reply", self._send)
         app.router.add_post(messages + "/{id}/reactions", self._react)
         app.router.add_get(messages + "/{id}/resources/{key}", self._file)
+        app.router.add_post("/open-apis/im/v1/{kind:image|file}s", self._upload)
         self._server = TestServer(app)
         await self._server.start_server()
         self.port = self._server.port
@@ -257,6 +259,18 @@ class FakeFeishu:
             message_id = self.post(content, asked["msg_type"], chat, AGENT, parent, asked.get("reply_in_thread"))
             self._uuids[asked["uuid"]] = (message_id, self._clock.now())
         return _data(**self.messages[message_id])
+
+    async def _upload(self, request):
+        if "im:resource" not in self.scopes:
+            return refusal(99991672, "Access denied. One of the following scopes is required: [im:resource]")
+        kind = request.match_info["kind"]
+        form = await request.post()
+        if form.keys() != ({"image", "image_type"} if kind == "image" else {"file", "file_type", "file_name"}):
+            return refusal(234001, "Invalid request param.")
+        return _data(**{f"{kind}_key": self.store_file("application/octet-stream", form[kind].file.read())})
+
+    def stored(self, key):
+        return self._files[key][1]
 
     async def _replace(self, request):
         message = self.messages[request.match_info["id"]]

@@ -1,9 +1,11 @@
 """Serves the GitLab fake over HTTP: its REST operations, with credentials, paging, ETags and faults, and git."""
 
 import base64
+import email
 import hashlib
 import json
 import re
+import secrets
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import formatdate
@@ -44,6 +46,18 @@ def route(method, template, takes="", feature=None):
     return register
 
 
+def parameters(request, body):
+    """Reads a body of JSON, or a form in which each file is its name and its bytes."""
+    content_type = request.headers.get("content-type", "")
+    if not content_type.startswith("multipart/form-data"):
+        return json.loads(body) if body else {}
+    form = email.message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode() + body)
+    return {
+        part.get_param("name", header="content-disposition"): (part.get_filename(), part.get_payload(decode=True))
+        for part in form.get_payload()
+    }
+
+
 class Application:
     def __init__(self, fake):
         self.fake = fake
@@ -69,7 +83,7 @@ class Application:
                 if "retry-after" in quota:
                     return Response("Retry later\n", 429, quota)
                 if not fault or fault.after:
-                    response = self.operate(request, path, json.loads(body) if body else {})
+                    response = self.operate(request, path, parameters(request, body))
                     response.headers.update(quota)
             except HttpError as error:
                 response = as_json(error.body, error.status, {"WWW-Authenticate": 'Basic realm="GitLab"'})
@@ -276,6 +290,14 @@ def create_draft_note(call):
 def publish_draft_notes(call):
     call.project.publish_drafts(call.on, call.fake.agent)
     return Response(status_code=204)
+
+
+@route("POST", PROJECT + "/uploads", "file")
+def add_upload(call):
+    name, data = call.given["file"]
+    secret = secrets.token_hex(16)
+    call.project.uploads[secret, name] = data
+    return {"alt": name, "url": f"/uploads/{secret}/{name}"}
 
 
 @route("GET", PROJECT + "/uploads/{secret}/{name}")

@@ -12,7 +12,7 @@ PUBLIC, PRIVATE, DIRECT = "CPUBLIC", "CPRIVATE", "DALICE"
 BOT_TOKEN, APP_TOKEN = "xoxb-fake-bot-token", "xapp-fake-app-token"
 PAGE = 20
 SCOPES = {f"{kind}:{right}" for kind in ("channels", "groups", "im", "mpim") for right in ("history", "read")}
-SCOPES |= {"chat:write", "reactions:write", "users:read", "files:read"}
+SCOPES |= {"chat:write", "reactions:write", "users:read", "files:read", "files:write"}
 
 
 class FakeSlack:
@@ -24,6 +24,8 @@ class FakeSlack:
         """Maps a method to the HTTP response that its next call gets."""
         self.sent_envelopes, self.acknowledged = [], []
         self.connections = 0
+        self.uploads = {}
+        """Maps a file's id to its name, the length that was announced, and its bytes once they have come."""
         self.deaf = False
         self._clock, self._last_ts, self._ids = clock, 0, itertools.count(1)
         self._files, self._outgoing = {}, None
@@ -33,6 +35,7 @@ class FakeSlack:
         app.router.add_route("*", "/api/{method}", self._api)
         app.router.add_get("/link", self._socket)
         app.router.add_get("/files/{id}", self._file)
+        app.router.add_post("/upload/{id}", self._upload)
         self._server = TestServer(app)
         await self._server.start_server()
         self.port = self._server.port
@@ -129,7 +132,10 @@ class FakeSlack:
         method = request.match_info["method"]
         if method in self.failures:
             return self.failures.pop(method)
-        arguments = {**request.query, **(await request.json() if request.content_type == "application/json" else {})}
+        arguments = {
+            **request.query,
+            **await (request.json() if request.content_type == "application/json" else request.post()),
+        }
         token = APP_TOKEN if method == "apps.connections.open" else BOT_TOKEN
         if request.headers.get("Authorization") != f"Bearer {token}":
             answer = {"error": "invalid_auth"}
@@ -179,6 +185,27 @@ class FakeSlack:
         for attachment in vars(asked).get("attachments", ()):
             attachment["text"] = attachment["text"].encode()[:8_000].decode(errors="ignore")
         return {"ts": self.post(**vars(asked), user=AGENT, bot_id="BAGENT")}
+
+    def _files_getUploadURLExternal(self, asked):
+        if "files:write" not in self.scopes:
+            return {"error": "missing_scope"}
+        file_id = f"F{next(self._ids)}"
+        self.uploads[file_id] = SimpleNamespace(name=asked.filename, length=int(asked.length), data=None)
+        return {"file_id": file_id, "upload_url": f"{self.url}/upload/{file_id}"}
+
+    async def _upload(self, request):
+        self.uploads[request.match_info["id"]].data = await request.read()
+        return web.Response(text="OK")
+
+    def _files_completeUploadExternal(self, asked):
+        shared = []
+        for file in asked.files:
+            upload = self.uploads[file["id"]]
+            if len(upload.data or b"") != upload.length:
+                return {"error": "file_not_found"}
+            shared.append(self.store_file(upload.name, "application/octet-stream", upload.data) | file)
+        self.post("", asked.channel_id, AGENT, vars(asked).get("thread_ts"), files=shared, bot_id="BAGENT")
+        return {"files": asked.files}
 
     def _chat_update(self, asked):
         self.change(asked.channel, asked.ts, text=asked.text, edited={"user": AGENT, "ts": self._ts()})

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import io
 import itertools
 import json
 from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from PIL import Image
 
 TOKEN = "4242:fake-bot-token"
 AGENT = {"id": 4242, "is_bot": True, "first_name": "superagent", "username": "super_bot"}
@@ -19,7 +21,7 @@ CHATS = {
     PRIVATE: {"id": PRIVATE, "type": "supergroup", "title": "Team", "is_forum": True},
     DIRECT: {"id": DIRECT, "type": "private", "username": "alice"},
 }
-NOT_JSON = ("text", "caption", "file_id", "document")
+NOT_JSON = ("text", "caption", "file_id", "document", "photo")
 
 
 def units(text):
@@ -143,7 +145,7 @@ class FakeTelegram:
         reply_to = reply_parameters and reply_parameters["message_id"]
         return self.messages[self.post(text, chat_id, AGENT, reply_to, message_thread_id, entities=entities, **rest)]
 
-    async def _sendDocument(self, chat_id, document, caption, caption_entities=(), reply_parameters=None):
+    async def _sendDocument(self, chat_id, document, caption="", caption_entities=(), reply_parameters=None):
         if units(caption) > 1024:
             raise Refusal(400, "Bad Request: message caption is too long")
         _check_entities(caption, caption_entities)
@@ -151,6 +153,14 @@ class FakeTelegram:
         fields = {"caption": caption, "caption_entities": caption_entities, "document": file}
         reply_to = reply_parameters and reply_parameters["message_id"]
         return self.messages[self.post(None, chat_id, AGENT, reply_to, **fields)]
+
+    async def _sendPhoto(self, chat_id, photo, caption="", reply_parameters=None):
+        data = photo.file.read()
+        short, long = sorted(Image.open(io.BytesIO(data)).size)
+        if short + long > 10_000 or long > 20 * short:
+            raise Refusal(400, "Bad Request: PHOTO_INVALID_DIMENSIONS")
+        reply_to = reply_parameters and reply_parameters["message_id"]
+        return self.messages[self.post(None, chat_id, AGENT, reply_to, caption=caption, photo=[self.store_file(data)])]
 
     async def _editMessageText(self, chat_id, message_id, text, link_preview_options):
         if self.messages[message_id]["text"] == text:

@@ -58,6 +58,8 @@ def converse(client: Client, room: Room) -> None:
         for message in messages:
             if message["id"] not in typed:
                 print(printable(f"{message['sender']}: {message['text']}\n\n{message['details']}".strip()), flush=True)
+                for file in message["files"]:
+                    print(printable(f"[In the panel: {file['name']}]"), flush=True)
                 room.thread = message["thread"] if message["from_agent"] else room.thread
 
     def follow() -> None:

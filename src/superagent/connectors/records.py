@@ -134,6 +134,8 @@ class Message:
     details: str = ""
     """The long form of an answer that `text` sums up. A chat puts it one click away; a forge or a mail appends it."""
     address: Address = field(default_factory=dict)
+    files: tuple[Attachment, ...] = ()
+    """Only a Source that `encloses_files` is given any."""
     is_status: bool = False
     """It is a status line, which `Source.edit` will change. It should notify nobody."""
     created: float = 0

@@ -38,8 +38,17 @@ class SendMessage(Payload):
     address: Address = field(default_factory=dict)
     private: bool = False
     is_status: bool = False
+    files: tuple[int, ...] = ()
+    """The Attachments that go with it."""
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     """The idempotency key that the service sees. It is random, as an Effect's key is unique only in this database."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SendFile(SendMessage):
+    """One file of a message in a chat. It has its own Effect, so that a retry repeats neither text nor other files."""
+
+    kind = EffectKind.FILE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +81,7 @@ class Publish(Payload):
 class RefreshPullRequest(Payload):
     kind = EffectKind.REFRESH
     proposal: int
+    uploads_files: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,13 +129,33 @@ def queue(tx: Tx, payload: Payload, key: str, lane: str, task_id: int | None = N
         tx.wake(WakeKind.OUTBOX, lane)
 
 
-def say(tx: Tx, key: str, to: Trigger | str, text: str, task_id: int | None = None, details: str = "") -> None:
+def say(
+    tx: Tx,
+    key: str,
+    to: Trigger | str,
+    text: str,
+    task_id: int | None = None,
+    details: str = "",
+    files: tuple[int, ...] = (),
+) -> None:
     """Answers a Trigger on its thread, or starts a thread in a room."""
     if isinstance(to, str):
         message = SendMessage(room=to, text=text, details=details, private=bool(audience.of_room(tx, to).circles))
     else:
         message = replace(_reply(to, text), details=details)
-    queue(tx, message, key, f"{message.room} {message.thread}", task_id)
+    lane = f"{message.room} {message.thread}"
+    queue(tx, replace(message, files=files), key, lane, task_id)
+    if tx.settings.sources.of(message.room).messenger:
+        for file_id in files:
+            alone = SendFile(
+                room=message.room,
+                thread=message.thread,
+                address=message.address,
+                private=message.private,
+                text="",
+                files=(file_id,),
+            )
+            queue(tx, alone, f"{key} file {file_id}", lane, task_id)
 
 
 def post_status(tx: Tx, task_id: int, to: Trigger, text: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from superagent.connectors.forges.base import LineComment
 from superagent.store.columns import from_json
-from superagent.store.kinds import JobKind
+from superagent.store.kinds import JobKind, Outcome
 from superagent.store.tables import Job
 
 
@@ -109,8 +109,20 @@ class Propose(JobArguments):
     """Whether it is the Task's pull request that is to be proven, for `/prove`, and nothing is proposed."""
     message: str = ""
     """The message of this round's commit."""
+    files: tuple[str, ...] = ()
+    """The paths of what is to be shown with the change."""
     rebase_for: int | None = None
     """The Trigger that says `/rebase`, if code proposes the published change again on the current base."""
+
+
+@dataclass(frozen=True)
+class ReportWithFiles(JobArguments):
+    kind = JobKind.REPORT
+    outcome: Outcome
+    summary: str
+    details: str
+    to: str
+    files: tuple[str, ...]
 
 
 @dataclass(frozen=True)

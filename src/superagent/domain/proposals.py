@@ -103,6 +103,12 @@ def refresh(tx: Tx, proposal: Proposal, occasion: str) -> None:
     effects.queue(tx, effects.RefreshPullRequest(proposal.id), key, f"task {proposal.task_id}")
 
 
+def upload_files(tx: Tx, proposal: Proposal) -> None:
+    """Has a published Proposal's files uploaded, and shown in its pull request. A stop of its Task cancels that."""
+    refreshing = effects.RefreshPullRequest(proposal.id, uploads_files=True)
+    effects.queue(tx, refreshing, f"proposal {proposal.id} files", f"task {proposal.task_id}", proposal.task_id)
+
+
 def move(tx: Tx, proposal: Proposal, state: ProposalState) -> None:
     transitions.PROPOSAL.check(tx.get(Proposal, proposal.id).state, state)
     tx.update(Proposal, proposal.id, state=state)

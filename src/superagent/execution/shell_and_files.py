@@ -70,6 +70,13 @@ async def edit(workspace: Workspace, arguments: EditFile) -> Conclusion:
     return await _with_instructions(workspace, path, workspace.execution.done(f"Edited {path} at line {line}."))
 
 
+async def first_bytes(workspace: Workspace, step: str, path: str, most: int) -> bytes:
+    """Returns up to `most` bytes of a file. They come as a command's output, in which the Machine masks its secrets."""
+    printing = '[ -f "$FILE" ] || { echo "There is no file $FILE."; exit 1; }; head -c "$MOST" < "$FILE"'
+    await _on_file(workspace, step, path, printing, MOST=str(most))
+    return await workspace.execution.whole_output(f"{workspace.execution.key}/{step}")
+
+
 def page(text: str, offset: int, limit: int) -> str:
     """Returns numbered lines from `offset` on, as many as fit."""
     lines = text.removesuffix("\n").split("\n") if text else []

@@ -1,13 +1,12 @@
 """What a Session reads in one step: its unread Events as far as they fit, and the facts that have changed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from superagent.loop import budget
 from superagent.loop.model import Model
-from superagent.loop.role import Role, Setup
+from superagent.loop.role import Pinned, Role, Setup
 from superagent.store.kinds import EventState
 from superagent.store.tables import Attachment, Event, Session
 from superagent.store.transaction import Reader, Tx
@@ -52,7 +51,7 @@ def unread_of(tx: Reader, session: Session) -> list[Event]:
     return tx.rows(Event, _IN_ORDER, {"session": session.id})
 
 
-def gather(tx: Tx, session: Session, role: Role, chars: int, images_of: Sequence[int] = ()) -> Batch:
+def gather(tx: Tx, session: Session, role: Role, chars: int, pinned: Pinned) -> Batch:
     events: list[Event] = []
     texts: list[str] = []
     room = chars
@@ -71,9 +70,8 @@ def gather(tx: Tx, session: Session, role: Role, chars: int, images_of: Sequence
             break
     setup = role.setup(tx, session, events)
     text = "\n\n".join(filter(None, [_changes(session.facts, setup.facts), *texts]))
-    return Batch(
-        events, text, _images(tx, [*images_of, *(event.trigger_id for event in events if event.trigger_id)]), setup
-    )
+    triggers = [*pinned.images_of, *(event.trigger_id for event in events if event.trigger_id)]
+    return Batch(events, text, [*pinned.images, *_images(tx, triggers)][:MAX_IMAGES], setup)
 
 
 def _changes(told: dict[str, str], facts: dict[str, str]) -> str:

@@ -59,6 +59,8 @@ class Pinned:
     text: str = ""
     images_of: Sequence[int] = ()
     """The Triggers whose images the first step shows."""
+    images: Sequence[int] = ()
+    """The Attachments that it shows before those."""
 
 
 class Role(ABC):

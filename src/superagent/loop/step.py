@@ -52,7 +52,7 @@ def prepare(tx: Tx, session: Session, role: Role, model: Model, history: History
         pinned = role.pinned(tx, session, chars // 3)
         tx.update(Session, session.id, preamble=pinned.text)
         session = tx.get(Session, session.id)
-    news = batch.gather(tx, session, role, chars, pinned.images_of)
+    news = batch.gather(tx, session, role, chars, pinned)
     if not news.events and not session.steps:
         return None
 
@@ -63,7 +63,7 @@ def prepare(tx: Tx, session: Session, role: Role, model: Model, history: History
     if session.tokens > history_limit or does_not_fit:
         compaction.compact(tx, session, role, min(history_limit, session.tokens) // 4, chars // 3)
         session = tx.get(Session, session.id)
-        news = batch.gather(tx, session, role, chars)
+        news = batch.gather(tx, session, role, chars, Pinned())
 
     call, max_output = budget.reserve(tx, session, model, news.events, _request_tokens(session, news))
     history = history.caught_up(tx, session, model.takes_images)

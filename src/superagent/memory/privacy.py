@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from superagent.config.sources.forges import ForgeSettings
+from superagent.connectors import records
 from superagent.domain import audience
-from superagent.domain.tasks import queries
+from superagent.domain.tasks import attachments, queries
 from superagent.memory import showing
 from superagent.store import search
 from superagent.store.kinds import CardKind
-from superagent.store.tables import Card, Note, Task, Trigger
+from superagent.store.tables import Attachment, Card, Note, Task, Trigger
 from superagent.store.transaction import Reader
 from superagent.util.errors import Refused
 from superagent.util.text import HAN, KANA, clip
@@ -41,6 +42,23 @@ def check(tx: Reader, task: Task, prose: str, code: str = "") -> None:
     _refuse_quotes(private, prose)
     # A request may dictate a string or a test's input, and that is meant for the team's own code.
     _refuse_quotes(private, code, allowed=_texts(tx, asked))
+
+
+def check_files(tx: Reader, task: Task, files: Sequence[records.Attachment]) -> None:
+    """Refuses files whose names or text `check` refuses, and copies of what people have attached where it applies."""
+    if not files:
+        return
+    is_public = queries.checkout_of(task).public
+    given = _closed(tx, tx.find(Trigger, id=tuple(attachments.triggers_of(tx, task))))
+    private = tuple(trigger.id for trigger in given if trigger.circle or is_public)
+    for file in files:
+        if tx.first(Attachment, Attachment.data == file.data, trigger_id=private):
+            raise Refused(f"{file.name} comes from a conversation that is not public. Show a file of your own.")
+    texts = [file.data.decode(errors="replace") for file in files if file.media_type.startswith("text/")]
+    try:
+        check(tx, task, "\n".join([*(file.name for file in files), *texts]))
+    except Refused as refusal:
+        raise Refused(f"in `files`, {refusal}") from None
 
 
 def check_public(tx: Reader, heard: list[Trigger], prose: str, code: str = "", secrets: Sequence[str] = ()) -> None:

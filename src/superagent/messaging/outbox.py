@@ -8,14 +8,16 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from superagent.config.sources import source_of
+from superagent.connectors.forges.base import ForgeSource
 from superagent.connectors.records import Incoming, Message, Reaction
-from superagent.connectors.sources.base import RetryLater, Undeliverable
+from superagent.connectors.sources.base import RetryLater, Source, Undeliverable
 from superagent.connectors.sources.registry import Sources
-from superagent.domain import effects
+from superagent.domain import effects, task_files
+from superagent.messaging import uploads
 from superagent.messaging.intake import accepting, gate
 from superagent.store.database import Store
 from superagent.store.kinds import EffectKind, EffectState, Ground, WakeKind
-from superagent.store.tables import Effect, Trigger
+from superagent.store.tables import Attachment, Effect, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util.concurrency import backoff, in_background, persist
 from superagent.util.credentials import describe
@@ -54,44 +56,108 @@ class Courier:
 
 
 class Messages(Courier):
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, store: Store, sources: Sources) -> None:
+        self._store = store
         self._sources = sources
 
     async def deliver(self, effect: Effect) -> Record:
         payload = effects.SendMessage.of(effect)
-        message = Message(
-            key=payload.key,
-            room=payload.room,
-            thread=payload.thread,
-            text=payload.text,
-            details=payload.details,
-            address=payload.address,
-            is_status=payload.is_status,
-            created=effect.created,
-        )
-        source = source_of(message.room)
-        key = await self._sources[source].send(message, effect.uncertain) or message.key
+        source = self._sources[source_of(payload.room)]
+        message = _message(effect, payload)
+        if payload.files:
+            message = await self._with_files(message, source, payload.files)
+        key = await source.send(message, effect.uncertain) or message.key
 
         def record(tx: Tx) -> None:
-            """Keeps it as a Trigger of our own, so that its echo is known and answers to it find their thread."""
-            said = Incoming(
-                key=key,
-                room=message.room,
-                thread=message.thread or key,
-                sender=f"{source}:superagent",
-                text=message.text,
-                own=True,
-                private=payload.private,
-            )
-            echo = accepting.stored(tx, said.room, key)
-            verdict = replace(gate.judge(tx, said, gate.Past(), None), visible=not payload.is_status)
-            trigger_id = echo.id if echo else accepting.record(tx, said, verdict)
+            trigger_id = _keep_as_said(tx, payload, key, visible=not payload.is_status)
             if payload.is_status and effect.task_id:
                 tx.update(Trigger, trigger_id, ground=Ground.STATUS_LINE, visible=False)
                 tx.wake(WakeKind.STATUS_LINE, effect.task_id)
-            tx.update(Trigger, trigger_id, task_id=effect.task_id, details=payload.details)
+            files = task_files.contents(tx, payload.files)
+            for file in files:
+                tx.insert(Attachment, trigger_id=trigger_id, name=file.name, media_type=file.media_type, data=file.data)
+            tx.update(Trigger, trigger_id, task_id=effect.task_id, details=payload.details, has_attachments=bool(files))
 
         return record
+
+    async def _with_files(self, message: Message, source: Source, file_ids: tuple[int, ...]) -> Message:
+        """Returns the message with its files enclosed, or with links to them. In a chat they follow by themselves."""
+        if self._store.settings.sources.of(message.room).messenger:
+            return message
+        if source.encloses_files:
+            return replace(message, files=await self._store.read(task_files.contents, file_ids))
+        if isinstance(source, ForgeSource):
+            forge = source.forge(message.room.partition(":")[2])
+            await uploads.upload(self._store, forge, message.room, message.thread, file_ids)
+        links = await self._store.read(_links, file_ids, message.room)
+        return replace(message, text=f"{message.text}\n\n{links}")
+
+
+class Files(Courier):
+    patience_seconds = 600
+    """It is short, since the thread's later messages wait meanwhile, and a link can take the file's place."""
+
+    def __init__(self, store: Store, sources: Sources) -> None:
+        self._store = store
+        self._sources = sources
+
+    async def deliver(self, effect: Effect) -> Record:
+        payload = effects.SendFile.of(effect)
+        source = self._sources[source_of(payload.room)]
+        (file,) = await self._store.read(task_files.contents, payload.files)
+        key = await source.send_file(_message(effect, payload), file, effect.uncertain)
+
+        def record(tx: Tx) -> None:
+            if key:
+                _keep_as_said(tx, replace(payload, text=f"[Attached: {file.name}]"), key, visible=False)
+
+        return record
+
+    def give_up(self, tx: Tx, effect: Effect, cause: str) -> None:
+        super().give_up(tx, effect, cause)
+        payload = effects.SendFile.of(effect)
+        instead = effects.SendMessage(
+            room=payload.room,
+            thread=payload.thread,
+            address=payload.address,
+            private=payload.private,
+            text=_links(tx, payload.files, payload.room),
+        )
+        if instead.text:
+            effects.queue(tx, instead, f"{effect.key} as a link", effect.lane, effect.task_id)
+
+
+def _message(effect: Effect, payload: effects.SendMessage) -> Message:
+    return Message(
+        key=payload.key,
+        room=payload.room,
+        thread=payload.thread,
+        text=payload.text,
+        details=payload.details,
+        address=payload.address,
+        is_status=payload.is_status,
+        created=effect.created,
+    )
+
+
+def _links(tx: Reader, file_ids: tuple[int, ...], room: str) -> str:
+    return "\n\n".join(task_files.in_markdown(tx, file, room) for file in task_files.listed(tx, file_ids))
+
+
+def _keep_as_said(tx: Tx, payload: effects.SendMessage, key: str, visible: bool) -> int:
+    """Keeps a message as a Trigger of our own, so that its echo is known and answers to it find their thread."""
+    if echo := accepting.stored(tx, payload.room, key):
+        return echo.id
+    said = Incoming(
+        key=key,
+        room=payload.room,
+        thread=payload.thread or key,
+        sender=f"{source_of(payload.room)}:superagent",
+        text=payload.text,
+        own=True,
+        private=payload.private,
+    )
+    return accepting.record(tx, said, replace(gate.judge(tx, said, gate.Past(), None), visible=visible))
 
 
 class Edits(Courier):

@@ -2,12 +2,13 @@
 
 import re
 
-from superagent.domain import doubts
+from superagent.domain import doubts, task_files
 from superagent.proof import wording
 from superagent.proof.wording import folded
 from superagent.store.documents import KeptTest
 from superagent.store.kinds import CheckVerdict
-from superagent.store.tables import Proposal
+from superagent.store.tables import Attachment, Proposal
+from superagent.store.transaction import Reader
 from superagent.util.text import fenced, one_line
 
 _CHECK = {
@@ -21,15 +22,30 @@ _CHECK = {
 _CLOSED_ISSUE = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?) #(\d+)", re.IGNORECASE)
 
 
-def pull_request_body(latest: Proposal, issues: list[str], companions: list[str]) -> str:
+def pull_request_body(latest: Proposal, issues: list[str], companions: list[str], files: str) -> str:
     parts = [
         _doubts_in_markdown(latest) if latest.draft else "",
         latest.body,
         *(f"Fixes #{issue}" for issue in issues if issue not in _CLOSED_ISSUE.findall(latest.body)),
         *(f"Goes with {url}" for url in companions),
+        files,
         proof_in_markdown(latest),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def files_in_markdown(tx: Reader, proposal: Proposal, room: str) -> str:
+    """Shows the Worker's files and then, apart from those, the Proof's pictures side by side."""
+
+    def show(file: Attachment | None) -> str:
+        return task_files.in_markdown(tx, file, room) if file else "No picture"
+
+    files = task_files.listed(tx, proposal.attachments)
+    parts = [show(file) for file in task_files.by_the_worker(files)]
+    if rows := [f"| {show(pair.before)} | {show(pair.after)} |" for pair in task_files.pairs(files)]:
+        parts.append("## Pictures\n\nThe test left these when superagent ran it without and with the change.")
+        parts.append("\n".join(["| Before | After |", "|---|---|", *rows]))
+    return "\n\n".join(parts)
 
 
 def _doubts_in_markdown(proposal: Proposal) -> str:

@@ -1,7 +1,7 @@
 """Keeps secrets, logs and what a build leaves behind out of every Proposal."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from re import Pattern
 
@@ -28,10 +28,22 @@ def refuse_files(patch: Patch) -> None:
     for edit in (edit for edit in patch.edits if edit.change.is_new):
         path = edit.path
         is_in_a_data_folder = edit in patch.tests and matches(path, _TEST_DATA)
-        if matches(path, _KEY_FILES) and not matches(path, _TEMPLATES) and not is_in_a_data_folder:
+        if _is_for_secrets(path) and not is_in_a_data_folder:
             raise Refused(f"{path} is a file for secrets. Take it out of the change.")
         if matches(path, _LITTER) and not is_in_a_data_folder and not _is_named_by_a_test(patch, edit):
             raise Refused(f"{path} is a log or a leftover of a build. Take it out of the change.")
+
+
+def refuse_secret_file(name: str, text: str) -> None:
+    """Refuses a file that is to be shown to people."""
+    if _is_for_secrets(name):
+        raise Refused(f"{name} is a file for secrets, and cannot be shown.")
+    for kind, _ in _secrets_in_text(text):
+        raise Refused(f"{name} holds what looks like a secret ({kind}). Take that out.")
+
+
+def _is_for_secrets(path: str) -> bool:
+    return matches(path, _KEY_FILES) and not matches(path, _TEMPLATES)
 
 
 def _is_named_by_a_test(patch: Patch, data: Edit) -> bool:
@@ -56,13 +68,19 @@ def _secrets_in(diff: str) -> list[tuple[str, str, str]]:
         if line.startswith("+++ "):
             path = line[4:].strip('"\t').removeprefix("b/")
         elif line.startswith("+"):
-            # Some of the patterns take quadratic time, so a long line is read in pieces.
-            for start in range(0, len(line), _PIECE_CHARS - _OVERLAP_CHARS):
-                piece = line[start : start + _PIECE_CHARS]
-                found += [(path, kind, hit[0]) for kind, pattern in _patterns() if (hit := pattern.search(piece))]
+            found += [(path, kind, secret) for kind, secret in _secrets_in_text(line)]
         if len(found) >= 20:
             break
     return found
+
+
+def _secrets_in_text(text: str) -> Iterator[tuple[str, str]]:
+    # Some of the patterns take quadratic time, so a long text is read in pieces.
+    for start in range(0, len(text), _PIECE_CHARS - _OVERLAP_CHARS):
+        piece = text[start : start + _PIECE_CHARS]
+        for kind, pattern in _patterns():
+            if hit := pattern.search(piece):
+                yield kind, hit[0]
 
 
 @cache

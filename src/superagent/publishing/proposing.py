@@ -6,7 +6,8 @@ from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import queries
 from superagent.execution.dispatch import Conclusion
 from superagent.execution.workspace import Workspace
-from superagent.publishing import judging, publications
+from superagent.memory import privacy
+from superagent.publishing import files, judging, publications
 from superagent.publishing.candidate import build
 from superagent.publishing.judging import added_lines as added_lines
 from superagent.quiet import broken_base
@@ -18,6 +19,8 @@ from superagent.util.errors import Refused
 async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
     execution = workspace.execution
     earlier = await execution.store.read(queries.published, workspace.task)
+    shown = await files.take(workspace, arguments.files)
+    await execution.store.read_in_thread(privacy.check_files, workspace.task, shown)
     candidate = await build(workspace, arguments)
     try:
         judged = await judging.judge(workspace, arguments, candidate, earlier)
@@ -36,6 +39,11 @@ async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
         changed=verdict.changed,
         questions=verdict.questions,
     )
+    before = await files.of_proof(verdict.pictures, "before")
+    after = await files.of_proof(verdict.pictures, "after")
+    await execution.store.read_in_thread(privacy.check_files, workspace.task, before + after)
     bundle = await workspace.repository.mirror.pack(candidate.commit, candidate.parents)
-    offer = publications.Offer(arguments, candidate, bundle, judged.diff, judged.fingerprint, proof)
+    offer = publications.Offer(
+        arguments, candidate, bundle, judged.diff, judged.fingerprint, proof, before, after, shown
+    )
     return lambda tx: publications.offer(tx, execution.job, offer)

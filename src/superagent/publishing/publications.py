@@ -5,12 +5,13 @@ from functools import partial
 
 from superagent.config.models import RoleName
 from superagent.connectors.forges.base import Publication, PullRequest
-from superagent.connectors.records import TriggerKind
+from superagent.connectors.records import Attachment, TriggerKind
 from superagent.connectors.sources.base import RetryLater, Undeliverable
-from superagent.domain import doubts, effects, inbox, jobs, proposals
+from superagent.domain import doubts, effects, inbox, jobs, proposals, task_files
 from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import approval, clearance, lifecycle, queries, reports
 from superagent.execution.repositories import NoSuchBranch, Repositories
+from superagent.messaging import uploads
 from superagent.messaging.intake import forge_events
 from superagent.messaging.outbox import Courier, Record
 from superagent.publishing import describing, kept_tests, pushing, reviewers
@@ -39,6 +40,9 @@ class Offer:
     diff: str
     fingerprint: tuple[str, ...]
     proof: Proof
+    pictures_before: tuple[Attachment, ...]
+    pictures_after: tuple[Attachment, ...]
+    files: tuple[Attachment, ...]
 
 
 def offer(tx: Tx, job: Job, proven: Offer) -> None:
@@ -67,6 +71,7 @@ def offer(tx: Tx, job: Job, proven: Offer) -> None:
         bundle=proven.bundle,
         diff=proven.diff,
         proof=proven.proof,
+        attachments=_keep_files(tx, task, proven),
         fingerprint=proven.fingerprint,
         quiet=task.policy.simple_only,
         state=ProposalState.REVIEWING,
@@ -77,6 +82,19 @@ def offer(tx: Tx, job: Job, proven: Offer) -> None:
         pass_review(tx, tx.get(Proposal, proposal_id), earlier.review)
     else:
         inbox.post(tx, tx.insert(Session, role=RoleName.REVIEWER, job_id=job.id, task_id=task.id), "Begin.")
+
+
+def _keep_files(tx: Tx, task: Task, proven: Offer) -> tuple[int, ...]:
+    """Returns the Proposal's files. A rebase, which no Worker proposes, keeps those that the Worker gave before."""
+    kept = [
+        *task_files.keep(tx, task.id, proven.pictures_before, "before"),
+        *task_files.keep(tx, task.id, proven.pictures_after, "after"),
+        *task_files.keep(tx, task.id, proven.files),
+    ]
+    earlier = queries.published(tx, task)
+    if earlier and proven.arguments.rebase_for:
+        kept += [file.id for file in task_files.by_the_worker(task_files.listed(tx, earlier.attachments))]
+    return tuple(kept)
 
 
 def pass_review(tx: Tx, proposal: Proposal, review: Review | None) -> None:
@@ -176,10 +194,20 @@ class Refreshes(Courier):
         self._repositories = repositories
 
     async def deliver(self, effect: Effect) -> Record:
-        proposal, publication = await self._store.read(_publication, effects.RefreshPullRequest.of(effect).proposal)
+        payload = effects.RefreshPullRequest.of(effect)
+        if payload.uploads_files:
+            await self._upload(payload.proposal)
+        proposal, publication = await self._store.read(_publication, payload.proposal)
         if publication and proposal.state is ProposalState.OPEN:
             await self._repositories[proposal.repo].forge.publish(publication)
         return lambda tx: None
+
+    async def _upload(self, proposal_id: int) -> None:
+        proposal, publication = await self._store.read(_publication, proposal_id)
+        if publication and proposal.state is ProposalState.OPEN:
+            repository = self._repositories[proposal.repo]
+            room = repository.room or ""
+            await uploads.upload(self._store, repository.forge, room, proposal.thread, proposal.attachments)
 
 
 def _proposal_of(tx: Reader, effect: Effect) -> Proposal:
@@ -193,13 +221,16 @@ def _publication(tx: Reader, proposal_id: int) -> tuple[Proposal, Publication | 
     repo = tx.settings.repo(proposal.repo)
     if not repo or ((pull := queries.checkout_of(task).pull) and proposal.branch == pull.branch):
         return proposal, None
-    threads = tx.find(Subscription, task_id=task.id, room=tx.settings.forge_room(repo) or "")
+    room = tx.settings.forge_room(repo) or ""
+    threads = tx.find(Subscription, task_id=task.id, room=room)
+    files = describing.files_in_markdown(tx, proposal, room)
     issues = [subscription.thread for subscription in threads if _is_issue(tx, task, subscription)]
+    companions = [companion.url for companion in _companions(tx, task)]
     return proposal, Publication(
         branch=proposal.branch,
         base=proposal.base,
         title=proposal.title,
-        body=describing.pull_request_body(proposal, issues, [companion.url for companion in _companions(tx, task)]),
+        body=describing.pull_request_body(proposal, issues, companions, files),
         draft=proposal.draft,
         labels=repo.labels,
         reviewers=repo.reviewers,
@@ -228,6 +259,8 @@ def _record(tx: Tx, proposal: Proposal, pull: PullRequest | None, room: str | No
     jobs.finish(tx, proposal.job_id, describing.verdict(tx.get(Proposal, proposal.id)))
     if room and place and queries.is_live(task):
         lifecycle.subscribe(tx, task, room, place.thread)
+    if pull and proposal.attachments and queries.is_live(task):
+        proposals.upload_files(tx, proposal)
     if room and pull:
         forge_events.catch_up(tx, room, pull.thread)
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from superagent.agents.router import splitting
 from superagent.agents.watchdog import rounds
-from superagent.agents.worker import forge_jobs
+from superagent.agents.worker import forge_jobs, reporting
 from superagent.agents.worker.mcp_tools import McpServers
 from superagent.backlog import passes, proving, verdicts
 from superagent.connectors.sources.registry import Sources
@@ -20,7 +20,7 @@ from superagent.execution.workspace import Workspace
 from superagent.loop.turn import Loop
 from superagent.messaging import findings, reminders, status_lines
 from superagent.messaging.intake import rebase, unanswered
-from superagent.messaging.outbox import Courier, Edits, Messages, Outbox, Reactions
+from superagent.messaging.outbox import Courier, Edits, Files, Messages, Outbox, Reactions
 from superagent.publishing import bisecting, kept_tests, merged_branches, others, proposing
 from superagent.publishing.publications import Publications, Refreshes
 from superagent.quiet import broken_base
@@ -93,6 +93,7 @@ def for_jobs(repositories: Repositories) -> Mapping[JobKind, Runner]:
             runs(job.Retest, kept_tests.retest),
             runs(job.Bisect, bisecting.bisect),
             runs(job.Propose, _prove),
+            runs(job.ReportWithFiles, reporting.report_with_files),
             runs(job.MeasureDiff, rounds.measure),
         ]
     )
@@ -107,7 +108,8 @@ async def _prove(workspace: Workspace, arguments: job.Propose) -> Conclusion:
 
 def for_effects(store: Store, sources: Sources, repositories: Repositories) -> Mapping[EffectKind, Courier]:
     return {
-        effects.SendMessage.kind: Messages(sources),
+        effects.SendMessage.kind: Messages(store, sources),
+        effects.SendFile.kind: Files(store, sources),
         effects.EditMessage.kind: Edits(sources),
         effects.AddReaction.kind: Reactions(sources),
         effects.Publish.kind: Publications(store, repositories),

@@ -49,6 +49,7 @@ class JobKind(StrEnum):
     REVIEW = auto()
     RETEST = auto()
     BISECT = auto()
+    REPORT = auto()
     SUBTASK = auto()
     MCP = auto()
 
@@ -58,6 +59,7 @@ class EffectKind(StrEnum):
 
     MESSAGE = auto()
     MESSAGE_EDIT = auto()
+    FILE = auto()
     REACTION = auto()
     PUBLICATION = auto()
     REFRESH = auto()

@@ -106,12 +106,19 @@ class Trigger(Numbered):
 
 
 class Attachment(Numbered):
+    """A file of a message, or else one that a Task has to show."""
+
     __tablename__ = "attachments"
     __table_args__ = (CITED,)
-    trigger_id: Mapped[int] = reference("triggers", "CASCADE")
+    trigger_id: Mapped[int | None] = reference("triggers", "CASCADE")
+    task_id: Mapped[int | None] = reference("tasks", "CASCADE")
     name: Mapped[str] = column()
     media_type: Mapped[str] = column()
     data: Mapped[bytes] = column()
+    side: Mapped[str] = column("")
+    """For a picture that a Proof has collected: `before` or `after` the change."""
+    uploads: Mapped[dict[str, str]] = json_object()
+    """Its address in each room of a forge that it was uploaded to."""
 
 
 class Presence(Row):
@@ -456,6 +463,8 @@ class Report(Numbered):
     details: Mapped[str] = column("")
     footer: Mapped[str] = column("")
     """What code adds to whatever is sent, such as the Proposal's link."""
+    files: Mapped[tuple[int, ...]] = document(tuple[int, ...], ())
+    """The Attachments that go with it."""
     room: Mapped[str] = column()
     trigger_id: Mapped[int | None] = column()
     """The Trigger that it answers, or None for a new message in the room."""
@@ -549,6 +558,8 @@ class Proposal(Numbered):
     """Holds the commit until it is pushed, since any replica may be the one to push it."""
     diff: Mapped[str] = column()
     proof: Mapped[Proof] = document(Proof)
+    attachments: Mapped[tuple[int, ...]] = document(tuple[int, ...], ())
+    """The ids of its Proof's pictures, and of the files that the Worker has added."""
     review: Mapped[Review | None] = document(Review)
     reason: Mapped[str] = column("")
     """Why people have turned it down."""

@@ -8,10 +8,11 @@ from pydantic import PositiveInt, StringConstraints
 from superagent.agents.worker import briefing
 from superagent.agents.worker.tools import FilePath, Shell, await_job, task_of
 from superagent.config.models import RoleName
-from superagent.domain import doubts, ids, inbox, jobs, proposals
+from superagent.domain import doubts, ids, inbox, jobs, proposals, task_files
 from superagent.domain.job_arguments import ReadFile, RunCommand
 from superagent.domain.tasks import lifecycle, queries
 from superagent.execution.site import PROOF
+from superagent.loop.batch import MAX_IMAGES
 from superagent.loop.role import MAX_STRIKES, Pinned, Role, Setup, Stall, StallKind, prompt_of
 from superagent.loop.tool import Await, Context, Noted, toolbox
 from superagent.memory import privacy
@@ -20,7 +21,7 @@ from superagent.publishing import describing, publications
 from superagent.quiet import verdicts
 from superagent.store.documents import Review
 from superagent.store.kinds import JobResult, ProposalState, TaskState
-from superagent.store.tables import Event, Job, Proposal, Session, Task
+from superagent.store.tables import Attachment, Event, Job, Proposal, Session, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util import phrases
 from superagent.util.errors import Refused
@@ -28,6 +29,11 @@ from superagent.util.text import clip, fenced, one_line
 
 _OBJECTIONS_PASSED_BACK = 2
 _MOST_JOBS = 20
+_ORIGINS = {
+    "before": "left by the test without the change",
+    "after": "left by the test with the change",
+    "": "added by the author, so it proves nothing",
+}
 
 
 def bash(context: Context, command: Shell) -> Await:
@@ -73,6 +79,7 @@ class Reviewer(Role):
         reasons = proposals.reasons_by_file(tx, task)
         standing = "Nobody asked for this change." if proposal.quiet else "A person asked for this change."
         fails = f"Without the change, `{proof.reproduce}` {wording.without_the_fix(proof)}:"
+        pictures = _pictures(tx, proposal)
         sections = {
             phrases.TASK(id=ids.name(Task, task.id), title=one_line(task.title)): [standing],
             **briefing.what_people_said(tx, task, chars // 2),
@@ -86,9 +93,12 @@ class Reviewer(Role):
                 *proof.notes,
                 describing.about_the_check(proposal),
             ],
+            "The pictures that follow, if your model takes images": [
+                f"{number}. {file.name}: {_ORIGINS[file.side]}" for number, file in enumerate(pictures, 1)
+            ],
             "Questions that your verdict must answer": [wording.numbered(proof.questions)],
         }
-        return Pinned(briefing.in_sections(sections))
+        return Pinned(briefing.in_sections(sections), images=[file.id for file in pictures])
 
     def show(self, tx: Reader, session: Session, event: Event, chars: int) -> str:
         return event.text
@@ -118,6 +128,14 @@ def _proposal(tx: Reader, session: Session) -> Proposal:
     proposal = tx.last(Proposal, task_id=session.task_id, job_id=session.job_id)
     assert proposal
     return proposal
+
+
+def _pictures(tx: Reader, proposal: Proposal) -> list[Attachment]:
+    """Returns as many pictures as a step shows, in the order in which it does. The Proof's pairs are chosen first."""
+    files = task_files.listed(tx, proposal.attachments)
+    paired = [file for pair in task_files.pairs(files) for file in (pair.before, pair.after) if file]
+    added = filter(task_files.is_picture, task_files.by_the_worker(files))
+    return sorted([*paired, *added][:MAX_IMAGES], key=lambda file: file.id)
 
 
 def _objections(tx: Reader, task: Task) -> list[Review]:

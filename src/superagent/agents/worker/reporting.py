@@ -1,18 +1,22 @@
 """The `report` tool: what each outcome means for the Task, and who hears of it."""
 
 import re
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field
 
-from superagent.agents.worker.tools import Shell, Tests, start_proof, task_of
+from superagent.agents.worker.tools import Files, Shell, Tests, await_job, start_proof, task_of
 from superagent.config.sources.forges import ForgeSettings
-from superagent.connectors.records import TriggerKind
-from superagent.domain import doubts, ids, jobs, kept_changes, proposals
-from superagent.domain.job_arguments import Propose
+from superagent.connectors.records import Attachment, TriggerKind
+from superagent.domain import doubts, ids, jobs, kept_changes, proposals, task_files
+from superagent.domain.job_arguments import Propose, ReportWithFiles
 from superagent.domain.tasks import lifecycle, queries, record, reports
+from superagent.execution.dispatch import Conclusion
+from superagent.execution.workspace import Workspace
 from superagent.loop.tool import Await, Context, Noted, Words
 from superagent.memory import privacy
+from superagent.publishing.files import take
 from superagent.store.kinds import Decision, JobKind, JobResult, Occasion, Outcome, ProposalState, TaskState
 from superagent.store.tables import Job, Notice, Proposal, Report, Session, Task, Trigger
 from superagent.store.transaction import Reader, Tx
@@ -23,6 +27,20 @@ _ENDINGS = {Outcome.FAILED: TaskState.FAILED, Outcome.STOPPED: TaskState.STOPPED
 _CLAIMS_A_CHANGE = re.compile(
     r"(?<!\ba )(?<!\bthe )\b(?:fixed|patched|implemented|pushed|merged|resolved)\b|已修|修好|修复了|исправ[ил]", re.I
 )
+_SENT = "Sent. Go on with the work or, if you are only waiting, reply with no tool call."
+_STILL_RUNNING = "A Proof or another call is still running. Report when you have read its result."
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """What a Worker wants to say, before it is known who will hear it."""
+
+    outcome: Outcome
+    summary: str
+    details: str
+    files: tuple[Attachment, ...] = ()
+    unfit_for_a_forge: str = ""
+    """Why the files may not go to a forge, if they may not."""
 
 
 def report(
@@ -33,6 +51,7 @@ def report(
     to: str = "",
     reproduce: Shell = "",
     tests: Tests = (),
+    files: Files = (),
 ) -> Noted | Await | str:
     """done: the result. question: you need an answer to go on. answer: to a follow-up, while work goes on.
     hand_back: a follow-up asks for other work. nothing: not confirmed, or no work needed. failed: you cannot finish.
@@ -43,33 +62,65 @@ def report(
     summary = summary.strip()
     tx.update(Session, context.session.id, strikes=0)
     if context.session.parent_id:
-        return_to_parent(
-            tx,
-            context.session,
-            f"The subtask reports {outcome}: {summary}\n{details}".strip(),
-            outcome is not Outcome.FAILED,
-        )
+        result = "\n".join([f"The subtask reports {outcome}: {summary}", details, *files]).strip()
+        return_to_parent(tx, context.session, result, outcome is not Outcome.FAILED)
+    elif jobs.live(tx, task_id=task.id, kind=JobKind.REPORT):
+        raise Refused("Your last report is still being sent. Wait for its result.")
+    elif files and outcome in (Outcome.CONFIRMED, Outcome.HAND_BACK):
+        raise Refused(f'"{outcome}" sends no message, so it takes no `files`.')
     elif outcome is Outcome.CONFIRMED:
         diagnosis = f"{summary}\n\n{details}".strip()
         return start_proof(context, Propose(task.title, diagnosis, reproduce, tests, only_confirm=True))
-    elif outcome is Outcome.ANSWER:
-        _answer(tx, task, summary, details, _unexplained_ci(tx, task, to) or _follow_up(tx, task, to))
-        return "Sent. Go on with the work or, if you are only waiting, reply with no tool call."
     elif outcome is Outcome.HAND_BACK:
         trigger = _follow_up(tx, task, to)
         reports.mark_answered(tx, task, [trigger])
         if trigger.decision in (Decision.DELIVERED, Decision.FORWARDED):  # Another Worker may have been first.
             lifecycle.hand_to_router(tx, trigger, f"{ids.name(Task, task.id)} hands this back as other work:")
         return "Handed back. Go on with your own work."
-    elif outcome is Outcome.QUESTION:
-        _ask(tx, task, summary, details)
     elif outcome is Outcome.DONE and proposals.held(tx, task):
         raise Refused('Your fix waits for approval, which only a person gives. Reply to them with "answer".')
     elif outcome is Outcome.DONE and (context.awaited or jobs.live(tx, task_id=task.id, kind=JobKind.PROOF)):
-        raise Refused("A Proof or another call is still running. Report when you have read its result.")
+        raise Refused(_STILL_RUNNING)
+    elif files:
+        return await_job(context, ReportWithFiles(outcome, summary, details, to, files), f"report {outcome}")
     else:
-        _conclude(tx, task, outcome, summary, details)
+        _send(tx, task, _Draft(outcome, summary, details), to)
+        if outcome is Outcome.ANSWER:
+            return _SENT
     return Noted()
+
+
+async def report_with_files(workspace: Workspace, arguments: ReportWithFiles) -> Conclusion:
+    """The Job of a report that has files. If one of them is refused, nothing is said."""
+    execution = workspace.execution
+    files = await take(workspace, arguments.files)
+    draft = _Draft(arguments.outcome, arguments.summary, arguments.details, files)
+    try:  # Large files take too long to compare in the transaction that learns where they go.
+        await execution.store.read_in_thread(privacy.check_files, workspace.task, files)
+    except Refused as refusal:
+        draft = replace(draft, unfit_for_a_forge=str(refusal))
+
+    def conclude(tx: Tx) -> None:
+        task = tx.get(Task, workspace.task.id)
+        try:
+            with tx.savepoint():
+                if draft.outcome is Outcome.DONE and jobs.live(tx, task_id=task.id, kind=JobKind.PROOF):
+                    raise Refused(_STILL_RUNNING)
+                jobs.finish(tx, execution.job.id, _SENT)
+                _send(tx, task, draft, arguments.to)
+        except Refused as refusal:
+            jobs.finish(tx, execution.job.id, f"Refused: {refusal}", JobResult.FAILED)
+
+    return conclude
+
+
+def _send(tx: Tx, task: Task, draft: _Draft, to: str) -> None:
+    if draft.outcome is Outcome.ANSWER:
+        _answer(tx, task, draft, _unexplained_ci(tx, task, to) or _follow_up(tx, task, to))
+    elif draft.outcome is Outcome.QUESTION:
+        _ask(tx, task, draft)
+    else:
+        _conclude(tx, task, draft)
 
 
 def return_to_parent(tx: Tx, child: Session, result: str, ok: bool) -> None:
@@ -102,25 +153,27 @@ def _unexplained_ci(tx: Tx, task: Task, name: str = "") -> Trigger | None:
     return failure
 
 
-def _answer(tx: Tx, task: Task, summary: str, details: str, trigger: Trigger) -> None:
+def _answer(tx: Tx, task: Task, draft: _Draft, trigger: Trigger) -> None:
     if task.quiet and not queries.published(tx, task):
         raise Refused("A quiet Task says nothing until it has a Proposal. Go on with the work.")
-    _file(tx, task, Outcome.ANSWER, summary, details, [trigger])
+    _file(tx, task, draft, [trigger])
     reports.mark_answered(tx, task, [trigger])
 
 
-def _ask(tx: Tx, task: Task, question: str, details: str) -> None:
+def _ask(tx: Tx, task: Task, draft: _Draft) -> None:
     if task.quiet:
         raise Refused('A quiet Task cannot ask. If you cannot settle it yourself, report "nothing".')
     if task.question:
         raise Refused("Your last question has no answer yet. To wait for it, reply with no tool call.")
     asked = queries.requests(tx, task)
     to = [request for request in asked if request.explicit] or asked
-    _file(tx, task, Outcome.QUESTION, question, details, [to[-1]] if tx.settings.sources.of(to[-1].room).speaks else [])
-    record.set_question(tx, task, question)
+    _file(tx, task, draft, [to[-1]] if tx.settings.sources.of(to[-1].room).speaks else [])
+    record.set_question(tx, task, draft.summary)
 
 
-def _conclude(tx: Tx, task: Task, outcome: Outcome, summary: str, details: str) -> None:
+def _conclude(tx: Tx, task: Task, draft: _Draft) -> None:
+    outcome = draft.outcome
+    summary = draft.summary
     proposal = queries.published(tx, task)
     to = reports.recipients(tx, task)
     if task.quiet and not proposal and outcome is not Outcome.DONE:
@@ -136,7 +189,7 @@ def _conclude(tx: Tx, task: Task, outcome: Outcome, summary: str, details: str) 
     footer = _footer(tx, task, proposal, outcome, summary)
     if outcome in _ENDINGS:
         footer = (footer + kept_changes.how_to_get(tx, task)).strip()
-    _file(tx, task, outcome, summary, details, to, footer)
+    _file(tx, task, draft, to, footer)
     reports.mark_answered(tx, task, queries.requests(tx, task))
     if proposal and proposal.state is ProposalState.OPEN and outcome is not Outcome.STOPPED:
         record.set_question(tx, task, "")
@@ -169,10 +222,11 @@ def _footer(tx: Reader, task: Task, proposal: Proposal | None, outcome: Outcome,
     return " ".join(filter(None, parts))
 
 
-def _file(
-    tx: Tx, task: Task, outcome: Outcome, summary: str, details: str, to: list[Trigger | str], footer: str = ""
-) -> None:
+def _file(tx: Tx, task: Task, draft: _Draft, to: list[Trigger | str], footer: str = "") -> None:
     rooms = [target if isinstance(target, str) else target.room for target in to]
     if any(isinstance(tx.settings.sources.of(room), ForgeSettings) for room in rooms):
-        privacy.check(tx, task, f"{summary}\n{details}")
-    reports.file(tx, task, outcome, summary, to, footer, details.strip())
+        privacy.check(tx, task, f"{draft.summary}\n{draft.details}")
+        if draft.unfit_for_a_forge:
+            raise Refused(draft.unfit_for_a_forge)
+    files = task_files.keep(tx, task.id, draft.files) if to else ()
+    reports.file(tx, task, draft.outcome, draft.summary, to, footer, draft.details.strip(), files)

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, StringConstraints
 
 from superagent.config.models import RoleName
 from superagent.connectors.forges.base import item_thread
-from superagent.connectors.records import MAX_ATTACHMENT_BYTES
+from superagent.connectors.records import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS
 from superagent.domain import audience, findings, ids, inbox, jobs, proposals
 from superagent.domain.job_arguments import (
     EditFile,
@@ -58,6 +58,7 @@ _NO_NUL = r"^[^\x00]*$"
 Shell = Annotated[str, StringConstraints(max_length=30_000, pattern=_NO_NUL)]
 FilePath = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=_NO_NUL)]
 Tests = Annotated[tuple[FilePath, ...], Field(max_length=100)]
+Files = Annotated[tuple[FilePath, ...], Field(max_length=MAX_ATTACHMENTS)]
 Message = Annotated[str, StringConstraints(max_length=MAX_MESSAGE_CHARS)]
 Content = Annotated[str, StringConstraints(max_length=MAX_FILE_BYTES // 4)]
 
@@ -168,11 +169,18 @@ def note_bug(context: Context, title: Title, details: Words = "") -> str:
 
 
 def propose(
-    context: Context, title: Title, body: Words, reproduce: Shell = "", tests: Tests = (), message: Message = ""
+    context: Context,
+    title: Title,
+    body: Words,
+    reproduce: Shell = "",
+    tests: Tests = (),
+    message: Message = "",
+    files: Files = (),
 ) -> Await:
     """Prove and publish your files as they stand, as one commit with this `message`. For a bug fix give `tests`, the
-    test files that you added to, and `reproduce`, a command that fails with only those and passes with everything."""
-    return start_proof(context, Propose(title, body, reproduce, tests, message=message))
+    test files that you added to, and `reproduce`, a command that fails with only those and passes with everything.
+    Pictures that it saves in $PROOF_FILES are shown as before and after."""
+    return start_proof(context, Propose(title, body, reproduce, tests, message=message, files=files))
 
 
 def start_proof(context: Context, arguments: Propose) -> Await:

@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 from superagent.connectors.forges.logs import end_of_log
 from superagent.connectors.forges.pacing import LANE, Lane, Pace
 from superagent.connectors.forges.parser import MALFORMED, Json
+from superagent.connectors.records import Attachment
 from superagent.connectors.sources.base import Rejected, RetryLater, Unavailable, Unreachable
 from superagent.connectors.sources.client import ServiceClient, is_passing, retry_after
 from superagent.connectors.sources.lookups import with_retries
@@ -73,6 +74,16 @@ def basic_authorization(user: str, token: str) -> str:
     return keep_secret(f"Basic {encoded}")
 
 
+def _encoded(body: Json | None) -> dict[str, Any]:
+    """Returns the option of httpx that sends a body: as a form if it holds files, and otherwise as JSON."""
+    files = {
+        field: (file.name, file.data, file.media_type)
+        for field, file in (body or {}).items()
+        if isinstance(file, Attachment)
+    }
+    return {"files": files} if files else {"json": body}
+
+
 class Api(ABC):
     title: ClassVar[str]
     full_page: ClassVar[Query]
@@ -125,6 +136,10 @@ class Api(ABC):
 
     async def write(self, method: str, path: str, **body: Any) -> Any:
         return (await self._request(method, path, {}, body, {})).json()
+
+    async def upload(self, path: str, field: str, file: Attachment) -> Any:
+        """Posts a file as one field of a form."""
+        return (await self._request("POST", path, {}, {field: file}, {})).json()
 
     async def read(self, path: str, query: Query) -> Reply:
         """Makes a GET request, and reuses the last answer if its ETag still holds. On GitHub that costs no quota."""
@@ -196,7 +211,7 @@ class Api(ABC):
         if "Authorization" not in headers:
             headers = headers | {"Authorization": await self._authorization(path)}
         response = await self._client.request(
-            method, path, params=query, json=body, headers=headers, follow_redirects=method == "GET"
+            method, path, params=query, headers=headers, follow_redirects=method == "GET", **_encoded(body)
         )
         # After any other redirect a write would arrive as a read, and seem to have succeeded.
         if response.status_code in (307, 308) and response.next_request:

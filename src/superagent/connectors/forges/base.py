@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from superagent.connectors.records import Incoming, Quote
+from superagent.connectors.records import Attachment, Incoming, Quote
 from superagent.connectors.sources.base import Source
 from superagent.util.errors import Problem
 
@@ -177,6 +177,12 @@ class Forge(Protocol):
         """Posts one review that neither approves nor blocks, and returns its URL. `uncertain` is as in `file_issue`.
 
         A comment on a line that the forge does not take moves into the summary.
+        """
+
+    async def upload(self, thread: str, file: Attachment) -> str:
+        """Stores a file for an issue or a pull request, and returns the address by which a text there links to it.
+
+        Raises `Undeliverable` if the forge takes no files, or not this one.
         """
 
     async def publish(self, publication: Publication) -> PullRequest | None:

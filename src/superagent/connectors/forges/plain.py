@@ -10,7 +10,7 @@ from superagent.connectors.forges.base import (
     PullRequest,
     Remote,
 )
-from superagent.connectors.records import Incoming
+from superagent.connectors.records import Attachment, Incoming
 from superagent.connectors.sources.base import Undeliverable
 
 _NO_FORGE = "This repository is on no forge."
@@ -66,6 +66,9 @@ class PlainGit:
         raise Undeliverable(_NO_FORGE)
 
     async def review(self, review: NewReview, uncertain: bool) -> str:
+        raise Undeliverable(_NO_FORGE)
+
+    async def upload(self, thread: str, file: Attachment) -> str:
         raise Undeliverable(_NO_FORGE)
 
     async def publish(self, publication: Publication) -> PullRequest | None:

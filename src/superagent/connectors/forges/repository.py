@@ -38,7 +38,7 @@ from superagent.connectors.forges.parser import (
     reference,
 )
 from superagent.connectors.forges.quoting import quotes_of
-from superagent.connectors.records import Address, CheckResult, Incoming, Message
+from superagent.connectors.records import Address, Attachment, CheckResult, Incoming, Message
 from superagent.connectors.sources.attachments import File
 from superagent.connectors.sources.base import Rejected, Undeliverable
 from superagent.util.credentials import redact
@@ -205,6 +205,9 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         diffs = await self._diffs(pull) if review.comments and head_of(pull) == review.commit else {}
         comments = reviewing.placed(review, diffs, self._suggestion_tag, self.comments_on_ranges)
         return await self._post_review(pull, review, comments, uncertain)
+
+    async def upload(self, thread: str, file: Attachment) -> str:
+        raise Undeliverable(f"{self.api.title} has no API for uploads.")
 
     async def publish(self, publication: Publication) -> PullRequest:
         parser = await self.parser()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from superagent.connectors.records import CheckResult, Incoming, Message, Reaction
+from superagent.connectors.records import Attachment, CheckResult, Incoming, Message, Reaction
 from superagent.util.errors import Problem
 
 Cursor = dict[str, Any]
@@ -68,6 +68,8 @@ class Source:
 
     finds_what_it_sent = True
     """Whether an `uncertain` send can tell that the message has arrived before."""
+    encloses_files = False
+    """Whether `send` delivers a message's `files` with it, as a mail does."""
 
     def keep_secrets_in(self, folder: Path) -> None:
         """Is told where it may keep secrets that its service hands out. The folder may not exist yet."""
@@ -89,6 +91,13 @@ class Source:
         Any error but `Undeliverable` and `RetryLater` leaves open whether it arrived: the next call is `uncertain`.
         """
         raise Undeliverable("this Source cannot send")
+
+    async def send_file(self, message: Message, file: Attachment, uncertain: bool) -> str:
+        """Post a picture or a text file in a chat, where `send` would put the message, which has no text.
+
+        Return its key as `send` does, or "" if the service gives none. After `Undeliverable`, a link is sent instead.
+        """
+        raise Undeliverable("this Source cannot send files")
 
     async def edit(self, sent: str, message: Message) -> None:
         """Give a message a new text, and notify nobody. `sent` is what `send` has returned for it.

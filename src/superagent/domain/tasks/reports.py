@@ -2,8 +2,9 @@
 
 import re
 
+from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.records import WRITTEN
-from superagent.domain import audience, effects, ids, inbox
+from superagent.domain import audience, effects, ids, inbox, task_files
 from superagent.domain.tasks.queries import is_live, page_room, published, requests, siblings
 from superagent.store import search
 from superagent.store.kinds import CardKind, EventState, Occasion, Outcome, WakeKind
@@ -58,7 +59,14 @@ def _readers(tx: Reader, trigger: Trigger) -> str:
 
 
 def file(
-    tx: Tx, task: Task, outcome: Outcome, summary: str, to: list[Trigger | str], footer: str = "", details: str = ""
+    tx: Tx,
+    task: Task,
+    outcome: Outcome,
+    summary: str,
+    to: list[Trigger | str],
+    footer: str = "",
+    details: str = "",
+    files: tuple[int, ...] = (),
 ) -> None:
     """Sends a Report, or hands it to the Router if that has more to say in the same room."""
     for target in to:
@@ -71,6 +79,7 @@ def file(
             summary=summary,
             details=details,
             footer=footer,
+            files=files or _files_of_the_proposal(tx, task, outcome, room),
             room=room,
             trigger_id=None if isinstance(target, str) else target.id,
         )
@@ -86,6 +95,16 @@ def file(
             send(tx, _joined(tx, task, report))
             told = f"{ids.name(Task, task.id)} has said this ({outcome}):\n{fenced(one_line(summary, _TOLD_CHARS))}"
             inbox.post(tx, router, told, rank=inbox.ORDINARY, linger=None)
+
+
+def _files_of_the_proposal(tx: Reader, task: Task, outcome: Outcome, room: str) -> tuple[int, ...]:
+    """Returns the files that the Worker has proposed with its change, for the first result that a chat or mail gets."""
+    proposal = published(tx, task)
+    if not proposal or outcome is not Outcome.DONE or isinstance(tx.settings.sources.of(room), ForgeSettings):
+        return ()
+    sent = {file_id for earlier in tx.find(Report, task_id=task.id, room=room) for file_id in earlier.files}
+    proposed = task_files.by_the_worker(task_files.listed(tx, proposal.attachments))
+    return tuple(attachment.id for attachment in proposed if attachment.id not in sent)
 
 
 def release_siblings(tx: Tx, task: Task) -> None:
@@ -131,6 +150,7 @@ def _joined(tx: Tx, task: Task, report: Report) -> Report:
     footer = "\n".join(f"{repo}: {part.footer}" for repo, part in parts if part.footer)
     tx.update_where(Report, Report.id.in_([parked_report.id for parked_report in parked]), sent=True)
     tx.update(Report, report.id, summary=summary, details="\n\n".join(filter(None, details)), footer=footer)
+    tx.update(Report, report.id, files=tuple(file_id for _, part in parts for file_id in part.files))
     return tx.get(Report, report.id)
 
 
@@ -146,7 +166,7 @@ def send(tx: Tx, report: Report, text: str | None = None) -> None:
     tx.delete(Event, report_id=report.id, state=EventState.UNREAD)
     whole = "\n\n".join(filter(None, [text or report.summary, report.footer]))
     to = tx.get(Trigger, report.trigger_id) if report.trigger_id else report.room
-    effects.say(tx, f"report {report.id}", to, whole, report.task_id, report.details)
+    effects.say(tx, f"report {report.id}", to, whole, report.task_id, report.details, report.files)
 
 
 def mark_answered(tx: Tx, task: Task, triggers: list[Trigger]) -> None:

@@ -1,14 +1,14 @@
-"""Serves the files that came with a message, to those who may read that message."""
+"""Serves the files of a message or a Task, to those who may read that."""
 
 from urllib.parse import quote
 
 from fastapi import HTTPException, Response
 
 from superagent.domain import ids
+from superagent.domain.task_files import is_picture
 from superagent.server.web.access import Viewer
-from superagent.store.tables import Attachment, Trigger
+from superagent.store.tables import Attachment, Task, Trigger
 from superagent.store.transaction import Reader
-from superagent.util.pictures import MEDIA_TYPES
 
 _BYTES = "application/octet-stream"
 _LIGHT = Attachment.__table__.select().with_only_columns(Attachment.id, Attachment.name, Attachment.media_type)
@@ -21,14 +21,16 @@ def of_message(tx: Reader, trigger: Trigger) -> list[Attachment]:
     return tx.rows(Attachment, _LIGHT.where(Attachment.trigger_id == trigger.id).order_by(Attachment.id))
 
 
-def is_picture(file: Attachment) -> bool:
-    return file.media_type in MEDIA_TYPES
+def _may_see(tx: Reader, viewer: Viewer, file: Attachment) -> bool:
+    if file.trigger_id:
+        return viewer.may_see(tx.get(Trigger, file.trigger_id))
+    return viewer.may_see(tx.get(Task, file.task_id))
 
 
 def download(tx: Reader, viewer: Viewer, name: str) -> Response:
     """Answers with a file. Only a picture is shown by the browser, since a page or an SVG could run scripts."""
     file = ids.find(tx, Attachment, name)
-    if not file or not viewer.may_see(tx.get(Trigger, file.trigger_id)):
+    if not file or not _may_see(tx, viewer, file):
         raise HTTPException(404, "There is no such file. Check its address.")
     disposition = "inline" if is_picture(file) else "attachment"
     headers = {

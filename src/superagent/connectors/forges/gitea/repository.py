@@ -1,5 +1,6 @@
 """Reads from and writes to one repository on Gitea."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from superagent.connectors.forges.github_style.repository import GitHubStyleRepo
 from superagent.connectors.forges.parser import COMMIT_THREAD, GHOST, Check, Json
 from superagent.connectors.forges.repository import SEARCH_RESULTS, timestamp
 from superagent.connectors.forges.wording import says_draft
-from superagent.connectors.records import CheckResult, Incoming, Message
+from superagent.connectors.records import Attachment, CheckResult, Incoming, Message
 from superagent.connectors.sources.attachments import File
 from superagent.connectors.sources.base import Rejected, Unavailable
 
@@ -139,6 +140,16 @@ class GiteaRepository(GitHubStyleRepository[GiteaApi, GiteaParser]):
 
     def _is_job(self, job: str, listed: Json) -> bool:
         return bool(listed["html_url"].endswith(job))
+
+    async def upload(self, thread: str, file: Attachment) -> str:
+        """Attaches a file to the thread. A digest in its name shows whether an earlier attempt or round has done so."""
+        if not self.has_thread(thread):
+            raise Rejected(404, "Gitea takes files only for an issue or a pull request.")
+        path = f"{self.path}/issues/{thread}/assets"
+        name = f"{hashlib.sha256(file.data).hexdigest()[:8]}-{file.name}"
+        earlier = next((asset for asset in await self.api.get(path) or () if asset["name"] == name), None)
+        asset = earlier or await self.api.upload(path, "attachment", replace(file, name=name))
+        return f"{self.api.settings.web_url}/attachments/{asset['uuid']}"
 
     async def _uploads(self, thread: str, texts: Sequence[Incoming]) -> dict[str, list[File]]:
         """Goes by Gitea's lists of files. A link in a text could lead to an upload in another repository."""

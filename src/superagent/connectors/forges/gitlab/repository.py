@@ -17,7 +17,7 @@ from superagent.connectors.forges.gitlab.parser import Change, GitLabParser, Ite
 from superagent.connectors.forges.gitlab.review import ReviewPosting, suggestion_tag
 from superagent.connectors.forges.parser import COMMIT_THREAD, GHOST, Check, Event, Json, head_of
 from superagent.connectors.forges.repository import RECENT_COMMITS, SEARCH_RESULTS, HostedRepository, timestamp
-from superagent.connectors.records import Address, CheckResult, Incoming, Message, TriggerKind
+from superagent.connectors.records import Address, Attachment, CheckResult, Incoming, Message, TriggerKind
 from superagent.connectors.sources.attachments import File
 from superagent.connectors.sources.base import Rejected
 from superagent.connectors.sources.lookups import Lookup
@@ -248,6 +248,10 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
     async def _comments_on(self, item: Json) -> list[Incoming]:
         parser = await self.parser()
         return [trigger for note in await self._notes(self._at(item["number"])) if (trigger := parser.note(item, note))]
+
+    async def upload(self, thread: str, file: Attachment) -> str:
+        """Returns an address within the project. An upload whose answer was lost stays unlinked, so nobody sees it."""
+        return str((await self.api.upload(f"{self.path}/uploads", "file", file))["url"])
 
     async def _uploads(self, thread: str, texts: Sequence[Incoming]) -> dict[str, list[File]]:
         """Asks this project's API for each link, so that none can lead to another project or host."""

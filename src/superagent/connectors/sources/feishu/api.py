@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from superagent.config.sources.feishu import FeishuSettings
+from superagent.connectors.records import Attachment
 from superagent.connectors.sources.attachments import Download, File
 from superagent.connectors.sources.base import Rejected, RetryLater, Unavailable
 from superagent.connectors.sources.client import ServiceClient, is_passing
@@ -27,6 +28,8 @@ _STALE_TOKEN = 99991663
 _STILL_SENDING = 230049
 _ADDRESS_NOT_ALLOWED = 99991401
 _RENEW_EARLY_SECONDS = 600
+_IMAGES = "/open-apis/im/v1/images"
+_FILES = "/open-apis/im/v1/files"
 _TENANT_TOKEN = "/open-apis/auth/v3/tenant_access_token/internal"
 _SOCKET_ENDPOINT = "/callback/ws/endpoint"
 _FOR_LARK = 'a Lark app also needs api_url = "https://open.larksuite.com"'
@@ -51,13 +54,13 @@ class FeishuApi:
         self._renew_at = 0.0
 
     async def write(self, path: str, body: Json, **query: object) -> Json:
-        return await self._authorised("POST", path, query, body)
+        return await self._authorised("POST", path, query, {"json": body})
 
     async def replace(self, path: str, body: Json) -> Json:
-        return await self._authorised("PUT", path, {}, body)
+        return await self._authorised("PUT", path, {}, {"json": body})
 
     async def read(self, path: str, **query: object) -> Json:
-        return await with_retries(self._clock, lambda: self._authorised("GET", path, query, None))
+        return await with_retries(self._clock, lambda: self._authorised("GET", path, query, {}))
 
     async def pages(self, path: str, **query: object) -> AsyncIterator[Json]:
         while True:
@@ -73,13 +76,22 @@ class FeishuApi:
         remedy = f"{self._check_credentials} Only a self-built app can have a long connection."
         return str((await self._sign_in(_SOCKET_ENDPOINT, credentials, remedy))["URL"])
 
+    async def upload(self, file: Attachment) -> tuple[str, Json]:
+        """Stores a file, and returns the type and the content of a message that shows it."""
+        if file.media_type.startswith("image/"):
+            form = {"data": {"image_type": "message"}, "files": {"image": (file.name, file.data)}}
+            return "image", {"image_key": (await self._authorised("POST", _IMAGES, {}, form))["image_key"]}
+        form = {"data": {"file_type": "stream", "file_name": file.name}, "files": {"file": (file.name, file.data)}}
+        return "file", {"file_key": (await self._authorised("POST", _FILES, {}, form))["file_key"]}
+
     async def fetch(self, file: File) -> Download:
         return await download(f"{self._client.url}{MESSAGES}/{file.location}", await self._tenant_token())
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _authorised(self, method: str, path: str, query: Json, body: Json | None) -> Json:
+    async def _authorised(self, method: str, path: str, query: Json, body: Json) -> Json:
+        """Makes a request with the tenant's token. `body` holds the options by which httpx takes JSON or a form."""
         try:
             return await self._request(method, path, query, body, await self._tenant_token())
         except Rejected as refusal:
@@ -99,15 +111,15 @@ class FeishuApi:
     async def _sign_in(self, path: str, credentials: Json, remedy: str) -> Json:
         """Makes a request with the app's secret. Its refusal is only a Problem, so that no message is given up."""
         try:
-            return await self._request("POST", path, {}, credentials, remedy=remedy)
+            return await self._request("POST", path, {}, {"json": credentials}, remedy=remedy)
         except Rejected as refusal:
             raise Problem(str(refusal)) from refusal
 
     async def _request(
-        self, method: str, path: str, query: Json, body: Json | None, token: str = "", remedy: str = _LOOK_UP
+        self, method: str, path: str, query: Json, body: Json, token: str = "", remedy: str = _LOOK_UP
     ) -> Json:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        response = await self._client.request(method, path, params=query, json=body, headers=headers)
+        response = await self._client.request(method, path, params=query, headers=headers, **body)
         answer: Json = {}
         with suppress(ValueError, TypeError):
             answer = dict(response.json())

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from superagent.config.sources.feishu import Delivery, FeishuSettings
-from superagent.connectors.records import CheckResult, Message, Reaction
+from superagent.connectors.records import Attachment, CheckResult, Message, Reaction
 from superagent.connectors.sources.base import (
     Accept,
     BadPayload,
@@ -26,6 +26,7 @@ from superagent.util.clock import Clock
 from superagent.util.errors import Problem
 
 ALL_GROUP_MESSAGES = "im:message.group_msg"
+UPLOAD_SCOPE = "im:resource"
 SCOPES = {
     "im:chat:readonly",
     "im:message.group_at_msg:readonly",
@@ -113,6 +114,11 @@ class FeishuSource(Source):
             await self._post(message, content.CARD, card, f"{message.key}-{number}", uncertain)
         return key
 
+    async def send_file(self, message: Message, file: Attachment, uncertain: bool) -> str:
+        """Posts a file. History cannot tell one picture from another, so only the uuid prevents a second."""
+        kind, uploaded = await self._api.upload(file)
+        return await self._post(message, kind, json.dumps(uploaded), message.key, uncertain=False)
+
     async def _post(self, message: Message, kind: str, rendered: str, uuid: str, uncertain: bool) -> str:
         chat, topic = message.room.partition(":")[2], message.address.get("topic")
         parent = message.address.get("message") or message.thread
@@ -166,6 +172,8 @@ class FeishuSource(Source):
             yield CheckResult(False, f"The app lacks the scopes {lacking}. Add them and publish a new version.")
         elif not (await self._api.read(CHATS)).get("items"):
             yield CheckResult(False, "The bot is in no group. Add it under each group's Settings, Bots.")
+        if UPLOAD_SCOPE not in granted:
+            yield CheckResult(True, f"Without the scope {UPLOAD_SCOPE}, the agent's files stay in the panel.")
         if ALL_GROUP_MESSAGES in granted:
             yield CheckResult(True, f"With the scope {ALL_GROUP_MESSAGES}, unmentioned messages arrive.")
         else:

@@ -37,4 +37,8 @@ def compose(message: Message, settings: MailSettings, now: float) -> bytes:
     mail.set_raw("In-Reply-To", references[-1])
     mail.set_raw("References", "\n ".join(references))
     mail.set_content("\n\n".join(filter(None, (message.text, message.details))), cte="quoted-printable")
+    for file in message.files:
+        maintype, _, subtype = file.media_type.partition("/")
+        charset = {"charset": "utf-8"} if maintype == "text" else {}
+        mail.add_attachment(file.data, maintype=maintype, subtype=subtype, filename=file.name, params=charset)
     return mail.as_bytes()

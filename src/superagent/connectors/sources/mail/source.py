@@ -37,6 +37,8 @@ class _Position:
 
 
 class MailSource(Source):
+    encloses_files = True
+
     finds_what_it_sent = False
 
     def __init__(self, settings: MailSettings, clock: Clock) -> None:

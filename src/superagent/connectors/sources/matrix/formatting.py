@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from bs4 import BeautifulSoup, ParserRejectedMarkup
 from markdownify import MarkdownConverter
 
+from superagent.connectors.records import Attachment
 from superagent.connectors.sources import markup
 from superagent.connectors.sources.markup import Span, Style
 
@@ -56,6 +57,16 @@ def render_file(summary: str, url: str, size: int) -> dict[str, Any]:
     """Returns the content of a message that has the details as a file and the summary as that file's caption."""
     info = {"mimetype": FILE_TYPE, "size": size}
     return {**render(summary), "msgtype": "m.file", "filename": markup.DETAILS_FILE, "url": url, "info": info}
+
+
+def render_attachment(file: Attachment, url: str) -> dict[str, Any]:
+    return {
+        "msgtype": "m.image" if file.media_type.startswith("image/") else "m.file",
+        "m.mentions": {},
+        "body": file.name,
+        "url": url,
+        "info": {"mimetype": file.media_type, "size": len(file.data)},
+    }
 
 
 def _size(content: dict[str, Any]) -> int:

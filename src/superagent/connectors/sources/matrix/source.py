@@ -6,7 +6,7 @@ import uuid
 from collections.abc import AsyncIterator
 
 from superagent.config.sources.matrix import MatrixSettings
-from superagent.connectors.records import CheckResult, Message, Reaction
+from superagent.connectors.records import Attachment, CheckResult, Message, Reaction
 from superagent.connectors.sources import markup
 from superagent.connectors.sources.base import (
     Accept,
@@ -81,10 +81,22 @@ class MatrixSource(Source):
         return True
 
     async def send(self, message: Message, uncertain: bool) -> str:
+        room = await self._room_for(message)
+        return await self._post(room, message, await self._content(message))
+
+    async def send_file(self, message: Message, file: Attachment, uncertain: bool) -> str:
+        room = await self._room_for(message)
+        url = await self._api.upload(file.data, file.media_type)
+        return await self._post(room, message, formatting.render_attachment(file, url))
+
+    async def _room_for(self, message: Message) -> str:
+        """Returns the room's id, and refuses an encrypted room before anything is uploaded for it."""
         room = message.room.partition(":")[2]
         if await self._is_encrypted(room):
             raise Undeliverable(ENCRYPTED)
-        content = await self._content(message)
+        return room
+
+    async def _post(self, room: str, message: Message, content: Json) -> str:
         if message.thread:
             address = message.address or {"event": message.thread, "root": message.thread}
             content["m.relates_to"] = {"m.in_reply_to": {"event_id": address["event"]}}

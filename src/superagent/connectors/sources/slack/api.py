@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 import httpx2
 
 from superagent.config.sources.slack import SlackSettings
+from superagent.connectors.records import Attachment
 from superagent.connectors.sources.attachments import Download, File, LeftOut
 from superagent.connectors.sources.base import Rejected, RetryLater
-from superagent.connectors.sources.client import ServiceClient, retry_after
+from superagent.connectors.sources.client import ServiceClient, is_passing, retry_after
 from superagent.connectors.sources.download import download
 from superagent.connectors.sources.lookups import with_retries
 from superagent.connectors.sources.slack.parser import Json
@@ -71,6 +72,18 @@ class SlackApi:
     async def socket_url(self) -> str:
         response = await with_retries(self._clock, lambda: self._call("POST", "apps.connections.open", APP_TOKEN))
         return str(response.json()["url"])
+
+    async def upload(self, file: Attachment) -> str:
+        """Stores a file that nobody can see yet, and returns its id."""
+        form = {"filename": file.name, "length": len(file.data)}
+        ticket = (await self._call("POST", "files.getUploadURLExternal", data=form)).json()
+        with self._client.reaching():
+            response = await self._client.http.post(ticket["upload_url"], content=file.data)
+        if is_passing(response.status_code):
+            raise self._client.unusable(f"status {response.status_code}")
+        if not response.is_success:
+            raise Rejected(response.status_code, f"Slack refused an upload with status {response.status_code}.")
+        return str(ticket["file_id"])
 
     async def fetch(self, file: File) -> Download:
         # A file shared from another service carries that service's URL, which must not be shown our token.

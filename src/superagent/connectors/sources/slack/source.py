@@ -4,7 +4,7 @@ import json
 from collections.abc import AsyncIterator
 
 from superagent.config.sources.slack import SlackSettings
-from superagent.connectors.records import CheckResult, Message, Reaction
+from superagent.connectors.records import Attachment, CheckResult, Message, Reaction
 from superagent.connectors.sources.base import Accept, Cursor, Rejected, Source
 from superagent.connectors.sources.checks import results
 from superagent.connectors.sources.faults import skipping_unreadable
@@ -20,6 +20,7 @@ from superagent.util.errors import Problem
 HISTORY_SCOPES = {"channels:history", "groups:history", "im:history", "mpim:history"}
 LOOKUP_SCOPES = {"channels:read", "groups:read", "im:read", "mpim:read", "users:read", "files:read"}
 SCOPES = HISTORY_SCOPES | LOOKUP_SCOPES | {"chat:write", "reactions:write"}
+UPLOAD_SCOPE = "files:write"
 
 _DEAF_AFTER_SECONDS = 3_600
 
@@ -68,9 +69,8 @@ class SlackSource(Source):
                 await socket.send(json.dumps({"envelope_id": envelope["envelope_id"]}))
 
     async def send(self, message: Message, uncertain: bool) -> str:
-        channel = message.room.partition(":")[2]
-        root = message.address.get("thread_ts") or message.thread.partition(":")[2]
-        if uncertain and (ts := await self._find(channel, root, message)):
+        channel, root = _place_of(message)
+        if uncertain and (ts := await self._find(message)):
             return key_of(channel, ts)
         sent = await self._api.write(
             "chat.postMessage",
@@ -84,19 +84,40 @@ class SlackSource(Source):
         )
         return key_of(channel, sent["ts"])
 
-    async def _find(self, channel: str, root: str, message: Message) -> str | None:
+    async def _find(self, message: Message) -> str | None:
         """Returns the `ts` of an earlier attempt to send a message, found by the key in its metadata, or None."""
-        async for earlier in self._api.pages(
+        async for earlier in self._since_queued(message):
+            if earlier.get("metadata", {}).get("event_payload", {}).get("key") == message.key:
+                return str(earlier["ts"])
+        return None
+
+    async def send_file(self, message: Message, file: Attachment, uncertain: bool) -> str:
+        """Shares a file. Its message can have no metadata, so the start of the key is in the file's title."""
+        channel, root = _place_of(message)
+        title = f"{file.name} ({message.key[:6]})"
+        if uncertain:
+            async for earlier in self._since_queued(message):
+                if any(shared.get("title") == title for shared in earlier.get("files", ())):
+                    return ""
+        await self._api.write(
+            "files.completeUploadExternal",
+            files=[{"id": await self._api.upload(file), "title": title}],
+            channel_id=channel,
+            **({"thread_ts": root} if root else {}),
+        )
+        return ""
+
+    def _since_queued(self, message: Message) -> AsyncIterator[Json]:
+        """Lists the messages among which an earlier attempt would be."""
+        channel, root = _place_of(message)
+        return self._api.pages(
             "conversations.replies" if root else "conversations.history",
             "messages",
             channel=channel,
             ts=root or None,
             oldest=f"{max(message.created - OVERLAP_SECONDS, 0):.6f}",
             include_all_metadata=True,
-        ):
-            if earlier.get("metadata", {}).get("event_payload", {}).get("key") == message.key:
-                return str(earlier["ts"])
-        return None
+        )
 
     async def edit(self, sent: str, message: Message) -> None:
         channel, _, ts = sent.partition(":")
@@ -122,7 +143,10 @@ class SlackSource(Source):
         await self._api.socket_url()
         yield CheckResult(True, f"{self._settings.variable(APP_TOKEN)} may open a Socket Mode connection.")
 
-        if lacking := SCOPES - await self._api.scopes():
+        scopes = await self._api.scopes()
+        if UPLOAD_SCOPE not in scopes:
+            yield CheckResult(True, f"Without the scope {UPLOAD_SCOPE}, the agent's files stay in the panel.")
+        if lacking := SCOPES - scopes:
             effect = ", so unmentioned messages do not arrive" if lacking & HISTORY_SCOPES else ""
             names = ", ".join(sorted(lacking))
             yield CheckResult(False, f"The Slack app lacks the scopes {names}{effect}. Add them and reinstall the app.")
@@ -135,3 +159,8 @@ class SlackSource(Source):
             yield CheckResult(
                 False, f"The app is in no channel. Type /invite @{me['user']} in each that it should hear."
             )
+
+
+def _place_of(message: Message) -> tuple[str, str]:
+    """Returns the channel, and the `ts` of the thread's first message, which is empty outside a thread."""
+    return message.room.partition(":")[2], message.address.get("thread_ts") or message.thread.partition(":")[2]

@@ -1,9 +1,10 @@
 """Listens and speaks on Telegram."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from superagent.config.sources.telegram import TelegramSettings
-from superagent.connectors.records import Address, CheckResult, Message, Reaction
+from superagent.connectors.records import Address, Attachment, CheckResult, Message, Reaction
 from superagent.connectors.sources import markup
 from superagent.connectors.sources.base import (
     Accept,
@@ -77,9 +78,8 @@ class TelegramSource(Source):
 
     async def send(self, message: Message, uncertain: bool) -> str:
         """Sends a message. An uncertain one may appear twice: a bot has no idempotency key and cannot read history."""
-        address = message.address or ({"message": int(message.thread.partition(":")[2])} if message.thread else {})
         try:
-            return await self._post(_chat_of(message.room), message, address, plain=False)
+            return await self._post(_chat_of(message.room), message, _address_of(message), plain=False)
         except Migrated as moved:  # The supergroup numbers its messages afresh, so there is none to reply to.
             return await self._post(moved.chat, message, {}, plain=False)
 
@@ -88,11 +88,9 @@ class TelegramSource(Source):
         as_file = bool(message.details.strip()) and not folded
         limit = entities.MAX_CAPTION_UNITS if as_file else entities.MAX_UNITS
         text, formatting = folded or entities.render(message.text, limit, plain)
-        place: Json = {"chat_id": chat, "message_thread_id": address.get("topic")}
+        place = _place(chat, address)
         if message.is_status:
             place["disable_notification"] = True
-        if address:
-            place["reply_parameters"] = {"message_id": address["message"], "allow_sending_without_reply": True}
         try:
             if as_file:
                 files = {"document": (markup.DETAILS_FILE, markup.details_file(message.text, message.details))}
@@ -105,6 +103,18 @@ class TelegramSource(Source):
                 raise
             # One entity that Telegram dislikes costs the whole message, and its errors have no codes to tell that by.
             return await self._post(chat, message, address, plain=True)
+        return key_of(chat, sent["message_id"])
+
+    async def send_file(self, message: Message, file: Attachment, uncertain: bool) -> str:
+        """Sends a picture as a photo, unless Telegram refuses its shape or type, and all else as a document."""
+        chat = _chat_of(message.room)
+        place = _place(chat, _address_of(message))
+        upload = (file.name, file.data, file.media_type)
+        sent = None
+        if file.media_type.startswith("image/"):
+            with suppress(Rejected):
+                sent = await self._api.call("sendPhoto", {"photo": upload}, caption=file.name, **place)
+        sent = sent or await self._api.call("sendDocument", {"document": upload}, **place)
         return key_of(chat, sent["message_id"])
 
     async def edit(self, sent: str, message: Message) -> None:
@@ -143,6 +153,18 @@ class TelegramSource(Source):
 
     async def aclose(self) -> None:
         await self._api.aclose()
+
+
+def _address_of(message: Message) -> Address:
+    return message.address or ({"message": int(message.thread.partition(":")[2])} if message.thread else {})
+
+
+def _place(chat: int, address: Address) -> Json:
+    """Returns the arguments that put a message into a chat's topic, as a reply."""
+    place: Json = {"chat_id": chat, "message_thread_id": address.get("topic")}
+    if address:
+        place["reply_parameters"] = {"message_id": address["message"], "allow_sending_without_reply": True}
+    return place
 
 
 def _chat_of(room: str) -> int:

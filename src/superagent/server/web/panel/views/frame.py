@@ -5,7 +5,7 @@ from typing import Any
 
 from superagent.config.settings import Mode
 from superagent.config.sources import BUILT_IN
-from superagent.domain import revisions
+from superagent.domain import revisions, task_files
 from superagent.domain.tasks import queries
 from superagent.loop import budget
 from superagent.memory import showing
@@ -28,7 +28,7 @@ def view(tx: Reader, viewer: Viewer) -> Values:
         "when": lambda time: showing.when(tx, time, viewer.name),
         "room_name": cache(partial(_room_name, tx)),
         "files_of": partial(files.of_message, tx),
-        "is_picture": files.is_picture,
+        "is_picture": task_files.is_picture,
         "may_steer": lambda task: queries.machine_owner(tx, task) in (None, viewer.name),
         "waits_for_its_own_budget": partial(budget.waits_for_its_own_budget, tx),
         "speaker": lambda trigger: "superagent" if trigger.own else showing.speaker(trigger).removeprefix("api:"),

@@ -5,7 +5,7 @@ import re
 
 import sqlalchemy as sa
 
-from superagent.domain import findings, jobs, proposals
+from superagent.domain import findings, jobs, proposals, task_files
 from superagent.domain.tasks import clearance, queries
 from superagent.server.web.access import Viewer
 from superagent.server.web.panel.listing import MOST_ROWS, PAGE, Listing, Related
@@ -61,6 +61,8 @@ def one(tx: Reader, viewer: Viewer, name: str, step_page: int) -> Values:
     finding = findings.of_task(tx, task)
     repo = tx.settings.repo(task.repo)
     unpublished = proposals.unpublished(tx, task)
+    proposal = tx.last(Proposal, task_id=task.id)
+    files = task_files.listed(tx, proposal.attachments if proposal else ())
     return _steps(tx, viewer, task, step_page) | {
         "task": task,
         "live": queries.is_live(task),
@@ -68,7 +70,9 @@ def one(tx: Reader, viewer: Viewer, name: str, step_page: int) -> Values:
         "conversation": sorted(said, key=lambda trigger: trigger.id),
         "finding": finding if finding and viewer.may_see(finding) else None,
         "services": repo.services if repo else (),
-        "proposal": tx.last(Proposal, task_id=task.id),
+        "proposal": proposal,
+        "proposed_files": task_files.by_the_worker(files),
+        "pictures": task_files.pairs(files),
         "obstacle": clearance.obstacle(tx, unpublished) if unpublished else None,
         "change": _change(tx, task),
         "calls": tx.count(Call, task_id=task.id),

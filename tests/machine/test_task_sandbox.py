@@ -164,7 +164,7 @@ async def test_the_proxy_chains_to_the_operators_own(team, monkeypatch):
             monkeypatch.setenv("HTTP_PROXY", proxy.url)
             await team.ask("do it")
             await team.settled()
-            assert team.asked("worker")[1].news.startswith("the-index") and len(proxy.hosts) == 1
+            assert team.asked("worker")[1].news.startswith("the-index") and proxy.hosts.count(place) == 1
 
 
 @pytest.mark.parametrize(

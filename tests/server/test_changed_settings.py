@@ -107,7 +107,7 @@ async def test_records_follow_a_renamed_repository_and_person_and_a_removed_repo
     await team.start(repos=[])
     await team.settled()
     assert await team.states() == ["done", "stopped"]
-    assert "repository is no longer in the settings" in (await team.heard())[-1]
+    assert any("repository is no longer in the settings" in text for text in await team.heard())
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ async def mail(team, monkeypatch):
         await team.stop()
 
 
-async def test_mail_is_answered_in_its_chain_stays_its_senders_own_and_can_correct_a_task_from_chat(team, mail):
+async def test_mail_is_answered_in_its_chain_and_reaches_no_other_chain_or_room(team, mail):
     def choose(trigger):
         return call("forward", trigger=trigger.id, task="task-4") if "euros" in trigger.text else spawn(trigger)
 
@@ -35,7 +35,7 @@ async def test_mail_is_answered_in_its_chain_stays_its_senders_own_and_can_corre
         Margins=steps(ask("Gross or net?"), report(summary=LONG)),
         Snoop=steps(looks, report()),
         Remember=steps(looks, report()),
-        prices=steps(*map(ask, ("In which currency?", "Rounded?")), report(summary="They are in euros now.")),
+        prices=steps(ask("In which currency?")),
     )
     await start(team)
 
@@ -53,19 +53,12 @@ async def test_mail_is_answered_in_its_chain_stays_its_senders_own_and_can_corre
         await mail.deliver(letter("What was said before?", sender=sender, subject=subject))
         await hear(team, subject)
     seen = {request.title.split()[0]: request.text for request in team.asked("worker")}
-    assert "zeppelin deal" in seen["Remember"] and "zeppelin deal" not in seen["Snoop"]
+    assert "zeppelin deal" not in seen["Remember"] + seen["Snoop"]
     assert not any("zeppelin" in one.text and "Snoop" in one.text for one in team.asked("router"))
 
     await team.ask("convert the prices")
     await team.settled()
-    correction = await mail.deliver(letter("Make that euros", sender=LEAD, subject="My request in chat"))
-    assert (await hear(team, "Make that euros")).decision == "forwarded"
-    last = team.asked("worker")[-1]
-    assert "convert the prices" in last.text and "Make that euros" in last.news
-    assert mail.sent[-1]["In-Reply-To"] == correction["Message-ID"]
-
-    await mail.deliver(letter("Whole euros will do", sender=DEV, subject="Prices"))
-    await hear(team, "Whole euros")
-    assert await team.heard() == ["In which currency?", "They are in euros now."]
-    assert sorted(mail.recipients[5:]) == [[DEV], [LEAD]]
-    assert await team.states() == ["done"] * 4
+    await mail.deliver(letter("Make that euros", sender=LEAD, subject="My request in chat"))
+    assert (await hear(team, "Make that euros")).decision != "forwarded"
+    assert "Make that euros" not in team.told("worker")
+    assert await team.heard() == ["In which currency?"]

@@ -131,8 +131,10 @@ class ProofCheckout:
         return dict(zip(names, map(base64.b64decode, fields[2::2]), strict=False))
 
     async def _run_part(self, folder: str, command: str, seconds: float | None, is_first: bool) -> runs.Part:
-        env = {"PROOF_FOLDER": folder, "PROOF_COMMAND": command, "PROOF_BEGINS": "yes" * is_first}
-        output = await self._shell(script("run-tests"), env=env, seconds=seconds)
+        env = {"PROOF_FOLDER": folder, "PROOF_BEGINS": "yes" * is_first}
+        # The command is part of the script, so that a daemon's `commands.log` shows it to the Machine's owner.
+        whole = f"PROOF_COMMAND={shlex.quote(command)}\n{script('run-tests')}"
+        output = await self._shell(whole, env=env, seconds=seconds)
         text = (await self._whole_output()).decode(errors="replace")
         heading, *reports = (await self._script("reports")).split(b"\0")
         took, _, has_files = heading.decode(errors="replace").partition(" ")

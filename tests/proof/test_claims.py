@@ -121,15 +121,6 @@ async def test_a_changed_expectation_is_listed_and_allowed(rig):
     assert verdict.proven and verdict.changed == ("test_double (tests.test_double.Double.test_double)",)
 
 
-async def test_a_case_that_no_longer_holds_may_leave_a_tests_parameters_but_a_whole_test_may_not_go(rig):
-    script = "import calc\n\nfor name in %s:\n    print('not ' * (calc.add(2, 2) > 0) + 'ok 1', name)\n"
-    rest = "print('not ' * (calc.add(2, 2) != %d) + 'ok 2 sum\\n1..2')\n"
-    rig.commit({NEW_TEST: script % "['zero[2]', 'nothing']" + rest % 0})
-    rig.settings["check"] = f"PYTHONPATH=. python3 {NEW_TEST}"
-    verdict = await rig.prove({"calc.py": FIXED, NEW_TEST: script % "[]" + rest % 4}, reproduce="", runs=1)
-    assert (verdict.changed, verdict.check.gone) == (("nothing", "sum", "zero[2]"), ("nothing",))
-
-
 async def test_a_suite_from_the_bases_own_file_replaces_the_command_and_its_pictures_are_collected(rig):
     suite = '[[suites]]\npatterns = ["e2e/"]\ntest = "sh {tests}"\n'
     rig.commit({".superagent.toml": f'check = "false"\nnetwork = true\nenv = {{ PAGE = "cart" }}\n{suite}'})

@@ -112,6 +112,11 @@ def test_a_test_may_be_renamed_but_the_new_failing_test_cannot_stand_in_for_it(r
     assert [compare("", before, after, {"new"}).gone for after in (renamed, replaced)] == [(), ("a",)]
 
 
+def test_a_case_may_leave_the_parameters_of_an_edited_test(run):
+    before, after = (run(f"echo '{tap(*tests)}'") for tests in (["ok a[1]", "ok a[2]", "ok b[1]"], ["ok a[1]"]))
+    assert [compare("", before, after, renamed).gone for renamed in (None, ())] == [("a[2]", "b[1]"), ("b[1]",)]
+
+
 @pytest.mark.parametrize(
     ("runner", "test", "assertion"),
     [

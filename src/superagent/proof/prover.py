@@ -93,12 +93,8 @@ class _Prover:
 
     async def run_old_suite(self) -> None:
         """Runs the check with the base's tests, where a helper or data is edited or no narrower command is known."""
-        check = self.verdict.check
-        if self._old_tests and self._check and check.verdict is not CheckVerdict.FAILED:
+        if self._old_tests and self._check and not self.verdict.breaks_something:
             await self._run_old_tests(self._check)
-        # To take a case that no longer holds out of a test's parameters is to edit that test, and not to drop one.
-        gone = tuple(name for name in check.gone if not (name in self.verdict.changed and name.endswith("]")))
-        self.verdict = replace(self.verdict, check=replace(check, gone=gone))
 
     async def ask(self) -> None:
         """Finds the questions. If a script of the check is changed, the check also runs with the base's script."""

@@ -105,5 +105,8 @@ def _gone(old: Results, new: Results, renamed_unless: Collection[str] | None) ->
             gone[name] += 1
     if renamed_unless is None or gone[UNNAMED]:
         return gone
+    # To take a case out of a test's parameters is to edit that test, which is then run as the base has it.
+    still_run = {name.partition("[")[0] for name in new.all}
+    gone = Counter(name for name in gone.elements() if not (name.endswith("]") and name.partition("[")[0] in still_run))
     stand_ins = shapes - Counter(_VARIES.sub("", name) for name in renamed_unless)
     return gone if gone.total() > stand_ins.total() else Counter()

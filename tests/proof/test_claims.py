@@ -54,8 +54,15 @@ NOT_SHOWN = {
         {**FIX, NEW_TEST: asserting("'a + b' in open('calc.py').read()")},
         Fault.READS_THE_SOURCE,
     ),
+    "a test of a new comment": (
+        {
+            "calc.py": CALC["calc.py"].replace("b):\n", "b):\n    # It adds.\n"),
+            NEW_TEST: asserting("'It adds' in inspect.getsource(calc.add)", imports="import calc, inspect"),
+        },
+        Fault.READS_THE_SOURCE,
+    ),
     "a test of the old text": (
-        {**FIX, NEW_TEST: asserting("'a - b' not in open('calc.py').read()")},
+        {**FIX, NEW_TEST: asserting("'a - b' not in inspect.getsource(calc.add)", imports="import calc, inspect")},
         Fault.READS_THE_SOURCE,
     ),
 }

@@ -5,6 +5,7 @@ import pytest
 from superagent.config.repos import Repo
 from superagent.proof import commands, harness, questions
 from superagent.proof.commands import Invocation
+from superagent.proof.source import SourceFile
 from tests.proof.rig import FIX, FIXED, NEW_TEST, OLD_TEST, asserting, old_test_with, patch_of
 from tests.team import CALC, git
 
@@ -27,6 +28,20 @@ def test_tests_get_the_new_definitions_that_they_need_and_nothing_of_the_fix():
     exec(text, names := {})
     instance = names["A"]()
     assert (instance.f(), instance.g().__name__, instance == 1) == (1, "re", False)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "other", "commented"),
+    [
+        ("a.py", "a = 1\nb = 2\n", "a = 3\nb = 2\n", "a = 1 # a = 3\nb = 2\n# a = 3\n"),
+        ("a.go", "a := 1\n", "a := 3\n", "a := 1 /* a := 3 */\n/* a := 3 */\n"),
+        ("a.py", "'''\nold\n'''\n", "'''\nnew\n'''\n", "'''\nold\n'''\n# new\n"),
+        ("a.js", "a(1)\n", "a(/* b */ 2)\n", "a(1) // a(/* b */ 2)\n// a(/* b */ 2)\n"),
+        ("a.html", "<a>\n", "<b>\n", ""),
+    ],
+)
+def test_the_other_sides_lines_become_comments_that_change_no_code(path, text, other, commented):
+    assert SourceFile(path, text).with_comments(SourceFile(path, other)) == commented
 
 
 ASKED = {

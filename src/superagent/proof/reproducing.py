@@ -14,12 +14,14 @@ from superagent.proof.patch import BASE, Patch, Variant
 from superagent.proof.results import UNNAMED, listed
 from superagent.proof.runs import Run
 from superagent.proof.signs import NOT_FOUND, Sign, passes, sign_of
+from superagent.proof.source import SourceFile
 from superagent.proof.verdict import Claim, Fault, NotShown, Picture
 from superagent.proof.wording import as_code
 from superagent.store.documents import Reproduction
 
 _SHORTEST_HANG_SECONDS = 20
 _QUICK_SECONDS = 5
+_MOST_FILES_WITH_COMMENTS = 10
 _RUNS_OF_A_CHANCY_TEST = 10
 _CHANCE = re.compile(r"random|\brand\b|uuid|getpid|time_ns|time\.time|\.now\(", re.IGNORECASE)
 # With 5 failures and then 3 times as many runs without one, the odds that nothing has changed are below 1 in 1,000.
@@ -118,7 +120,7 @@ class Reproducer:
             return after
         await checkout.hold(patch.whole)
         await self._must_pass_again(self._runs(after) - 1)
-        if await self._plant({edit.path: edit.new.as_comments(edit.removed) for edit in patch.code}):
+        if await self._plant_comments(is_fixed=True):
             run = await checkout.run(self.command)
             if sign_of(run, after) is Sign.FAILS:
                 reason = f"with the whole change, `{self.command}` fails by chance, or {_TESTS_THE_TEXT}"
@@ -176,6 +178,7 @@ class Reproducer:
             second = await self._run_if_it_builds(loadable)
             if second and sign_of(second, after) in (Sign.FAILS, Sign.HANGS):
                 self._notes.append("To load without the fix, the tests were given the new definitions that they use.")
+                self._without_fix = loadable
                 return second
         elif run and is_in_doubt:
             return run
@@ -197,7 +200,7 @@ class Reproducer:
 
     async def _must_ignore_comments(self, where: str, after: Run) -> None:
         """Refuses a test that passes once the fix's lines stand in the old code as comments."""
-        if not await self._plant({edit.path: edit.old.as_comments(edit.added) for edit in self._patch.code}):
+        if not await self._plant_comments(is_fixed=False):
             return
         passed = 0
         while sign_of(run := await self._checkout.run(self.command, self._seconds), after) is Sign.PASSES:
@@ -263,11 +266,19 @@ class Reproducer:
         )
         return max(self._claim.runs, _RUNS_OF_A_CHANCY_TEST if uses_chance and after.seconds < _QUICK_SECONDS else 0)
 
-    async def _plant(self, comments: dict[str, str]) -> bool:
-        comments = {path: text for path, text in list(comments.items())[:10] if text}
-        if comments:
-            await self._checkout.append(comments)
-        return bool(comments)
+    async def _plant_comments(self, is_fixed: bool) -> bool:
+        """Gives the source the other side's lines as comments. Returns False if no file can have any."""
+        grafted = {} if is_fixed else dict(self._without_fix.texts)
+        texts = {}
+        for edit in self._patch.code[:_MOST_FILES_WITH_COMMENTS]:
+            whole = self._patch.inline.get(edit.path, edit)
+            own, other = (whole.new, whole.old) if is_fixed else (whole.old, whole.new)
+            own = SourceFile(edit.path, grafted.get(edit.change, own.text))
+            if text := await asyncio.to_thread(own.with_comments, other):
+                texts[edit.path] = text
+        if texts:
+            await self._checkout.overwrite(texts)
+        return bool(texts)
 
     async def _collect(self, when: Literal["before", "after"]) -> None:
         files = await self._checkout.files_left()

@@ -12,6 +12,7 @@ from pygments.token import Comment, String, _TokenType, is_token_subtype
 from pygments.util import ClassNotFound
 
 _DIRECTIVES = (Comment.Preproc, Comment.PreprocFile, Comment.Hashbang)
+_COMMENT_FORMS = ("# {}", "/* {} */", "// {}", "-- {}")
 _HEAD_CHARS = 200
 _DEFINITION = re.compile(
     r"\s*(?:[\w()]+ )*?(?:def|function\*?|fn|class|struct|enum|trait|interface|type) +(?:self\.)?(\w+)"
@@ -89,16 +90,33 @@ class SourceFile:
             lines[place:place] = other.lines[block.start : block.stop]
         return self._of(lines)
 
-    def as_comments(self, lines: Sequence[str]) -> str:
-        """Returns `lines` as comments that can follow this text, or nothing if its language has none."""
-        if not lines or not self.text or self.path.endswith(".json"):
+    def with_comments(self, other: "SourceFile") -> str:
+        """Returns this text with the differing lines of another version as comments, or nothing if it cannot have any.
+
+        They stand at its end, and also beside the lines whose place they take, which moves no line.
+        """
+        if not self.text or self.path.endswith(".json"):
             return ""
-        for form in ("# {}", "/* {} */", "// {}", "-- {}"):
-            comments = "".join(f"\n{form.format(line.rstrip())}" for line in lines) + "\n"
-            # A block comment that runs on would swallow the name that follows.
-            if SourceFile(self.path, f"x{comments}y").code.split() == ["x", "y"]:
-                return comments
+        differences = SequenceMatcher(None, self.lines, other.lines).get_opcodes()
+        places = [
+            (max(0, start - (tag == "insert")), [line.rstrip() for line in other.lines[other_start:other_stop]])
+            for tag, start, _, other_start, other_stop in differences
+            if tag in ("replace", "insert")
+        ]
+        for form in filter(self._is_a_comment, _COMMENT_FORMS if places else ()):
+            beside = list(self.lines)
+            for index, lines in places:
+                if not beside[index].rstrip().endswith("\\") and not beside[index].startswith("#!"):
+                    beside[index] = f"{beside[index].rstrip()} {form.format(' '.join(lines))}"
+            at_the_end = [form.format(line) for _, lines in places for line in lines]
+            # In a string, a comment is none. And a block comment may end early.
+            for attempt in (self._of([*beside, *at_the_end]), self._of([*self.lines, *at_the_end])):
+                if attempt.code == self.code:
+                    return attempt.text
         return ""
+
+    def _is_a_comment(self, form: str) -> bool:
+        return SourceFile(self.path, f"x\n{form.format('note')}\ny").code.split() == ["x", "y"]
 
     def _start_of(self, head: int) -> int:
         while head and _ATTRIBUTE.match(self.lines[head - 1]):

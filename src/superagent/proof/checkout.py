@@ -116,11 +116,11 @@ class ProofCheckout:
                 self._on_the_base[command] = await self._kept_run(name) or await self._run_and_keep(command, name)
         return self._on_the_base[command]
 
-    async def append(self, texts: Mapping[str, str]) -> None:
-        """Adds to the end of some files."""
+    async def overwrite(self, texts: Mapping[str, str]) -> None:
+        """Gives some files another text, and builds nothing."""
         self._variant = None
         for path, text in texts.items():
-            await self._shell(f"cat >> {shlex.quote(f'./{path}')}", stdin=text)
+            await self._shell(f"cat > {shlex.quote(f'./{path}')}", stdin=text)
 
     async def files_left(self) -> dict[str, bytes]:
         """Returns the pictures that the last run has left in `$PROOF_FILES`. One beyond the limits is empty."""

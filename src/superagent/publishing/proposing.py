@@ -9,7 +9,6 @@ from superagent.execution.workspace import Workspace
 from superagent.memory import privacy
 from superagent.publishing import files, judging, publications
 from superagent.publishing.candidate import build
-from superagent.publishing.judging import added_lines as added_lines
 from superagent.quiet import broken_base
 from superagent.quiet.fixes import BaseIsBroken
 from superagent.store.documents import Proof

@@ -7,7 +7,7 @@ from superagent.domain import effects, examples, findings, ids
 from superagent.domain.tasks import lifecycle, queries
 from superagent.memory import privacy
 from superagent.messaging.intake import accepting, gate
-from superagent.publishing import describing, proposing
+from superagent.publishing import describing, judging
 from superagent.server.web.access import Viewer
 from superagent.server.web.actions import built_in
 from superagent.store.documents import Plan
@@ -52,9 +52,7 @@ def file_issue(tx: Tx, viewer: Viewer, name: str, title: str = "", repo: str = "
     test = finding.test
     said = findings.mentions_of(tx, finding, limit=100)
     try:
-        privacy.check_public(
-            tx, said, f"{title}\n{finding.diagnosis}", proposing.added_lines(test.diff) if test else ""
-        )
+        privacy.check_public(tx, said, f"{title}\n{finding.diagnosis}", judging.added_lines(test.diff) if test else "")
     except Refused as refusal:
         raise Refused(f"It cannot be filed as it is: {refusal}") from None
     evidence = describing.failing_test(test) if test else "It has not been reproduced yet."

@@ -50,7 +50,7 @@ async def test_a_rate_limit_is_waited_out(team):
     await team.skip(500)
     assert len(team.asked("worker")) == 1
     await team.skip(101)
-    assert await team.heard() == ["All done."]
+    assert await team.heard() == ["task-1 is done.", "All done."]
 
 
 async def test_a_model_that_never_answers_is_cut_off_and_its_fallback_takes_over(team):

@@ -18,6 +18,7 @@ HELP = (
     "was last heard from, /stop stops the work there, and Ctrl-D leaves."
 )
 _POLL_SECONDS = 0.3
+_LAST_ANSWER_SECONDS = 10
 _ON_THE_THREAD = ("/stop", "/status", "/budget", "/approve", "/reject")
 
 
@@ -51,6 +52,7 @@ class Room:
 
 def converse(client: Client, room: Room) -> None:
     typed: set[str] = set()
+    unanswered: set[str] = set()
     leaving = threading.Event()
     turn = threading.Lock()
 
@@ -60,7 +62,9 @@ def converse(client: Client, room: Room) -> None:
                 print(printable(f"{message['sender']}: {message['text']}\n\n{message['details']}".strip()), flush=True)
                 for file in message["files"]:
                     print(printable(f"[In the panel: {file['name']}]"), flush=True)
-                room.thread = message["thread"] if message["from_agent"] else room.thread
+            if message["from_agent"]:
+                room.thread = message["thread"]
+                unanswered.discard(message["thread"])
 
     def follow() -> None:
         while not leaving.wait(_POLL_SECONDS):
@@ -73,20 +77,22 @@ def converse(client: Client, room: Room) -> None:
     for line in _lines():
         command, _, rest = line.partition(" ")
         text = rest if command in ("/aside", "/reply") else line
+        addressed = command != "/aside"
+        thread = room.thread if command == "/reply" or command in _ON_THE_THREAD else ""
         try:
             with turn:
-                typed.add(
-                    room.say(
-                        text,
-                        command != "/aside",
-                        room.thread if command == "/reply" or command in _ON_THE_THREAD else "",
-                    )
-                )
+                typed.add(room.say(text, addressed, thread))
+                if addressed:
+                    unanswered.add(room.thread)
         except Problem as problem:
             print(f"Not sent. {problem}", flush=True)
-    while not sys.stdin.isatty() and _is_busy(client, typed):  # Input from a pipe ends before its answers come.
-        time.sleep(_POLL_SECONDS)
-    time.sleep(2 * _POLL_SECONDS)
+    if not sys.stdin.isatty():  # Input from a pipe ends before its answers come.
+        while _is_busy(client, typed):
+            time.sleep(_POLL_SECONDS)
+        deadline = time.monotonic() + _LAST_ANSWER_SECONDS
+        time.sleep(2 * _POLL_SECONDS)
+        while unanswered and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
     leaving.set()
 
 

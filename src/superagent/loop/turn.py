@@ -3,8 +3,11 @@
 A step is two transactions with a model call between them:
 
 1. `step.prepare` builds the request from the transcript and the inbox, and reserves its cost.
-2. The model is called. No lock is held meanwhile.
-3. `step.commit` stores the reply, runs its tool calls and settles the cost. If the call failed, `stalls.fail` runs.
+2. The model is called. The write lock is free meanwhile.
+3. `step.commit` stores the reply, marks the Events as read, runs the tool calls and settles the cost.
+   It drops the reply if the Session was stopped meanwhile. If the call failed, `stalls.fail` runs in its place.
+
+A tool only writes rows. For anything slow it starts a Job, whose result a later step reads.
 
 A crash during the call loses only that call: the Events are still unread, and the next turn reads them again.
 """
@@ -55,7 +58,7 @@ class Loop:
             await self._store.write(self._record_crash, session_id, f"A fault of superagent itself: {describe(error)}")
 
     async def _take_steps(self, session_id: int) -> None:
-        history = History()
+        history = History()  # It keeps the parsed transcript from one step to the next.
         with self._store.signals.listen(inbox.topic(session_id)) as changed:
             while True:
                 match await self._store.write(self._decide, session_id, history):
@@ -86,7 +89,7 @@ class Loop:
         model = models[session.failures % len(models)]  # Each failed call moves on to the next fallback.
         if waiting := job_results.collect(tx, session, model):
             return waiting
-        # A batch may hold only Events that show as nothing. They are deleted, and the next batch is tried.
+        # If all the due Events turn out to be outdated, `prepare` deletes them and returns None, so this looks again.
         while _is_due(tx, tx.get(Session, session.id)) and role.get_ready(tx, tx.get(Session, session.id)):
             try:
                 prepared = step.prepare(tx, tx.get(Session, session.id), role, model, history)

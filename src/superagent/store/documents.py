@@ -33,11 +33,14 @@ class Policy:
     simple_only: bool = False
     """Whether a change must be a small fix with a failing test. This lifts when a listed person addresses the Task."""
     only_proves: bool = False
-    """Whether it is a `/prove`, whose Worker never takes a step."""
+    """Whether it only answers the command `/prove` on a pull request, so that its Worker never takes a step."""
     may_write: bool = True
-    """Whether it may file issues, rerun CI, push to people's branches and use every MCP server. That comes then too."""
+    """Whether it may file issues, rerun CI, push to people's branches and use every MCP server.
+
+    A quiet Task gains this when a listed person addresses it.
+    """
     from_backlog: bool = False
-    """If so, a person has asked for its verdict on an issue, so it needs no Rule and no mode."""
+    """Whether a backlog started it. A person asked for that, so it goes on whatever the Rules and the mode are."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +107,7 @@ class Round:
     rebase_onto: str = ""
     """The commit of the base on which the Worker is to finish a `/rebase`."""
     doubts: int = 0
-    """How often a doubt has gone back to the Worker."""
+    """How often a failing check or an objection has been sent back to the Worker."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +124,7 @@ class Checkout:
     """The newest of the Task's published commits that the Workspace has been moved to."""
     round: Round = Round()
     warned: tuple[str, ...] = ()
-    """The files and branches about which a Proposal has been refused once, as a warning."""
+    """The files and branches that the Worker has been warned of. A second Proposal is not refused for them."""
     restored: str = ""
     """Tells the Worker of unfinished work that the Workspace started with."""
     pull: CheckedOutPull | None = None
@@ -273,6 +276,6 @@ class Pins:
     tests: str | None = None
     """A digest of its tests alone."""
     refused: Literal["change", "tests"] | None = None
-    """Which of the two was refused."""
+    """Whether the Proof or the Reviewer refused the change, or the Proof found its tests flaky."""
     called: float | None = None
     """When an MCP tool was called."""

@@ -124,7 +124,7 @@ class Engine:
             # The next run of this key can be handed out only once DBOS has recorded the end of this one.
             if dbos_task := asyncio.current_task():
                 dbos_task.add_done_callback(poll_again)
-            # DBOS calls this on a loop of its own whenever ours is paused.
+            # DBOS may run this on an event loop of its own, and handlers must run on the service's.
             await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._start((WakeKind(kind), key)), loop))
             if self._closing:
                 # The run stays pending, for the next start or another replica to recover.
@@ -140,7 +140,7 @@ class Engine:
         """Runs the work in a task that a shutdown can cancel, and waits for its end."""
         if self._closing:
             return
-        # It has a context of its own, so that DBOS does not take its writes for steps to replay.
+        # It has a context of its own, so that DBOS does not treat it as part of the workflow.
         run = persist(f"Handling {work[0]} {work[1]}", partial(self._run, work))
         task = asyncio.create_task(run, context=contextvars.Context())
         self._running.add(task)
@@ -172,7 +172,7 @@ class Engine:
     async def _fire_timers(self) -> None:
         """Moves timers into the queue when they are due.
 
-        DBOS's `delay_seconds` would not do: it follows the machine's clock, and a replay runs on a clock of its own.
+        DBOS's `delay_seconds` would not do: it follows the machine's clock, and `superagent replay` simulates time.
         It also keeps every delayed run, where a Task that is woken often needs only the earliest.
         """
         store = self._store

@@ -11,6 +11,7 @@ class WakeKind(StrEnum):
     MCP_CALL = "mcp"
     TASK_DEADLINE = "deadline"
     MACHINE_REVIEW = "machines"
+    """Looks for Machines that have gone, and moves their Tasks."""
     ANSWER_OVERDUE = "overdue"
     REMINDER = "reminder"
     STATUS_LINE = "status"
@@ -22,7 +23,9 @@ class WakeKind(StrEnum):
     KEPT_TESTS = "kept tests"
     BACKLOG = "backlog"
     DIGEST = "digest"
+    """Posts the regular summary of open Findings."""
     ROUTER_JOIN = "join"
+    """Lets one Router read all its rooms again, after it was split because it fell behind."""
     WATCHDOG_ROUND = "round"
     HOUSEKEEPING = "housekeeping"
 
@@ -39,11 +42,15 @@ class JobKind(StrEnum):
     SYNC = auto()
     SETUP = auto()
     REST = auto()
+    """Closes a waiting Task's sandbox."""
     KEEP = auto()
+    """Stores the Workspace's change in the database."""
     RELEASE = auto()
     PROOF = auto()
     MEASURE = auto()
+    """Tells the Watchdog whether the Workspace has changed."""
     PULLS = auto()
+    """Lists the open pull requests."""
     FORGE_READ = auto()
     FORGE_WRITE = auto()
     REVIEW = auto()
@@ -63,9 +70,11 @@ class EffectKind(StrEnum):
     REACTION = auto()
     PUBLICATION = auto()
     REFRESH = auto()
+    """Brings a pull request's text up to date."""
     ISSUE = auto()
     RERUN = auto()
     VERDICT = auto()
+    """Posts or edits a backlog's comment on an issue."""
     REVIEW = auto()
 
 
@@ -73,11 +82,15 @@ class Decision(StrEnum):
     WOULD_ACCEPT = auto()
     ACCEPTED = auto()
     IGNORED = auto()
+    """The Router read it, and did nothing."""
     FORWARDED = auto()
+    """The Router passed it to a Task."""
     DELIVERED = auto()
+    """It went straight to a Task that follows its thread."""
     REPLIED = auto()
     STOPPED = auto()
     DROPPED = auto()
+    """The Gate ruled it out, and no model was asked."""
     NOTICED = auto()
 
 
@@ -127,6 +140,7 @@ class Outcome(StrEnum):
     QUESTION = auto()
     ANSWER = auto()
     HAND_BACK = auto()
+    """A follow-up is about something else, and goes back to the Router."""
     NOTHING = auto()
     FAILED = auto()
     STOPPED = auto()
@@ -139,6 +153,7 @@ class Occasion(StrEnum):
     FAILED = "failed"
     STOPPED = "stopped"
     HALTED = "halted"
+    """The Watchdog stopped it, and not a person."""
     EXPIRED = "expired"
     THREAD_ENDED = "ended"
     HELD = "held"
@@ -152,9 +167,12 @@ class Occasion(StrEnum):
     TASK_BUDGET = "task budget"
     DAY_BUDGET = "day budget"
     INFERRED_BUDGET = "inferred budget"
+    """The half of the day's budget that unasked work may spend is spent."""
     MODEL = "model"
     ACCOUNT = "account"
+    """The provider wants a key or money."""
     REQUEST = "request"
+    """The provider refuses the model's request."""
     CRASH = "crash"
 
 

@@ -22,7 +22,7 @@ async def keep(folder: Path) -> None:
     was_full = False
     try:
         while True:
-            # It waits one look, in which the Machine ends the Job that would otherwise eat the reserve too.
+            # It waits a second, so that the Machine can first end the Job that is filling the disk.
             full = is_full(folder)
             if full and was_full and file.exists():
                 log.warning("The disk of %s is full, so the database is using its reserve. Free some room.", folder)

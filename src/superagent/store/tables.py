@@ -170,7 +170,7 @@ class Session(Numbered):
     slot: Mapped[k.Slot] = choice(k.Slot, k.Slot.NONE)
 
     version: Mapped[int] = column(0)
-    """Rises with every change to the transcript, so that a turn that was frozen and replaced cannot commit."""
+    """Rises with every change to the transcript, and `step.commit` drops a reply to an older version."""
     steps: Mapped[int] = column(0)
     """Counts the steps of the current turn. It is zero between turns."""
     fumbles: Mapped[int] = column(0)
@@ -184,7 +184,7 @@ class Session(Numbered):
     batch_limit: Mapped[int] = column(0)
     """Above zero, it limits the size of a batch, to find the one Event that the model refuses."""
     narrowed: Mapped[bool] = column(False)
-    """For a Worker: its model has refused the briefing, which therefore leaves out what others have said."""
+    """For a Worker: the provider refused its first request, so the chat around its Task's request is left out."""
     cut_offs: Mapped[int] = column(0)
     """Counts the replies that were cut off. Each doubles the limit on its replies."""
 
@@ -229,7 +229,7 @@ class Entry(Numbered):
 
 
 class Call(Numbered):
-    """One model call. Until its answer has come, it holds the cost that was reserved for it."""
+    """One model call. Until its answer has come, it holds the most that it can cost. A crash leaves it so."""
 
     __tablename__ = "calls"
     __table_args__ = (Index(None, "role", "id"),)
@@ -417,7 +417,7 @@ class Issue(Numbered):
     number: Mapped[int] = column()
     report: Mapped[OpenIssue] = document(OpenIssue)
     backlog_id: Mapped[int] = reference("backlogs", "CASCADE")
-    """The pass that listed it last, which pays for its look."""
+    """The Backlog that listed it last, whose budget pays for its Task."""
     due: Mapped[bool] = column(True)
     """Whether it is new, or may have changed since its last look."""
     digest: Mapped[str] = column("")
@@ -428,7 +428,7 @@ class Issue(Numbered):
     """It is `confirmed` for all that a test has shown. `issues.verdict_of` says what has become of those."""
     reason: Mapped[str] = column("")
     test_passes: Mapped[bool] = column(False)
-    """Whether its Worker has offered a test that fails nowhere."""
+    """Whether its Worker has offered a test that passes both now and at the time of the report."""
     bisected: Mapped[bool] = column(False)
     published: Mapped[bool] = column(False)
     held_back: Mapped[str] = column("")

@@ -48,6 +48,7 @@ class _Watch:
     read: dict[str, str] = field(default_factory=dict)
     read_of_history: dict[str, str] = field(default_factory=dict)
     ci_is_busy: bool = True
+    first_rounds: dict[Lane, asyncio.Event] = field(default_factory=lambda: {lane: asyncio.Event() for lane in Lane})
 
 
 _Part = Callable[[_Watch, bool], Awaitable[Round]]
@@ -73,7 +74,6 @@ class Poller:
                 Position(**saved) if saved else Position(started, started, lacks_history=True, ci_started=started)
             )
             self._watches.append(_Watch(repository, position, is_new=not saved))
-        await self._report()
 
     async def once(self) -> None:
         """Reads everything, one part after the other. A fault is raised after all that could be read is stored."""
@@ -96,6 +96,7 @@ class Poller:
         LANE.set(Lane.CONVERSATIONS)
         for number in itertools.count():
             await self._run(watch, self._read_conversations, watch.is_new and number == 0)
+            watch.first_rounds[Lane.CONVERSATIONS].set()
             await self._api.clock.sleep(self._settings.poll_seconds)
 
     async def _follow_the_rest(self, watch: _Watch, place: int) -> None:
@@ -107,12 +108,19 @@ class Poller:
                 await self._run(watch, self._read_history, is_first)
             if watch.ci_is_busy or (number + place) % watch.repository.rounds_of_idle_ci == 0:
                 await self._run(watch, self._read_ci, is_first)
+            watch.first_rounds[Lane.BACKGROUND].set()
             await self._api.clock.sleep(self._settings.poll_seconds)
 
     async def _keep_reporting(self) -> None:
+        await first_of(self._first_rounds(), self._api.clock.sleep(1))  # What is written after either is no history.
         while True:
-            await self._api.clock.sleep(min(self._settings.poll_seconds, _HEARTBEAT_SECONDS))
             await self._report()
+            await self._api.clock.sleep(min(self._settings.poll_seconds, _HEARTBEAT_SECONDS))
+
+    async def _first_rounds(self) -> None:
+        for watch in self._watches:
+            for ended in watch.first_rounds.values() if watch.is_new else ():
+                await ended.wait()
 
     async def _run(self, watch: _Watch, part: _Part, is_first: bool) -> None:
         async with self._room[LANE.get() or Lane.CONVERSATIONS]:

@@ -97,7 +97,8 @@ async def test_an_unrecorded_pull_request_is_found_after_a_restart_with_what_bec
     await team.start()
     await team.skip(3600)
 
-    assert len(forge.pulls()) == 1 and len(forge.said(issue)) == 1
+    answers = [text for text in forge.said(issue) if "All done." in text]  # The hour has also brought a status line.
+    assert len(forge.pulls()) == 1 and len(answers) == 1
     assert (await team.task())["proposal"]["url"].endswith(f"/{pull['number']}")
     assert "E999 meanwhile" in team.told("worker")
 
@@ -155,7 +156,7 @@ async def test_a_stop_names_the_branch_that_was_pushed_before_a_rate_limit_held_
     await forge.start()
     forge.host.fail("POST /repos/.*/pulls$", 429, headers={"retry-after": "600"})
     await team.ask(BUG, key="bug")
-    await until(lambda: rows(team, Effect, Effect.error != "", kind="publication"))
+    await until(team.heard)  # A stop would cancel the notice of the delay if that were still unsent.
     await team.say("/stop", thread="bug")
     await team.settled()
     await team.skip(601)

@@ -213,6 +213,24 @@ async def test_a_run_that_is_killed_halfway_is_resumed_with_one_task_and_one_com
     assert len(await team.get("tasks")) == count
 
 
+async def test_a_run_without_publish_posts_nothing_that_an_interrupted_one_has_left(team, forge):
+    number = forge.open_issue("stranger", "first")
+    team.worker = hold = Hold()
+    team.write_settings()
+    first = await team.launch("backlog", "--publish")
+    await hold.reached.wait()
+    first.kill()
+    await first.wait()
+
+    (team.folder / "other.json").write_text(json.dumps(issues("slow")))
+    team.worker = by_title(first=steps(NOTHING), slow=steps([WRITE_TEST, CONFIRM]))
+    team.write_settings(repos=[*team.tables["repos"], team.tables["repos"][0] | {"name": "other", "url": "calc"}])
+    done = await team.command("backlog", "--repo", "other", "--from", "other.json")
+    assert "posted and pushed nothing" in done.stdout, done.stderr
+    assert [request.title for request in team.asked("worker")].count("first") == 2
+    assert forge.comments(number) == []
+
+
 async def test_a_chat_can_ask_for_it_and_stop_it_and_its_workers_read_nothing_else(team, forge):
     for title in ("first", "second"):
         forge.open_issue("stranger", title)

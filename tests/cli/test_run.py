@@ -1,11 +1,13 @@
 """`superagent run`: one request on a checkout, with no service."""
 
+import re
 import signal
+from pathlib import Path
 
 import pytest
 
 from superagent.onboarding import one_issue
-from tests.scripts import FIX, Hold, fixer, report, steps
+from tests.scripts import FIX, PROPOSE, WRITE_TEST, Hold, bash, fixer, report, steps
 from tests.stories.places import on
 from tests.team import CALC, git, has_sandbox
 
@@ -39,6 +41,16 @@ async def test_it_asks_in_the_terminal(team, answer, code):
     done = await team.command("run", "explain it", stdin=answer)
     assert (done.returncode, "Which function?" in done.stdout) == (code, True)
     assert ("The second one" in team.told("worker")) == ("double doubles." in done.stdout) == bool(answer)
+
+
+async def test_files_and_work_that_failed_its_proof_are_handed_over(team):
+    spoil = bash("sed -i 's/a + b/a * b * 3/' calc.py; echo 1,2 > /tmp/out.csv")
+    team.worker = steps([WRITE_TEST, FIX, PROPOSE], [spoil, PROPOSE], report(files=["/tmp/out.csv"]))
+    team.write_settings()
+    done = await team.command("run", "fix add", env={"TMPDIR": str(team.folder)})
+    (unfinished,) = [branch for branch in team.branches() if "unfinished" in branch]
+    assert "a * b * 3" in git(team.repo, "show", f"{unfinished}:calc.py")
+    assert Path(re.search("Its files: (.*)", done.stdout)[1]).read_text() == "1,2\n"
 
 
 async def test_ctrl_c_keeps_the_work_on_a_branch(team):

@@ -10,12 +10,15 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
+from superagent.domain import jobs
+from superagent.domain.job_arguments import Propose
 from superagent.machine import wire
 from superagent.machine.daemon import socket_url
 from superagent.machine.grants import Grants
 from superagent.machine.local import LocalMachine
 from superagent.machine.protocol import VERSION, Command, Denied
 from superagent.machine.sandbox import Sandbox
+from superagent.store.tables import Job, Task
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, bash, fixer, report, routes, spawn, steps
 from tests.support import free_port, until
@@ -107,6 +110,20 @@ async def test_runners_share_the_load_and_a_lost_ones_task_resumes_on_another(te
     await team.reaches("done", "working")
     assert "Your Machine was lost" in team.told("worker")
     assert (await team.get("tasks"))[0]["machine"] == second["machine"]
+
+
+async def test_a_job_that_no_worker_waits_for_ends_with_its_lost_runner(team):
+    await start_without_hands(team)
+    daemon = await team.daemon("one", await team.add_machine("one"))
+    await team.ask("first")
+    await team.settled()
+    daemon.send_signal(signal.SIGSTOP)
+    rebase = Propose("Title", "", "", ())
+    job = await team.store.write(lambda tx: jobs.create(tx, tx.get(Task, 1), rebase, "rebuild the branch"))
+    daemon.kill()
+    await team.sees_machine("one", online=False)
+    team.clock.skip(301)
+    await until(lambda: team.store.read(lambda tx: tx.first(Job, id=job, result="interrupted")))
 
 
 async def test_only_its_owners_requests_run_on_a_personal_machine(team):

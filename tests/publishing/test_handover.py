@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from superagent.trials.scripted import call
-from tests.scripts import FIX, Hold, bash, report, routes, spawn, steps
+from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, Hold, bash, by_title, report, routes, spawn, steps
 from tests.team import TOKEN, git
 
 HALF_DONE = bash("printf '\\0\\1' > logo.bin; printf 'caf\\351\\n' > latin.txt; git rm -q tests/__init__.py")
@@ -95,3 +95,15 @@ async def test_a_machines_mirror_drops_the_commits_that_no_task_has_asked_for_la
     await team.settled()
     assert git(mirror, "rev-list", "--all") == git(team.repo, "rev-list", "main")
     assert len(list(mirror.glob("objects/pack/*.pack"))) == 1
+
+
+async def test_a_rejected_fix_does_not_come_back_with_later_work_on_its_thread(team):
+    team.worker = by_title(
+        bug=steps([WRITE_TEST, FIX, PROPOSE], report("question", "Which?")), paint=steps(bash("cat calc.py"), report())
+    )
+    await team.start(rules=[{"name": "quiet-fix", "approve": True}])
+    for text, addressed in ((BUG, False), ("is that a bug?", True), ("/reject", False), ("paint it", True)):
+        await team.say(text, thread="ask", addressed=addressed)
+        await team.settled()
+    last = team.asked("worker")[-1]
+    assert "Its brief" in last.text and "a - b" in last.news

@@ -89,6 +89,18 @@ async def test_a_repository_is_renamed_in_the_middle_of_a_proof(team):
     assert (task["state"], task["repo"], len(team.branches())) == ("done", "maths", 1)
 
 
+async def test_work_goes_on_when_its_repository_gets_another_url(team):
+    team.worker = steps([WRITE_TEST, FIX], report("question", "Like this?"), PROPOSE, report())
+    await team.start()
+    await team.ask(BUG, thread="ask")
+    await team.settled()
+    moved = team.repo.rename(team.folder / "moved")
+    await team.reload(repo={"url": "moved"})
+    await team.settled()
+    assert await team.states() == ["done"] and "The repository has moved" in team.told("worker")
+    assert len(team.branches(moved)) == 1
+
+
 @pytest.mark.on_postgres
 async def test_a_reload_on_one_replica_holds_on_the_other_from_the_next_request(team):
     one, other = await asyncio.gather(team.serve(), team.serve())

@@ -143,6 +143,9 @@ def _enrol(tx: Tx, backlog_id: int, reports: Sequence[OpenIssue]) -> None:
     backlog = tx.get(Backlog, backlog_id)
     if backlog.reason:
         return
+    replaced = _replaced_by(tx, backlog)
+    for earlier in replaced:  # What it has queued is found by its issues, which are about to move.
+        backlogs.stop_publishing(tx, earlier)
     chosen = reports[: backlog.most or files.MAX_ISSUES]
     for report in chosen:
         issue = issues.enrol(tx, backlog, report)
@@ -154,10 +157,15 @@ def _enrol(tx: Tx, backlog_id: int, reports: Sequence[OpenIssue]) -> None:
         if backlog.publishes and issue.held_back:
             issues.set_published(tx, issue, False)
     tx.update(Backlog, backlog.id, numbers=tuple(report.number for report in chosen))
-    if backlog.origin is not BacklogOrigin.LABEL:
-        others = (Backlog.ended.is_(None), Backlog.id < backlog.id, Backlog.origin != BacklogOrigin.LABEL)
-        for earlier in tx.find(Backlog, *others, repo=backlog.repo):
-            backlogs.stop(tx, earlier, f"{ids.name(Backlog, backlog.id)} has taken its place.")
+    for earlier in replaced:
+        backlogs.stop(tx, earlier, f"{ids.name(Backlog, backlog.id)} has taken its place.")
+
+
+def _replaced_by(tx: Reader, backlog: Backlog) -> list[Backlog]:
+    if backlog.origin is BacklogOrigin.LABEL:
+        return []
+    others = (Backlog.ended.is_(None), Backlog.id < backlog.id, Backlog.origin != BacklogOrigin.LABEL)
+    return tx.find(Backlog, *others, repo=backlog.repo)
 
 
 def _next_due(tx: Tx, backlog_id: int) -> Issue | None:

@@ -2,8 +2,10 @@
 
 import asyncio
 import sys
+import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from superagent.cli import checkout, common
 from superagent.config.loading import SettingsFile
 from superagent.config.repos import Repo
 from superagent.config.settings import Settings
-from superagent.connectors.records import Quote
+from superagent.connectors.records import Attachment, Quote
 from superagent.execution.repositories import OWN_BRANCHES, other_name
 from superagent.onboarding import detecting, here, one_issue
 from superagent.proof import wording
@@ -107,9 +109,21 @@ def _print(result: Result, repo: Repo) -> None:
         lines.append(_keep(result, result.unpublished, repo))
     elif not result.proposal:
         lines.append("Nothing was changed.")
+    if result.files:
+        lines.append(f"Its files: {', '.join(map(str, _save(result.files)))}")
     task = result.task
     lines.append(f"Cost: {task.unpriced_tokens:,} tokens" if task.unpriced_tokens else f"Cost: ${task.usd:.2f}")
     print(common.printable("\n".join(lines)))
+
+
+def _save(files: Sequence[Attachment]) -> list[Path]:
+    """Writes them outside the checkout, each into a folder of its own, since two may have one name."""
+    paths = []
+    for file in files:
+        path = Path(tempfile.mkdtemp(prefix="superagent-")) / Path(file.name).name
+        path.write_bytes(file.data)
+        paths.append(path)
+    return paths
 
 
 def _about_the_change(proposal: Proposal) -> list[str]:

@@ -1,5 +1,6 @@
 """The `[[repos]]` tables, and the part of one that a repository may hold itself."""
 
+import hashlib
 import os
 import posixpath
 import re
@@ -215,6 +216,11 @@ class Repo(RepoDefaults):
         repo = self.model_copy(update={name: getattr(file, name) for name in taken})
         repo._env_of_file = file.env
         return repo
+
+    @property
+    def key(self) -> str:
+        """Names its mirrors and caches, so that those of two URLs never mix."""
+        return hashlib.sha256(self.url.encode()).hexdigest()[:16]
 
     @property
     def address(self) -> str:

@@ -68,10 +68,13 @@ def of_room(tx: Reader, room: str) -> Audience:
     return of(tx, last) if last and last.circle == room else TEAM
 
 
-def of_task(tx: Reader, task: Task) -> Audience:
-    """Returns the audience of a Task's Workers and Reviewers, which is that of the place where it was started."""
+def of_task(tx: Reader, task: Task, is_public: bool = False) -> Audience:
+    """Returns the audience of a Task's Workers and Reviewers, which is that of the place where it was started.
+
+    `is_public` tells of its repository while the Task has no Checkout to say so.
+    """
     by_stranger = not task.requester and tx.get(Trigger, task.trigger_id).kind in WRITTEN
-    in_public = task.checkout and task.checkout.public and tx.settings.repo_of_room(task.room)
+    in_public = (task.checkout.public if task.checkout else is_public) and tx.settings.repo_of_room(task.room)
     return replace(of(tx, task), only_room=task.room if by_stranger or in_public else "")
 
 

@@ -1,9 +1,7 @@
 """What a pass through a backlog has under way, and how it is stopped."""
 
-import sqlalchemy as sa
-
 from superagent.domain import effects, issues, jobs
-from superagent.domain.tasks import lifecycle
+from superagent.domain.tasks import approval, clearance, lifecycle
 from superagent.store.kinds import JobKind, ProposalState
 from superagent.store.tables import Backlog, Effect, Issue, Job, Proposal, Task, Trigger
 from superagent.store.transaction import Condition, Reader, Tx
@@ -33,14 +31,29 @@ def stop(tx: Tx, backlog: Backlog, reason: str) -> None:
     """Stops a pass's work at once, with what it has yet to publish. The verdicts that it has stay."""
     if backlog.ended is not None:
         return
-    is_leaving = sa.exists().where(Proposal.task_id == Task.id, Proposal.state == ProposalState.PENDING)
-    leaving = tasks_of(tx, backlog, is_leaving, Task.ended.is_(None)) if backlog.publishes else []
-    for task in (*owing(tx, backlog), *leaving):
+    for task in owing(tx, backlog):
         lifecycle.revoke(tx, task, reason)
     for job in bisections(tx, backlog):
         jobs.stop(tx, job)
-    unsent = tx.find(Effect, state=effects.UNSENT, lane=issues.lane_of(backlog.repo)) if backlog.publishes else []
+    stop_publishing(tx, backlog)
+    issues.wind_down(tx, backlog, reason)
+
+
+def stop_publishing(tx: Tx, backlog: Backlog) -> None:
+    """Takes back the comments and fixes that a pass has queued. The fixes wait for approval again."""
+    if not tx.get(Backlog, backlog.id).publishes:
+        return
+    its_own = (Proposal.task_id == Issue.task_id, Issue.backlog_id == backlog.id)
+    for fix in tx.find(Proposal, *its_own, state=ProposalState.PENDING, quiet=True):
+        approval.hold(tx, tx.get(Task, fix.task_id), fix, clearance.Obstacle.NOT_APPROVED)
+        for issue in tx.find(Issue, task_id=fix.task_id):
+            issues.set_published(tx, issue, False)
+    unsent = tx.find(Effect, state=effects.UNSENT, lane=issues.lane_of(backlog.repo))
     for issue in tx.find(Issue, backlog_id=backlog.id, id=tuple(effects.PostVerdict.of(each).issue for each in unsent)):
         issues.set_published(tx, issue, False)
     tx.update(Backlog, backlog.id, publishes=False)
-    issues.wind_down(tx, backlog, reason)
+
+
+def stop_all_publishing(tx: Tx) -> None:
+    for backlog in tx.find(Backlog, Backlog.ended.is_(None)):
+        stop_publishing(tx, backlog)

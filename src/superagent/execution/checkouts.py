@@ -127,6 +127,7 @@ async def _check_out(workspace: Workspace) -> Checkout:
     workspace.checkout = Checkout(
         base=found.trusted.name,
         commit=start,
+        mirror=repository.key,
         branches=found,
         published=own.commit if own else "",
         pull=pull,
@@ -139,7 +140,7 @@ async def _check_out(workspace: Workspace) -> Checkout:
         repo_file=workspace.repo_file,
         guided_folders=await instructions.folders_with_own(repository.mirror, base),
         conventions=await instructions.conventions(repository.mirror, base, on_a_forge=bool(repository.room)),
-        turned_down=await execution.store.read(proposals.reasons_by_file, task),
+        turned_down=await execution.store.read(proposals.reasons_by_file, task, public),
         skills=await instructions.skills(repository.mirror, base),
         missing=(*workspace.contents[start].missing[:10], *warnings),
     )

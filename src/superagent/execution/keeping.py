@@ -19,8 +19,10 @@ from superagent.execution.workspace import Workspace
 from superagent.machine.protocol import Denied
 from superagent.store.database import Store
 from superagent.store.documents import Branch, Checkout, Round
+from superagent.store.kinds import ProposalState
 from superagent.store.signals import ANYTHING
 from superagent.store.tables import KeptChange, Proposal, Task
+from superagent.store.transaction import Reader
 from superagent.util.errors import Problem, Refused
 from superagent.util.text import some
 
@@ -161,9 +163,16 @@ async def _left_behind(store: Store, task: Task) -> KeptChange | None:
     """A Task that has lost its Machine has its own. A backport starts elsewhere, and takes none."""
     kept = await store.read(lambda tx: tx.first(KeptChange, task_id=task.id))
     if not kept and task.follows_id and not task.base:
-        earlier = await store.read(lambda tx: tx.first(Task, id=task.follows_id))
+        earlier = await store.read(_unless_rejected, task.follows_id)
         kept = await current(store, earlier) if earlier else None
     return kept if kept and kept.patch else None
+
+
+def _unless_rejected(tx: Reader, task_id: int) -> Task | None:
+    """Returns a Task, unless a person has rejected its change, which must not come back as part of another."""
+    if tx.first(Proposal, task_id=task_id, state=ProposalState.DECLINED):
+        return None
+    return tx.first(Task, id=task_id)
 
 
 async def _applied(mirror: Mirror, kept: KeptChange) -> str:

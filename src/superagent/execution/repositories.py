@@ -1,7 +1,6 @@
 """Each configured repository with its Forge and its mirror."""
 
 import asyncio
-import hashlib
 import logging
 import re
 from collections.abc import Awaitable, Callable
@@ -58,7 +57,7 @@ class Repository:
         """All repositories share the `turns` to be looked at."""
         self.settings = settings
         self.room = room
-        self.key = hashlib.sha256(settings.url.encode()).hexdigest()[:16]
+        self.key = settings.key
         self.mirror = Mirror(folder / f"{self.key}-{settings.name}.git")
         self.fault: str | None = None
         """Why it could not be read at the last look. It is empty if it could, and None before the first look."""

@@ -164,7 +164,7 @@ class Edits(Courier):
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
 
-    def confirm(self, tx: Tx, effect: Effect) -> bool:
+    def is_wanted(self, tx: Reader, effect: Effect) -> bool:
         """An edit that a later one has replaced is left out."""
         edit = effects.EditMessage.of(effect)
         return tx.first(Trigger, id=edit.line, text=edit.text) is not None

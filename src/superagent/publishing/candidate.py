@@ -128,8 +128,11 @@ async def _plan_rebase(workspace: Workspace, found: Branches) -> _Plan:
     if isinstance(steps, Conflict):
         taken = await change.take(workspace, "take")
         with_edits = await carrying.onto(mirror, replace(rebase.work, after=taken.tree), base, base)
-        conflict = with_edits if isinstance(with_edits, Conflict) and taken.start == found.head else steps
-        await _hand_back(workspace, found, taken, conflict, base, rebase.message)
+        if isinstance(with_edits, Conflict) and taken.start == found.head:
+            await _hand_back(workspace, found, taken, with_edits, base, rebase.message)
+        if [taken.tree] != await mirror.trees(taken.start):  # Moving the Workspace would overwrite them.
+            raise Refused("it conflicts, and I have edits that are not published yet. Say `/rebase` when they are.")
+        await _hand_back(workspace, found, taken, steps, base, rebase.message)
     return _Plan(head=base, steps=steps, message=rebase.message)
 
 

@@ -78,7 +78,8 @@ def offer(tx: Tx, job: Job, proven: Offer) -> None:
     )
     jobs.hand_over(tx, job)
     earlier = queries.published(tx, task)
-    if earlier and proven.arguments.rebase_for:  # The Reviewer has read this very change.
+    if earlier and proven.arguments.rebase_for:  # The review, and any approval, were of this very change.
+        tx.update(Proposal, proposal_id, approved_by=earlier.approved_by)
         pass_review(tx, tx.get(Proposal, proposal_id), earlier.review)
     else:
         inbox.post(tx, tx.insert(Session, role=RoleName.REVIEWER, job_id=job.id, task_id=task.id), "Begin.")
@@ -120,6 +121,8 @@ class Publications(Courier):
         proposal = _proposal_of(tx, effect)
         obstacle = clearance.obstacle(tx, proposal)
         assert obstacle
+        if proposal.state is ProposalState.HELD:  # Its approval was taken back.
+            return
         is_unread = obstacle is clearance.Obstacle.UNREAD_MESSAGE
         if obstacle.awaits_approval or (is_unread and proposal.approved_by):
             approval.hold(tx, tx.get(Task, proposal.task_id), proposal, obstacle)

@@ -3,13 +3,14 @@
 import sqlalchemy as sa
 
 from superagent.agents.watchdog import rounds
+from superagent.domain import proposals
 from superagent.domain.tasks import placement, slots
 from superagent.memory import retention
 from superagent.messaging import findings
 from superagent.store.database import Store
 from superagent.store.engine import Engine
-from superagent.store.kinds import WakeKind
-from superagent.store.tables import Backlog, Event, Finding, Session
+from superagent.store.kinds import ProposalState, WakeKind
+from superagent.store.tables import Backlog, Event, Finding, Proposal, Session
 from superagent.store.transaction import Tx
 
 _EVERY_SECONDS = 600
@@ -29,6 +30,9 @@ def resume(tx: Tx) -> None:
         tx.wake(WakeKind.TURN, session.id)
     for backlog in tx.find(Backlog, Backlog.ended.is_(None)):
         tx.wake(WakeKind.BACKLOG, backlog.id)
+    with_branches = sa.select(Proposal.repo).where(Proposal.state == ProposalState.BRANCH).distinct()
+    for repo in tx.connection.scalars(with_branches).all():
+        proposals.watch_branches(tx, repo)
     findings.schedule_digest(tx)
     if tx.first(Finding, Finding.test.is_not(None), Finding.closed.is_(None)):
         tx.wake(WakeKind.KEPT_TESTS)

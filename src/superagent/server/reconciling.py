@@ -25,6 +25,7 @@ def reconcile(tx: Tx) -> None:
     _drop_unread_messages_of_removed_people(tx)
     seeding.seed(tx)
     brake.apply(tx)
+    placement.follow_urls(tx)
     _require_approvals(tx)
     _revoke_what_removed_people_own(tx)
     housekeeping.resume(tx)

@@ -19,6 +19,7 @@ from superagent.backlog import passes
 from superagent.config.loading import SettingsFile
 from superagent.config.settings import Settings
 from superagent.connectors.sources.registry import Sources
+from superagent.domain import backlogs
 from superagent.execution import mirrors
 from superagent.execution.dispatch import Link
 from superagent.execution.repositories import Repositories
@@ -50,7 +51,7 @@ async def running(
     """Runs the whole service except for its HTTP side. `roles` replace ours of the same names.
 
     Only with the `file` that the settings come from can they be reloaded. Unless it `listens`, it can send to its
-    Sources but takes no Triggers from them.
+    Sources but takes no Triggers from them, and the backlogs that earlier runs have left open publish nothing.
     """
     clock = clock or Clock()
     async with AsyncExitStack() as stack:
@@ -75,6 +76,8 @@ async def running(
         if listens:
             engine.lead("The Sources", partial(listening.listen_to_all, store, sources))
             engine.lead("The backlogs' labels", partial(passes.watch_labels, store, repositories))
+        else:
+            await store.write(backlogs.stop_all_publishing)
         engine.lead("The sweep", partial(sweep.keep_sweeping, store))
 
         background: list[Callable[[], Coroutine[None, None, None]]] = [

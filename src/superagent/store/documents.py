@@ -118,6 +118,8 @@ class Checkout:
     """The name of the base branch."""
     commit: str = ""
     """The commit that the Workspace was last moved to."""
+    mirror: str = ""
+    """The key of the mirror from which the Workspace borrows git's objects."""
     branches: Branches | None = None
     """Where `origin/*` point, which is also what the Worker has been told."""
     published: str = ""

@@ -8,7 +8,8 @@ from typing import Protocol
 from superagent.config.repos import Repo
 from superagent.config.settings import OPERATOR, Settings
 from superagent.config.sources import source_of
-from superagent.connectors.records import Quote
+from superagent.connectors.records import Attachment, Quote
+from superagent.domain import task_files
 from superagent.domain.tasks import lifecycle, queries
 from superagent.messaging.intake import accepting
 from superagent.server.runtime import Runtime
@@ -46,6 +47,9 @@ class Result:
     """The Worker's last word, or else why the work has ended."""
     proposal: Proposal | None
     unpublished: KeptChange | None
+    """The whole change, if some of it is not published."""
+    files: tuple[Attachment, ...]
+    """What the Worker has sent with its Reports and its Proposal."""
     task: Task
 
 
@@ -124,11 +128,16 @@ def _result(tx: Reader, task_id: int, cause: str) -> Result:
     succeeded = not cause and task.state not in (TaskState.FAILED, TaskState.STOPPED)
     proposal = queries.published(tx, task)
     kept = tx.first(KeptChange, task_id=task.id)
+    last_proof = tx.last(Job, task_id=task.id, kind=JobKind.PROOF)
+    is_all_published = proposal and succeeded and last_proof and last_proof.id == proposal.job_id
+    sent = [file for report in tx.find(Report, task_id=task.id) for file in report.files]
+    proposed = task_files.by_the_worker(task_files.listed(tx, proposal.attachments if proposal else ()))
     return Result(
         succeeded=succeeded,
         interrupted=cause == _INTERRUPTED,
         text=cause or _last_words(tx, task) or f"It could not finish: {task.reason}",
         proposal=proposal,
-        unpublished=kept if kept and kept.patch and not (proposal and succeeded) else None,
+        unpublished=kept if kept and kept.patch and not is_all_published else None,
+        files=task_files.contents(tx, [*sent, *(file.id for file in proposed)]),
         task=task,
     )

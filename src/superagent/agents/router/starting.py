@@ -169,8 +169,8 @@ def _earlier_task(tx: Reader, cause: Trigger, repo: str | None) -> int | None:
     asked = sa.select(Request.task_id).join(Trigger.__table__, Trigger.id == Request.trigger_id).where(*here)
     spoke = sa.select(Trigger.task_id).where(*here, Trigger.own)
     shown = Task.id.in_(spoke) | (Task.id.in_(asked) & ~Task.quiet)
-    task = tx.last(Task, shown, Task.ended.is_not(None), Task.repo == repo, audience.of(tx, cause).filter(Task))
-    return task.id if task else None
+    ended = tx.find(Task, shown, Task.ended.is_not(None), Task.repo == repo, audience.of(tx, cause).filter(Task))
+    return next((task.id for task in reversed(ended) if not task.policy.only_proves), None)
 
 
 def _repo(tx: Reader, cause: Trigger, name: str) -> str | None:

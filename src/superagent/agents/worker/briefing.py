@@ -132,7 +132,7 @@ def _finding(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> list[s
         return []
     said = queries.other_mentions(tx, task, [message.id for message in asked + queries.unread(tx, task)])
     lines = [show(tx, task, message, min(2 * _CONTEXT_CHARS, 2 * chars // len(said))) for message in said]
-    if not audience.of(tx, task).may_read(finding):
+    if not audience.of_task(tx, task).may_read(finding):
         return lines
     lines += [f"An earlier look found: {clip(text, 3000)}" for text in (finding.diagnosis, finding.reason) if text]
     if test := finding.test:
@@ -141,7 +141,8 @@ def _finding(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> list[s
 
 
 def _earlier(tx: Reader, task: Task, chars: int) -> list[str]:
-    earlier = tx.first(Task, audience.of(tx, task).filter(Task), id=task.follows_id) if task.follows_id else None
+    readable = audience.of_task(tx, task).filter(Task)
+    earlier = tx.first(Task, readable, id=task.follows_id) if task.follows_id else None
     if not earlier:
         return []
     lines = [showing.task_line(tx, earlier), f"Its brief: {clip(earlier.brief, 1000)}"]

@@ -19,7 +19,7 @@ def release(tx: Tx, task: Task, proposal: Proposal) -> None:
     if missing := clearance.missing_approval(tx, task, proposal):
         hold(tx, task, proposal, missing)
     else:
-        proposals.queue(tx, proposal)
+        proposals.queue(tx, proposal, proposal.approved_by)
 
 
 def hold(tx: Tx, task: Task, proposal: Proposal, obstacle: clearance.Obstacle) -> None:

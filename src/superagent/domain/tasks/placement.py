@@ -15,6 +15,7 @@ from superagent.store.transaction import Reader, Tx
 HEARTBEAT_SECONDS = 5
 _SILENT_SECONDS = 4 * HEARTBEAT_SECONDS
 _GRACE_SECONDS = 5  # A daemon that is back within this time is not worth a message.
+_RUN_BY_CODE = (JobKind.BISECT, JobKind.RETEST, JobKind.PROOF)
 
 
 def place(tx: Tx, task: Task) -> Task | None:
@@ -69,6 +70,14 @@ def forget(tx: Tx, machine: Machine) -> None:
     jobs.interrupt(tx, jobs.live(tx, machine=machine.name), "its Machine was removed.")
 
 
+def follow_urls(tx: Tx) -> None:
+    """Gives a new Workspace to each Task whose repository has got another URL, and with it another mirror."""
+    for task in tx.find(Task, Task.checkout.is_not(None), state=LIVE):
+        repo = tx.settings.repo(task.repo)
+        if repo and task.checkout and task.checkout.mirror not in ("", repo.key):
+            _move(tx, task, to=task.machine, cause="The repository has moved")
+
+
 def review(tx: Tx, _: str = "") -> None:
     """Notices Machines that have gone, tells whoever waits for them, and moves Tasks off runners that stay away."""
     for machine in tx.find(Machine):
@@ -101,15 +110,21 @@ def _review_absent(tx: Tx, machine: Machine) -> None:
         place(tx, task)
         if not machine.owner:
             tx.wake(WakeKind.MACHINE_REVIEW, at=max(lost_at, tx.now + _GRACE_SECONDS))
+    # No Worker waits for these Jobs, so their Tasks are not moved for them.
+    unattended = jobs.live(tx, machine=machine.name, session_id=None, kind=_RUN_BY_CODE)
+    if lost_at <= tx.now:
+        jobs.interrupt(tx, unattended, "its Machine was lost.")
+    elif unattended:
+        tx.wake(WakeKind.MACHINE_REVIEW, at=lost_at)
 
 
-def _move(tx: Tx, task: Task, to: str | None = None) -> None:
-    jobs.interrupt(tx, jobs.live(tx, task_id=task.id), "its Machine was lost.")
+def _move(tx: Tx, task: Task, to: str | None = None, cause: str = "Your Machine was lost") -> None:
+    jobs.interrupt(tx, jobs.live(tx, task_id=task.id), "its Workspace was lost.")
     lifecycle.free_workspace(tx, task)  # This runs only if the old Machine comes back.
     record.renew_workspace(tx, task, to)
     lifecycle.work(tx, task)
     if task.checkout:
-        text = "Your Machine was lost. Your new Workspace has your change as it was last kept, so check its last edits."
+        text = f"{cause}. Your new Workspace has your change as it was last kept, so check its last edits."
         inbox.post(tx, task.session_id, text)
     _wake_all(tx, task)
 

@@ -21,7 +21,7 @@ from superagent.domain.tasks import attachments
 from superagent.messaging.intake import errors, gate, private_rooms, routing, sign_in_links, unlisted
 from superagent.store import search
 from superagent.store.kinds import CardKind, Decision, Ground
-from superagent.store.tables import Attachment, Trigger
+from superagent.store.tables import Attachment, RoomName, Trigger
 from superagent.store.transaction import Reader, Tx
 from superagent.util import pictures
 from superagent.util.text import clip, one_line, shares
@@ -108,6 +108,8 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
         reason=verdict.dropped,
         ground=verdict.ground,
     )
+    if incoming.room_name:
+        tx.put(RoomName, room=room, name=one_line(incoming.room_name, 100))
     if verdict.visible:
         search.add(tx, CardKind.TRIGGER, trigger_id, room, circle, "\n".join([text, *(quote.text for quote in quotes)]))
     if own_circle and verdict.person and incoming.kind in WRITTEN:  # A reminder proves no presence.

@@ -45,7 +45,8 @@ async def test_a_circling_worker_is_nudged_then_halted_and_one_that_waits_on_a_s
     team.clock.skip(300)
     await team.reaches("stopped", "working")
     await team.settled(jobs=False)
-    assert ["Halted by the Watchdog" in text for text in await team.heard()] == [True]
+    status_line, halted = await team.heard()
+    assert "Halted by the Watchdog" in halted and "Watchdog" not in status_line
     assert not any("Watchdog says" in request.text for request in team.asked("worker") if request.title == "build")
 
 

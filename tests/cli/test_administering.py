@@ -45,7 +45,8 @@ async def test_people_come_and_go_while_the_service_runs(team, superagent):
 
     for arguments, cause in [
         (["add", "kim", "kim"], "its Source in front"),
-        (["add", "kim", "api:dev"], "api:dev is listed twice"),
+        (["add", "kim", "api:dev"], "listed already, as dev"),
+        (["add", "kim", "gitae:kim"], "its Source in front, one of: api"),
         (["add", "kim"], "at least one account"),
         (["remove", "kim"], "kim is not listed"),
         (["remove", "dev", "api:dev"], "no account left"),
@@ -79,7 +80,7 @@ async def test_repositories_are_tried_and_added_at_once_and_a_broken_one_holds_u
     make_repo(team.folder / "failing", {".superagent.toml": 'check = "echo no luck; false"'})
     await team.start(repo_defaults={"mounts": [sys.base_prefix]})
     said = await superagent("repos", "add", "missing", "calc", "elsewhere/calc", "failing", exit_code=1)
-    for words in ("missing is not added", "is there already, as calc", "no luck", "the service has taken it"):
+    for words in ("Not added: missing", "is there already, as calc", "no luck", "the service has taken it"):
         assert words in said, said
     assert "Added elsewhere-calc. Its check: as in .superagent.toml\n" in said and said.count("NOT been seen") == 1
     assert [repo.name for repo in team.store.settings.repos] == ["calc", "elsewhere-calc", "failing"]

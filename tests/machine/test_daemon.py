@@ -123,7 +123,8 @@ async def test_a_job_that_no_worker_waits_for_ends_with_its_lost_runner(team):
     daemon.kill()
     await team.sees_machine("one", online=False)
     team.clock.skip(301)
-    await until(lambda: team.store.read(lambda tx: tx.first(Job, id=job, result="interrupted")))
+    await until(lambda: team.store.read(lambda tx: tx.first(Job, id=job, state="done")))
+    assert (await team.store.read(lambda tx: tx.get(Job, job))).output == "Interrupted: its Machine was lost."
 
 
 async def test_only_its_owners_requests_run_on_a_personal_machine(team):

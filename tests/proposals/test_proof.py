@@ -243,8 +243,8 @@ async def test_a_workspace_that_cannot_be_prepared_fails_the_task_visibly(team, 
     await team.settled()
     for _ in range(12):
         await team.skip(60)
-    (message,) = await team.heard()
-    assert cause in message
+    *status_line, message = await team.heard()
+    assert cause in message and len(status_line) <= 1
     assert (await team.states(), await team.heard("aside"), team.asked("worker")) == (["failed", "failed"], [], [])
 
 

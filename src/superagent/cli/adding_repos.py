@@ -51,8 +51,8 @@ def add(file: Path, request: Request, wishes: Wishes, put_in_force: Callable[[],
         return True
     if len(repos) > 1:  # Nobody wants to answer the same questions forty times.
         wishes = replace(wishes, asking=False)
-    went_well = True
-    has_added = False
+    left_out = []
+    failing = []
     with tempfile.TemporaryDirectory(prefix="superagent-") as scratch:
         typer.echo(f"Fetching {one_line(', '.join(repo.name for repo in repos), 200)}", err=True)
         faults = asyncio.run(fetching.check_out(settings, repos, Path(scratch)))
@@ -64,16 +64,21 @@ def add(file: Path, request: Request, wishes: Wishes, put_in_force: Callable[[],
                 _save(file, repo, outcome.table, request.forge)
             except Problem as problem:
                 typer.echo(common.printable(f"{repo.name} is not added. {problem}"), err=True)
-                went_well = False
+                left_out.append(repo.name)
                 continue
-            has_added = True
             _tell(repo, outcome)
-            went_well = went_well and not outcome.failure
+            if outcome.failure:
+                failing.append(repo.name)
             if wishes.running and repo is not repos[-1]:  # The next one's tests may take long.
                 put_in_force()
-    if has_added:
+    if len(left_out) < len(repos):
         print(put_in_force())
-    return went_well
+    if len(repos) > 1:
+        print(f"Added {len(repos) - len(left_out)} of {len(repos)}.")
+        for what, names in (("Not added", left_out), ("Added, but their commands fail", failing)):
+            if names:
+                print(f"{what}: {', '.join(names)}")
+    return not (left_out or failing)
 
 
 def add_checkout(file: Path, root: Path, forge: str | None, wishes: Wishes, into_its_file: bool) -> Outcome:

@@ -59,7 +59,8 @@ class Outcome:
             checks = f"as in {repo_file.NAME}"
         if not checks:
             return "Its check: none found; add one"
-        warning = "\nIts commands have NOT been seen to work. Fix them, and try them with `superagent doctor`."
+        advice = "Fix them, and try" if self.failure else "Try"
+        warning = f"\nIts commands have NOT been seen to work. {advice} them with `superagent doctor`."
         return f"Its check: {checks}" + ("" if self.is_proven else warning)
 
 

@@ -9,6 +9,7 @@ import typer
 
 from superagent.cli import common
 from superagent.cli.common import AsJson, ConfigFile
+from superagent.util.text import one_line
 
 if TYPE_CHECKING:
     from superagent.cli.client import Client
@@ -99,6 +100,7 @@ def tasks(
 def _worded(task: dict[str, Any]) -> dict[str, Any]:
     return task | {
         "state": ": ".join(filter(None, [task["state"], task["waiting_for"]])),
+        "title": one_line(task["title"]),
         "kind": "quiet" if task["quiet"] else "requested",
         "cost": f"${task['cost_usd']:.2f}",
         "proposal": task["proposal"] and task["proposal"]["url"],
@@ -128,7 +130,7 @@ def _show_task(task: dict[str, Any], as_json: bool) -> None:
         "Allowed hosts": ", ".join(task["allowed_hosts"]),
         "Plan": task["plan"],
     }
-    common.print_table([task["id"], ""], [["Title", task["title"]], *(fact for fact in facts.items() if fact[1])])
+    common.print_table([task["id"], ""], [["Title", worded["title"]], *(fact for fact in facts.items() if fact[1])])
 
 
 def _local_time(seconds: float) -> str:

@@ -111,7 +111,7 @@ def _review_absent(tx: Tx, machine: Machine) -> None:
         if not machine.owner:
             tx.wake(WakeKind.MACHINE_REVIEW, at=max(lost_at, tx.now + _GRACE_SECONDS))
     # No Worker waits for these Jobs, so their Tasks are not moved for them.
-    unattended = jobs.live(tx, machine=machine.name, session_id=None, kind=_RUN_BY_CODE)
+    unattended = [job for job in jobs.live(tx, machine=machine.name, kind=_RUN_BY_CODE) if not job.session_id]
     if lost_at <= tx.now:
         jobs.interrupt(tx, unattended, "its Machine was lost.")
     elif unattended:

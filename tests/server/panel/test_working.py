@@ -47,7 +47,7 @@ async def test_a_question_is_answered_in_place_and_a_task_is_watched_and_stopped
     assert "blue, please" in team.told("worker")
     await page.get_by_role("button", name="Stop").click()
     await expect(page.locator("#reason")).to_have_text("Stopped by operator")
-    assert page.questions == ["Stop “paint it”? Its commands are ended, and work that it has not published is lost."]
+    assert page.questions == ["Stop “paint it”? Its commands are ended, and what it has changed is kept."]
     said = await team.get("rooms/dev/messages")
     assert [one["text"] for one in said] == ["paint it", "Red or blue?", "blue, please", "Stopped “paint it” (task-1)."]
     assert len({one["thread"] for one in said}) == 1

@@ -48,9 +48,27 @@ class Cluster:
         await asyncio.to_thread(self.postgres.start)
         await asyncio.sleep(2)
 
+    async def reload(self):
+        await change_the_settings(self.team, self.chance.choice(self.urls), self.chance)
+
     @property
     def faults(self):
-        return [self.kill_replica, self.freeze_replica, self.cut_daemon_off, self.kill_daemon, self.restart_postgres]
+        of_processes = [self.kill_replica, self.freeze_replica, self.cut_daemon_off, self.kill_daemon]
+        return [*of_processes, self.restart_postgres, self.reload]
+
+
+async def change_the_settings(team, url, chance):
+    """Renames the repository, and has the Source and a model made anew. Only the replica at `url` gets the new file."""
+    number = chance.randrange(1000, 9000)
+    team.configure(
+        repo={"name": f"calc{number}"},
+        sources={"slack": {"reaction": f"emoji{number}"}},
+        models={"worker": {"deadline_seconds": number}},
+    )
+    address = url.removeprefix("http://")
+    team.write_settings(f"{address}.toml", server={"listen": address})
+    response = await team.http.post(f"{url}/api/reload")
+    assert response.json().get("changed") == ["models", "sources", "repos"], response.text
 
 
 async def _freeze(process, seconds):

@@ -125,7 +125,7 @@ async def test_doubts_go_back_twice_and_then_lead_a_draft_that_ci_does_not_make_
     first_paragraph = pull["body"].split("\n\n")[1]
     assert pull["draft"] and "Nothing tests it." in first_paragraph and "a draft" in forge.said(issue)[0]
     forge.finish_job(pull["commit"], "test", "success")
-    await forge.hear("All checks passed")
+    await forge.hear("CI passed on")
     assert forge.pulls()[0]["draft"]
 
     team.reviewer = lambda request: call("verdict", publish=True, reason="A docstring would help.")

@@ -8,7 +8,7 @@ import pytest
 
 from superagent.store.connecting import MIGRATION_LOCK
 from superagent.util.concurrency import in_background
-from tests.chaos import Cluster
+from tests.chaos import Cluster, change_the_settings
 from tests.servers.postgres import running_postgres
 from tests.support import free_port, until
 from tests.traffic import traffic_of
@@ -44,6 +44,24 @@ async def test_a_replica_that_waits_to_migrate_does_not_hold_up_the_one_that_is_
     await second
     await team.ask("do it")
     assert await until(team.heard) == ["All done."]
+
+
+@pytest.mark.on_postgres
+@pytest.mark.timeout(300)
+async def test_reloads_under_load_on_two_replicas_lose_and_double_nothing(team, traffic):
+    chance = random.Random(3)
+    urls = [replica.url for replica in await asyncio.gather(team.serve(), team.serve())]
+    await traffic.begin(urls)
+
+    async def has_a_branch_and_three_tasks():
+        await change_the_settings(team, chance.choice(urls), chance)
+        await asyncio.sleep(chance.random())  # This spreads the reloads over the steps of the work.
+        return team.branches() and len(await team.get("tasks")) >= 3
+
+    async with in_background(traffic.flow(gap=1)):
+        await until(has_a_branch_and_three_tasks, 120)
+    await traffic.audit(150)
+    assert {task["repo"] for task in await team.get("tasks")} == {team.tables["repos"][0]["name"]}
 
 
 @pytest.mark.timeout(400)

@@ -49,7 +49,8 @@ async def test_a_question_is_answered_in_place_and_a_task_is_watched_and_stopped
     await expect(page.locator("#reason")).to_have_text("Stopped by operator")
     assert page.questions == ["Stop “paint it”? Its commands are ended, and what it has changed is kept."]
     said = await team.get("rooms/dev/messages")
-    assert [one["text"] for one in said] == ["paint it", "Red or blue?", "blue, please", "Stopped “paint it” (task-1)."]
+    assert [one["text"] for one in said[:-1]] == ["paint it", "Red or blue?", "blue, please"]
+    assert said[-1]["text"].startswith("Stopped “paint it” (task-1).")
     assert len({one["thread"] for one in said}) == 1
 
 

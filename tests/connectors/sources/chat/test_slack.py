@@ -6,7 +6,7 @@ import yaml
 from superagent.connectors.records import Quote
 from superagent.connectors.sources.lookups import FRESH_SECONDS
 from superagent.connectors.sources.slack import mrkdwn
-from superagent.connectors.sources.slack.source import SCOPES
+from superagent.connectors.sources.slack.source import SCOPES, UPLOAD_SCOPE
 from tests.fakes import slack
 from tests.support import ROOT, until
 
@@ -154,7 +154,7 @@ def test_the_manifest_in_the_docs_has_exactly_the_scopes_needed():
     page = (ROOT / "docs/sources/slack.md").read_text(encoding="utf-8")
     manifest = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
 
-    assert set(manifest["oauth_config"]["scopes"]["bot"]) == SCOPES
+    assert set(manifest["oauth_config"]["scopes"]["bot"]) == SCOPES | {UPLOAD_SCOPE}
 
 
 @pytest.mark.parametrize(

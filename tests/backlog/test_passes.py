@@ -129,6 +129,13 @@ async def test_a_later_test_in_the_same_file_does_not_pass_for_the_reported_bug(
 
 
 @pytest.mark.both_databases
+async def test_a_pass_costs_what_its_tasks_did_and_not_what_they_had_reserved(team):
+    team.worker = lambda request: NOTHING
+    await team.start()
+    table = await go_through(team, issues("a", "b"))
+    assert table["cost_usd"] == pytest.approx(sum(row["cost_usd"] for row in table["issues"]))
+
+
 async def test_a_spent_budget_ends_the_pass_and_the_next_goes_on_with_the_same_tasks(team):
     team.worker = lambda request: NOTHING
     price = {"input": 100, "output": 0}

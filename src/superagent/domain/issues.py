@@ -48,8 +48,8 @@ def paying_for(tx: Reader, task: Task) -> Backlog | None:
     return tx.first(Backlog, id=issue.backlog_id) if issue else None
 
 
-def charge(tx: Tx, task: Task, usd: float) -> None:
-    if backlog := paying_for(tx, task):
+def charge(tx: Tx, backlog_id: int, usd: float) -> None:
+    if backlog := tx.first(Backlog, id=backlog_id):
         tx.update(Backlog, backlog.id, usd=backlog.usd + usd)
 
 

@@ -125,7 +125,9 @@ def waits_for_its_own_budget(tx: Reader, task: Task) -> bool:
 def reserve(tx: Tx, session: Session, model: Model, events: Sequence[Event], input_tokens: int) -> tuple[Call, int]:
     """Books the most that a call can cost. Returns the new Call, and how long a reply the budget allows."""
     inferred = _is_unasked(tx, session, events)
-    allowance = tightest(tx, model.priced, inferred, tx.first(Task, id=session.task_id) if session.task_id else None)
+    task = tx.first(Task, id=session.task_id) if session.task_id else None
+    backlog = issues.paying_for(tx, task) if task else None
+    allowance = tightest(tx, model.priced, inferred, task)
     max_output = model.output_limit(session.cut_offs)
     while (cost := _charge(tx, model, Usage(input_tokens, 0, max_output))) > allowance.left:
         max_output //= 2
@@ -135,6 +137,7 @@ def reserve(tx: Tx, session: Session, model: Model, events: Sequence[Event], inp
         Call,
         session_id=session.id,
         task_id=session.task_id,
+        backlog_id=backlog.id if backlog else None,
         role=session.role,
         model=model.name,
         inferred=inferred,
@@ -171,7 +174,8 @@ def _add_to_sums(tx: Tx, call: Call, usd: float, usage: Usage, calls: int) -> No
     unpriced = 0 if call.priced else usage.input_tokens + usage.output_tokens
     if call.task_id:
         record.charge(tx, call.task_id, usd, unpriced)
-        issues.charge(tx, tx.get(Task, call.task_id), usd)
+    if call.backlog_id:
+        issues.charge(tx, call.backlog_id, usd)
     tx.add(
         Spend,
         day=day_of(tx, call.created),

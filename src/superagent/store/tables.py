@@ -235,6 +235,8 @@ class Call(Numbered):
     __table_args__ = (Index(None, "role", "id"),)
     session_id: Mapped[int | None] = column()
     task_id: Mapped[int | None] = reference("tasks", "SET NULL")
+    backlog_id: Mapped[int | None] = column()
+    """The backlog whose budget it was reserved from. It is settled there, whatever has become of its Task."""
     role: Mapped[RoleName] = choice(RoleName)
     model: Mapped[str] = column()
     inferred: Mapped[bool] = column()

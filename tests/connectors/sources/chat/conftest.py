@@ -17,6 +17,15 @@ SERVICES = {
     "feishu": (chats.Feishu, FakeFeishu),
     "matrix": (chats.Matrix, None),
 }
+NO_SUCH_FEATURE = (
+    "test_a_block_quotation_is_not_the_senders_words[feishu]",
+    "test_a_deletion_names_the_message[telegram]",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Leaves out the contract's tests of what a chat does not have, so that a skip always means a missing server."""
+    items[:] = [item for item in items if item.name not in NO_SUCH_FEATURE]
 
 
 @pytest.fixture

@@ -37,6 +37,7 @@ def upgrade() -> None:
         },
     )
     op.create_index("ix_issues_repo_number", "issues", ["repo", "number"], unique=True)
+    op.add_column("calls", sa.Column("backlog_id", sa.BigInteger()))
 
 
 def _extend_findings() -> None:

@@ -99,6 +99,20 @@ async def test_each_round_is_one_commit_a_merge_stands_alone_and_rebase_makes_th
 
 
 @on("github-webhook")
+async def test_a_rebase_that_conflicts_leaves_the_workers_unpublished_edits_alone(team, forge):
+    team.worker = steps([FIX, propose("fix: add")], report())
+    await forge.start()
+    await team.ask(BUG)
+    await team.settled()
+    (pull,) = forge.pulls()
+    await comment(team, forge, pull, "Go on", bash("sed -i 's/a + b/b + a/' calc.py; echo Mine > NOTES"), report())
+    Colleague(forge).change("main", {"calc.py": FIXED.replace("a + b", "b + a")})
+    await comment(team, forge, pull, "/rebase")
+    assert any("edits that are not published yet" in said for said in forge.said(pull["number"]))
+    assert "+Mine" in (await team.http.get("/api/tasks/task-1/patch")).text
+
+
+@on("github-webhook")
 async def test_doubts_go_back_twice_and_then_lead_a_draft_that_ci_does_not_make_ready(team, forge):
     break_it = bash("sed -i 's/2 \\* a/3 * a/' calc.py")
     team.reviewer = lambda request: call("verdict", publish=False, reason="Nothing tests it.")

@@ -208,6 +208,21 @@ async def test_a_chat_is_not_quoted_in_public_by_the_router_or_shown_to_a_worker
     assert "customer" not in pull["body"] + "".join(forge.said(issue))
 
 
+async def test_a_worker_who_is_asked_in_public_is_not_told_of_the_chat_task_that_it_follows(team, forge):
+    team.worker = steps([FIX, call("propose", title="Fix add", body="It subtracted.")], report())
+    await forge.start()
+    await team.ask("fix add for Zebra Ltd")
+    await team.settled()
+    (pull,) = forge.pulls()
+    team.worker = steps(report())
+    team.requests.clear()
+    for text in ("/stop", "@agent explain it"):
+        forge.comment("lead", pull["number"], text)
+        await forge.hear(text.split()[-1])
+    (request,) = team.asked("worker")
+    assert "explain it" in request.text and "Zebra" not in request.text + "".join(forge.said(pull["number"]))
+
+
 async def test_on_its_pull_request_code_names_a_private_rooms_task_only_by_its_id(team, forge):
     team.worker = steps([FIX, call("propose", title="Fix add", body="It subtracted.")], report())
     await forge.start(rooms=[{"id": "api:board", "private": True}])

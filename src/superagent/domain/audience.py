@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 import sqlalchemy as sa
 
+from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.records import WRITTEN
 from superagent.domain import ids, presence
 from superagent.store.tables import Card, Finding, Note, Reminder, Task, Trigger
@@ -81,6 +82,18 @@ def of_task(tx: Reader, task: Task, is_public: bool = False) -> Audience:
 def of_person(tx: Reader, person: str) -> Audience:
     """Returns the audience of what one person alone reads: a page, an API answer or a direct chat."""
     return Audience(presence.circles_of(tx, person))
+
+
+def may_tell_of(tx: Reader, task: Task, place: Trigger) -> bool:
+    """Whether code may post a Task's title or reasons where a Trigger was said. They may quote the Task's own room.
+
+    Strangers may read a forge, unless the Task has found that very repository to be private.
+    """
+    if place.room != task.room and isinstance(tx.settings.sources.of(place.room), ForgeSettings):
+        repo = tx.settings.repo(task.repo)
+        if not (repo and tx.settings.forge_room(repo) == place.room and task.checkout and not task.checkout.public):
+            return False
+    return of(tx, place).may_read(task)
 
 
 def takes_part(tx: Reader, task: Task, trigger: Trigger) -> bool:

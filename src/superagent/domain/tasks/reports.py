@@ -185,7 +185,7 @@ def notify(
     if to and not tx.first(Notice, task_id=task.id, occasion=occasion, subject=subject):
         notice_id = tx.insert(Notice, task_id=task.id, occasion=occasion, subject=subject)
         for number, target in enumerate(to):
-            is_readable = isinstance(target, str) or audience.of(tx, target).may_read(task)
+            is_readable = isinstance(target, str) or audience.may_tell_of(tx, task, target)
             said = text if is_readable else gist(task, occasion)
             effects.say(tx, f"notice {notice_id} {number}", target, said, task.id)
 
@@ -201,7 +201,7 @@ def called(task: Task) -> str:
 
 def called_at(tx: Reader, task: Task, trigger: Trigger) -> str:
     """Names a Task in an answer to the Trigger: with its title, if everyone there may read that."""
-    return called(task) if audience.of(tx, trigger).may_read(task) else ids.name(Task, task.id)
+    return called(task) if audience.may_tell_of(tx, task, trigger) else ids.name(Task, task.id)
 
 
 def check_length(tx: Reader, room: str, text: str, what: str) -> None:

@@ -24,7 +24,7 @@ from superagent.store.documents import Pins
 from superagent.store.kinds import JobKind, JobResult, JobState
 from superagent.store.tables import Job, Machine, Task
 from superagent.store.transaction import Reader, Tx
-from superagent.util.concurrency import cancel, first_of, in_background, persist
+from superagent.util.concurrency import cancel, first_of, in_background, keep_retrying
 from superagent.util.credentials import describe
 from superagent.util.errors import Problem, Refused
 
@@ -92,11 +92,14 @@ class Link:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def run(self) -> None:
-        await persist("Connecting a Machine", lambda: self._store.write(self._connect))
+        await keep_retrying("Connecting a Machine", lambda: self._store.write(self._connect))
         try:
-            async with in_background(*([persist("A Machine's heartbeat", self._beat)] if self._store.shared else [])):
+            async with in_background(
+                *([keep_retrying("A Machine's heartbeat", self._beat)] if self._store.shared else [])
+            ):
                 await first_of(
-                    persist("Dispatching Jobs", self._follow_rows), persist("Watching a Machine", self._until_replaced)
+                    keep_retrying("Dispatching Jobs", self._follow_rows),
+                    keep_retrying("Watching a Machine", self._until_replaced),
                 )
         finally:
             await cancel(task for _, task in list(self._active.values()))
@@ -170,7 +173,7 @@ class Link:
                     await self._machine.close(job.key)
                 await self._conclude(job, conclusion)
 
-        self._active[job.id] = job.state, asyncio.create_task(persist(f"Job {job.id}", attempt))
+        self._active[job.id] = job.state, asyncio.create_task(keep_retrying(f"Job {job.id}", attempt))
 
     async def _conclude(self, job: Job, conclusion: Conclusion) -> None:
         try:

@@ -15,7 +15,7 @@ from superagent.execution.workspace import Workspace
 from superagent.store.database import Store
 from superagent.store.tables import Task
 from superagent.store.transaction import Reader
-from superagent.util.concurrency import persist
+from superagent.util.concurrency import keep_retrying
 
 log = logging.getLogger(__name__)
 _DAY = 86400
@@ -31,7 +31,7 @@ def needed_since(tx: Reader, repo: str) -> float:
 async def keep_tidy(store: Store, repositories: Repositories) -> None:
     """Tidies this replica's mirrors, one at a time: at its start, and then daily."""
     while True:
-        await persist("Tidying the mirrors", lambda: _tidy_all(store, repositories))
+        await keep_retrying("Tidying the mirrors", lambda: _tidy_all(store, repositories))
         await store.clock.sleep(_DAY)
 
 

@@ -19,7 +19,7 @@ from superagent.store.database import Store
 from superagent.store.kinds import EffectKind, EffectState, Ground, WakeKind
 from superagent.store.tables import Attachment, Effect, Trigger
 from superagent.store.transaction import Reader, Tx
-from superagent.util.concurrency import backoff, in_background, persist
+from superagent.util.concurrency import backoff, in_background, keep_retrying
 from superagent.util.credentials import describe
 
 log = logging.getLogger(__name__)
@@ -249,7 +249,7 @@ class Outbox:
                     if await self._store.write(effects.renew_lease, effect, _LEASE_SECONDS):
                         deadline.reschedule(renewed_at + _SAFE_SECONDS)
 
-            async with in_background(persist("Renewing a lease", renew)):
+            async with in_background(keep_retrying("Renewing a lease", renew)):
                 yield
 
     def _failed(self, tx: Tx, effect: Effect, error: Exception) -> None:

@@ -37,7 +37,7 @@ from superagent.store.database import Store
 from superagent.store.engine import Engine
 from superagent.store.tables import Machine
 from superagent.util.clock import Clock
-from superagent.util.concurrency import in_background, persist
+from superagent.util.concurrency import in_background, keep_retrying
 
 
 @asynccontextmanager
@@ -82,7 +82,7 @@ async def running(
 
         background: list[Callable[[], Coroutine[None, None, None]]] = [
             engine.work,
-            partial(persist, "Following the settings", reloader.follow_other_replicas),
+            partial(keep_retrying, "Following the settings", reloader.follow_other_replicas),
             partial(_watch_repositories, store, repositories),
             partial(reserve.keep, folder),
             partial(mirrors.keep_tidy, store, repositories),

@@ -20,7 +20,7 @@ from superagent.store.database import Store
 from superagent.store.kinds import WakeKind
 from superagent.store.tables import FailingWake, Timer
 from superagent.store.transaction import TIMERS, Tx, Work
-from superagent.util.concurrency import backoff, cancel, first_of, in_background, persist
+from superagent.util.concurrency import backoff, cancel, first_of, in_background, keep_retrying
 from superagent.util.credentials import describe
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Engine:
 
     def lead(self, name: str, duty: replicas.Duty) -> None:
         """Keeps `duty` running on exactly one replica."""
-        self._duties[name] = partial(persist, name, duty)
+        self._duties[name] = partial(keep_retrying, name, duty)
 
     def migrate(self) -> None:
         """Makes or updates DBOS's tables. From then on transactions can ask for wakes, which wait for `running`."""
@@ -74,12 +74,14 @@ class Engine:
     async def work(self) -> None:
         """Fires timers and performs duties until cancelled."""
         store = self._store
-        loops = [persist("The timers", self._fire_timers)]
+        loops = [keep_retrying("The timers", self._fire_timers)]
         if store.shared:
-            loops.append(persist("Listening to other replicas", partial(replicas.relay_signals, store)))
-            loops.append(persist("The replica's lock", partial(replicas.stay_alive, store, self._duties, self._adopt)))
+            loops.append(keep_retrying("Listening to other replicas", partial(replicas.relay_signals, store)))
+            loops.append(
+                keep_retrying("The replica's lock", partial(replicas.stay_alive, store, self._duties, self._adopt))
+            )
         else:
-            loops += [persist(name, duty) for name, duty in self._duties.items()]
+            loops += [keep_retrying(name, duty) for name, duty in self._duties.items()]
         async with in_background(*loops):
             await asyncio.Future()
 
@@ -141,7 +143,7 @@ class Engine:
         if self._closing:
             return
         # It has a context of its own, so that DBOS does not treat it as part of the workflow.
-        run = persist(f"Handling {work[0]} {work[1]}", partial(self._run, work))
+        run = keep_retrying(f"Handling {work[0]} {work[1]}", partial(self._run, work))
         task = asyncio.create_task(run, context=contextvars.Context())
         self._running.add(task)
         task.add_done_callback(self._running.discard)

@@ -37,7 +37,7 @@ async def first_of(*coroutines: Coroutine[Any, Any, Any]) -> Any:
         return next(task for task in tasks if task.done()).result()
 
 
-async def persist(what: str, work: Callable[[], Awaitable[object]]) -> None:
+async def keep_retrying(what: str, work: Callable[[], Awaitable[object]]) -> None:
     """Run `work` until it returns, through whatever goes wrong, such as a database that restarts."""
     while True:
         try:
@@ -63,7 +63,7 @@ async def one_for_each(
             await cancel([running.pop(item) for item in running.keys() - wanted])
             for item in wanted:
                 if item not in running:
-                    running[item] = asyncio.create_task(persist(what, partial(work, item)))
+                    running[item] = asyncio.create_task(keep_retrying(what, partial(work, item)))
             await changed()
     finally:
         await cancel(running.values())

@@ -48,7 +48,7 @@ async def test_a_branch_is_held_to_the_bases_commands_and_what_cannot_be_judged_
 async def test_the_actions_step_proves_a_pull_request_and_has_no_token(team, tmp_path):
     steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
     checkout, step = steps[-2:]
-    assert checkout["with"]["keep_retrying-credentials"] is False and "token" not in json.dumps(step).lower()
+    assert checkout["with"]["persist-credentials"] is False and "token" not in json.dumps(step).lower()
 
     team.commit(COMMANDS)
     team.commit(FIX)

@@ -68,8 +68,9 @@ def add_person(
     """List a person, or give one who is listed more accounts."""
     given = {key: value for key, value in {"maintainer": maintainer, "timezone": timezone}.items() if value is not None}
     with _changing(config, server, "people") as draft:
-        _check_accounts(draft.settings(), name, accounts or [])
-        names = [person.name for person in draft.settings().people]
+        settings = draft.settings()
+        _check_accounts(settings, name, accounts or [])
+        names = [person.name for person in settings.people]
         if name in names:
             with draft.change("people", names.index(name)) as person:
                 known = {account.lower() for account in person["accounts"]}

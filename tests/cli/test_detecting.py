@@ -99,7 +99,7 @@ def test_the_job_that_runs_the_tests_is_the_recipe_and_what_is_left_out_is_told(
             runs-on: ${{ matrix.os }}
             strategy: {matrix: {os: [windows-latest, ubuntu-latest], db: [one, two], include: [{db: one, port: 1}]}}
             services:
-              db: {image: "postgres:17", env: {POSTGRES_DB: shop}, ports: [5432]}
+              db: {image: "postgres:17", env: {POSTGRES_DB: shop}, ports: ["5433:5432"]}
             steps:
               - uses: acme/notify@v1
               - uses: ./.github/actions/install
@@ -127,11 +127,16 @@ def test_the_job_that_runs_the_tests_is_the_recipe_and_what_is_left_out_is_told(
         "pip install -e .[test]",
         "(cd web && export MODE=test && npm run build)",
     ]
-    assert repo.env == {"CI": "true", "JWT_SECRET": "dummy", "PORT": "1", "DB": "one:5432"}
+    assert repo.env == {"CI": "true", "JWT_SECRET": "dummy", "PORT": "1", "DB": "one:5433"}
     database, prepare = repo.services
     assert (database.image, database.env) == ("postgres:17", {"POSTGRES_DB": "shop"})
     assert prepare.command.startswith("python manage.py migrate &&")
     assert all(words in left_out(root) for words in ("TOKEN", "acme/notify", "install gettext", "mypy"))
+
+
+def test_a_job_is_known_by_its_title_where_it_has_one(checkout):
+    jobs = {"lint": {"name": "Run tests", "steps": [{"run": "pytest"}]}, "old": {"steps": [{"run": "pytest old"}]}}
+    assert detected(checkout({WORKFLOW: json.dumps({"on": "push", "jobs": jobs})})).check == "pytest"
 
 
 def test_a_gitlab_job_brings_its_image_its_services_and_what_it_extends(checkout):
@@ -268,6 +273,7 @@ def test_a_suite_is_given_up_only_if_everything_errors(output, seconds, verdict)
     ("output", "cause"),
     [
         ("Collecting a\nERROR: No a found\n\n[notice] To update, run: pip install -U pip", "ERROR: No a found"),
+        ("npm error Error: No a\nnpm error     at async b (c.js:8:9)\nnpm error }", "npm error Error: No a"),
         ("  RuntimeError\n\n  No a found\n\n  at a.py:7\n  → 7│ raise RuntimeError(", "RuntimeError: No a found"),
     ],
 )

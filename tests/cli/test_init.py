@@ -65,6 +65,8 @@ async def test_the_rest_is_left_to_the_model_whose_commands_are_kept_only_once_t
     result, repo = await init(team, "--base-url", team.base_url)
     assert (result.returncode, repo["env"]) == (0, {"CI": "true", "KEY": "right"}), result.stderr
     assert "the variable KEY: it comes from the CI's secrets" in team.told("worker")
+    assert '"KEY" = "wrong"' in team.told("worker")
+    assert "the Worker's commands stand in. It says: " in result.stdout
 
 
 async def test_the_commands_can_go_into_the_repositorys_own_file_which_is_then_tried_as_it_is(team):

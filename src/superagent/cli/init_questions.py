@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -163,32 +164,29 @@ async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
 
 async def _try_parts(tryout: "Tryout", plan: Plan, wishes: Wishes) -> tuple[list[Recipe], list["Scored"]]:
     """Returns the Recipes that work, and the best attempt at each part for which none does."""
-    from superagent.onboarding.asking import with_a_worker
+    from superagent.onboarding import asking
 
+    may_ask = wishes.may_ask_a_model and not detecting.own_commands(tryout.root)
     working: list[Recipe] = []
     failed: list[Scored] = []
-    for part in plan.parts:
+    for number, planned in enumerate(plan.parts or [[]]):
+        part = planned
         if working:  # A repository has one root for all its parts.
             part = [replace(recipe, image=working[0].image) for recipe in part if not recipe.image]
-        if wishes.may_ask_a_model and any(recipe.is_from_ci for recipe in part):
-            part = _without_further_guesses(part)
-        outcome = await tryout.best_of(part)
+        if may_ask and (number == 0 or any(recipe.is_from_ci for recipe in part)):
+            others = [other for other in plan.parts if other is not planned]
+            outcome = await asking.best_of(tryout, part, others, partial(_keeps_suggestion, wishes))
+        else:
+            outcome = await tryout.best_of(part)
         if outcome.works:
             working.append(outcome.recipe)
         else:
             failed.append(outcome)
-    lacks_a_main_part = not working or any(attempt.recipe.is_from_ci for attempt in failed)
-    if lacks_a_main_part and wishes.may_ask_a_model and not detecting.own_commands(tryout.root):
-        found = await with_a_worker(tryout, next(iter(failed), None))
-        if found and (not wishes.asking or typer.confirm("Keep the Worker's commands?", True)):
-            return [found, *working], failed[1:]
     return working, failed
 
 
-def _without_further_guesses(part: list[Recipe]) -> list[Recipe]:
-    """Each guess costs a whole install, and after the first a model does better."""
-    guesses = [recipe for recipe in part if not recipe.is_from_ci]
-    return [recipe for recipe in part if recipe not in guesses[1:]]
+def _keeps_suggestion(wishes: Wishes) -> bool:
+    return not wishes.asking or typer.confirm("Keep the Worker's commands?", True)
 
 
 def _table(root: Path, recipes: list[Recipe], formatter: formatters.Formatter | None = None) -> Table:

@@ -272,7 +272,7 @@ def history(
         if idle := sum(case.passes_anyway for case in cases):
             print(f"In {idle} the tests pass without the change too, so they show no bug.")
         if older := sum(case.with_earlier_commands for case in cases):
-            print(f"For {older} today's commands did not work, and those of their own time were used.")
+            print(f"{older} needed the dependencies or the commands of their own time.")
         if table:
             print(
                 f"The Worker solved {counts['solved']} of the proven, for ${sum(case.cost_usd for case in cases):.2f}."

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from io import BytesIO
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -296,6 +297,9 @@ class Mirror:
 
     async def subjects(self, commit: str, count: int) -> list[str]:
         return encodable(await self.run("log", "--no-merges", f"-n{count}", "--format=%s", commit, "--")).splitlines()
+
+    async def time_of(self, commit: str) -> datetime:
+        return datetime.fromisoformat((await self.run("log", "-n1", "--format=%cI", commit, "--")).strip())
 
     async def log(self, *revisions: str) -> list[Commit]:
         """Returns commits, newest first, each with the paths in which it differs from its first parent."""

@@ -1,13 +1,16 @@
-"""Has a Worker work out the commands that neither the CI nor the usual ways have given."""
+"""Has a Worker work out the commands that the CI, or else the usual way, has not given."""
 
 import re
 import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from superagent.config import repo_file
-from superagent.onboarding import detecting
+from superagent.config.repos import RepoFile
+from superagent.onboarding import detecting, toolchains, writing
 from superagent.onboarding.ci.following import PREPARE
-from superagent.onboarding.recipes import Recipe
+from superagent.onboarding.detecting import Part
+from superagent.onboarding.recipes import Language, Recipe
 from superagent.onboarding.tryout import Scored, Tryout
 from superagent.trials import rehearsal
 from superagent.util.errors import Problem
@@ -15,14 +18,17 @@ from superagent.util.text import clip_output, fenced, one_line
 
 _ATTEMPTS = 2
 _REQUEST = """Work out how this repository is installed and tested in this sandbox. Change and propose nothing.
-Keep as close to its CI as you can ({source}). You are not root, and there is no Docker.
+Keep as close to its CI as you can ({source}). You are not root, and there is no Docker. You have the network now.
 `setup` will run in a clean checkout with an empty $HOME, with the network and without services. Only the checkout and
 $HOME are kept from it, and ~/.local/bin is on PATH. Then the services start in order, and the tests run offline.
-Report `done`, with TOML and nothing else in `details`:
+The commands have to serve other commits too, so install from the project's own files, and test its code in place.
+A few tests may fail. Leave out those that can never work here. The commands are tried when you have reported, so you
+need not run a long suite to its end.
+Report `done`. Say in the summary what differs from the CI or is left out. Put TOML and nothing else in `details`:
 
 setup = "installs all that the tests need"
-check = "runs the whole test suite, and says how each test went"
-test = "runs only the test files that stand in for {{tests}}"
+check = "runs the whole test suite, and reports each test: as pytest or `unittest -v` do, in TAP, or in a JUnit file"
+test = "does the same for only the test files that stand in for {{tests}}, which are paths from the repository's root"
 env = {{ NAME = "a variable for all of these, if they need any" }}
 
 [[services]]  # only if the tests need one; it may also fill an earlier one, and then end
@@ -30,41 +36,60 @@ name = "db"
 command = "starts it on this sandbox's loopback"
 ready = "succeeds once it can be used"
 
-The variables and services that you have now are kept, unless yours have the same names.
+The variables and services that you have now are kept, unless yours have the same names. Only `{prepare}` is not.
 """
 
 
-async def with_a_worker(tryout: Tryout, failed: Scored | None) -> Recipe | None:
-    """Returns the first of a Worker's suggestions that is seen to work."""
-    attempt = failed or Scored(Recipe(source=""))
+async def best_of(tryout: Tryout, part: Part, others: Sequence[Part], is_wanted: Callable[[], bool]) -> Scored:
+    """Tries a part's first choices, and then what a Worker suggests, which is kept if it does better and `is_wanted`.
+
+    `others` are the repository's other parts. Each further guess costs a whole install and does worse than a model,
+    so those are tried only if none can be asked.
+    """
+    choices = first_choices(part)
+    outcome = await tryout.best_of(choices) if choices else Scored(Recipe(source=""))
+    if outcome.is_good:
+        return outcome
+    try:
+        suggested = await _with_a_worker(tryout, outcome, others)
+    except Problem as problem:
+        tryout.say(f"The Worker could not go on: {problem}")
+        guesses = [recipe for recipe in part if recipe not in choices and not outcome.rules_out(recipe)]
+        guessed = await tryout.best_of(guesses) if guesses else outcome
+        return guessed if guessed.score > outcome.score else outcome
+    return suggested if suggested.works and suggested.score > outcome.score and is_wanted() else outcome
+
+
+def first_choices(part: Part) -> Part:
+    """Returns a part's first Recipe for this machine, and those in the team's own images."""
+    first = next((recipe for recipe in part if not recipe.image), None)
+    return [recipe for recipe in part if recipe.image or recipe is first]
+
+
+async def _with_a_worker(tryout: Tryout, found: Scored, others: Sequence[Part]) -> Scored:
+    """Returns how the last of a Worker's suggestions has done. It is asked again if one does not work."""
+    attempt = found
     for _ in range(_ATTEMPTS):
-        try:
-            suggested = await _ask(tryout, attempt)
-        except Problem as problem:
-            tryout.say(f"The Worker could not go on: {problem}")
-            return None
+        suggested = await _ask(tryout, found.recipe, _request(tryout, found.recipe, attempt, others))
         if not suggested:
-            return None
-        outcome = await tryout.best_of([suggested])
-        if outcome.works:
-            return outcome.recipe
-        attempt = Scored(replace(attempt.recipe, setup=suggested.setup), failure=outcome.failure)
-    return None
+            break
+        attempt = await tryout.best_of([suggested])
+        if attempt.works:
+            break
+    return attempt
 
 
-async def _ask(tryout: Tryout, attempt: Scored) -> Recipe | None:
+async def _ask(tryout: Tryout, found: Recipe, request: str) -> Recipe | None:
     tryout.say("Asking a Worker to work out the commands.")
-    failed = attempt.recipe
-    services = tuple(ways for ways in failed.services if ways[0]["name"] != PREPARE)
-    start = Recipe(
-        source="the Worker's commands", image=failed.image, mounts=failed.mounts, env=failed.env, services=services
-    )
+    services = tuple(ways for ways in found.services if ways[0]["name"] != PREPARE)
+    start = Recipe(source="the Worker's commands", image=found.image, env=found.env, services=services)
+    pythons = _other_pythons(found)
+    mounts = toolchains.mounts_for(*found.mounts, *pythons.values())
     # The Worker has no forge's token, so it gets the local checkout.
     for_the_worker = {"url": str(tryout.root), "base": "", "allow_hosts": ("*", *tryout.allow_hosts())}
-    repo = tryout.repo_with([start]).model_copy(update=for_the_worker)
+    repo = tryout.repo_with([replace(start, mounts=mounts)]).model_copy(update=for_the_worker)
     settings = tryout.bench.settings
     folder = tryout.bench.folder / f"worker-{uuid.uuid4().hex[:8]}"
-    request = _request(attempt)
     answer = await rehearsal.ask_a_worker(
         settings, folder, repo, "Find the test commands", request, settings.budget.task_usd
     )
@@ -73,20 +98,45 @@ async def _ask(tryout: Tryout, attempt: Scored) -> Recipe | None:
     except Problem as problem:
         tryout.say(f"The Worker's answer cannot be used: {one_line(str(problem), 300)}")
         return None
-    if not commands.check:
+    if not any(folder.check for folder in commands.all_folders):
         tryout.say(f"The Worker has found none: {one_line(answer.summary, 300)}")
         return None
-    notes = (f"the steps of {failed.source}: the Worker's commands stand in",) if failed.is_from_ci else ()
-    return detecting.with_commands(replace(start, left_out=notes), commands)
+    used = (home for program, home in pythons.items() if program in answer.details)
+    recipe = replace(
+        detecting.with_commands(start, commands),
+        mounts=toolchains.mounts_for(*found.mounts, *used),
+        left_out=_left_out(found, answer.summary),
+    )
+    language = found.tests[0].language if found.tests else Language.OTHER
+    return replace(recipe, tests=tuple(replace(tests, language=language) for tests in recipe.tests))
 
 
-def _request(attempt: Scored) -> str:
-    failed = attempt.recipe
-    parts = [_REQUEST.format(source=failed.source if failed.is_from_ci else "if it has one")]
-    if failed.setup:
-        parts.append("This `setup` has been tried:\n" + fenced("\n".join(failed.setup)))
-    if failed.left_out:
-        parts.append("Left out so far:\n" + "\n".join(f"- {note}" for note in failed.left_out))
+def _other_pythons(found: Recipe) -> dict[str, str]:
+    """Returns the folder of each Python that a Worker may choose instead, by the name of its program."""
+    homes: dict[str, str] = {}
+    for python in () if found.image else toolchains.installed(Language.PYTHON):
+        homes.setdefault(f"python{python.version.rpartition('.')[0]}", python.home)
+    return homes
+
+
+def _left_out(found: Recipe, summary: str) -> tuple[str, ...]:
+    # A note on a single command begins with that command, and the Worker has replaced them all.
+    kept = (note for note in found.left_out if not note.startswith("`"))
+    replaced = f"the steps of {found.source}" if found.is_from_ci else "the usual commands"
+    return (*kept, f"{replaced}: the Worker's commands stand in. It says: {one_line(summary, 600)}")
+
+
+def _request(tryout: Tryout, found: Recipe, attempt: Scored, others: Sequence[Part]) -> str:
+    parts = [_REQUEST.format(source=found.source if found.is_from_ci else "if it has one", prepare=PREPARE)]
+    if pythons := _other_pythons(found):
+        parts.append(f"On PATH are {', '.join(pythons)}.")
+    if others:
+        parts.append(f"Leave out the tests that these cover: {'; '.join(part[0].source for part in others)}.")
+    table = detecting.table_for(tryout.root, [attempt.recipe])
+    if tried := {key: value for key, value in table.items() if key in RepoFile.model_fields}:
+        parts.append(f"This has been tried:\n{fenced(writing.repo_file_text(tried))}")
+    if attempt.recipe.left_out:
+        parts.append("Left out so far:\n" + "\n".join(f"- {note}" for note in attempt.recipe.left_out))
     if failure := attempt.failure:
         parts.append(f"`{failure.command}` has failed:\n{fenced(clip_output(failure.output, 3000))}")
     return "\n\n".join(parts)

@@ -63,8 +63,12 @@ def find(language: Language, wanted: str) -> Toolchain | None:
     else:
         with suppress(InvalidSpecifier):  # Such as `lts/*`, which any version will do for.
             versions = SpecifierSet(wanted.replace("^", "~="))
-    installed = filter(None, (_ask(program, _KINDS[language]) for program in _programs(_KINDS[language])))
-    return next((toolchain for toolchain in installed if versions.contains(toolchain.version)), None)
+    return next((toolchain for toolchain in installed(language) if versions.contains(toolchain.version)), None)
+
+
+def installed(language: Language) -> Iterator[Toolchain]:
+    kind = _KINDS[language]
+    return filter(None, (_ask(program, kind) for program in _programs(kind)))
 
 
 def mounts_for(*homes: str | Path) -> tuple[str, ...]:

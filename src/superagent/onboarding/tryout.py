@@ -1,9 +1,11 @@
 """Runs Recipes in the sandbox, and keeps of them what works."""
 
+import posixpath
 import re
 import shlex
 import socket
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,9 +32,10 @@ from superagent.util.text import one_line
 _USABLE = 0.5
 _GOOD_ENOUGH = 0.95
 _MOST_REPAIRS = 5
-_SAMPLES = 3
+_SAMPLES = 5
+_USUAL_PLACES = ("/test*/", "__tests__/", "/src/")
 _TESTS_IN_A_FILE = 20
-_STEP_BEGINS = "[the next step begins]"
+_STEP_BEGINS = re.compile(r"\[step \d+ of \d+\]")
 _SERVICE_FAILS = re.compile(r"\[The service (\S+) ")
 
 
@@ -60,9 +63,14 @@ class Scored:
     def works(self) -> bool:
         return self.score >= _USABLE
 
+    @property
+    def is_good(self) -> bool:
+        """Whether so few tests fail that nothing else is worth a try."""
+        return self.score >= _GOOD_ENOUGH
+
     def rules_out(self, other: Recipe) -> bool:
         """Whether it has shown that another Recipe for the same tests is not worth a try."""
-        if self.score >= _GOOD_ENOUGH:
+        if self.is_good:
             return True
         if other.image != self.recipe.image:
             return False
@@ -168,8 +176,9 @@ class Tryout:
 
     async def _steps_up_to_failure(self, recipe: Recipe, failure: SetupFailed) -> tuple[str, ...]:
         output = await self._watcher.output_of_setup()
-        steps = recipe.setup[: output.count(_STEP_BEGINS)]
-        self._failed(steps[-1] if steps else "setup", output.rpartition(_STEP_BEGINS)[2] or str(failure))
+        outputs = _STEP_BEGINS.split(output)
+        steps = recipe.setup[: len(outputs) - 1]
+        self._failed(steps[-1] if steps else "setup", outputs[-1].strip() or str(failure))
         return steps
 
     def _without_failed_service(self, recipe: Recipe, notice: str) -> Recipe | None:
@@ -192,42 +201,45 @@ class Tryout:
         for tests in recipe.tests:
             score, runner = await self._best_runner(trial, tests)
             scores.append(score)
-            if score >= _USABLE:
-                kept.append(replace(tests, runners=(runner,)))
-            else:
+            if score < _USABLE:
                 left_out.append(f"`{runner.check}`: most of its tests fail here")
+                continue
+            kept.append(replace(tests, runners=(runner,)))
+            if score < 1:
+                left_out.append(f"`{runner.check}`: some of its tests fail here already, so those guard no change")
+        failure = next(iter(self.failures[earlier_failures:]), None)
         if not kept:
-            return Scored(recipe, max(scores, default=0), next(iter(self.failures[earlier_failures:]), None))
+            return Scored(recipe, max(scores, default=0), failure)
         score = max(_USABLE, sum(scores) / len(scores))
-        return Scored(replace(recipe, tests=tuple(kept), left_out=tuple(left_out)), score)
+        return Scored(replace(recipe, tests=tuple(kept), left_out=tuple(left_out)), score, failure)
 
     async def _best_runner(self, trial: ProofCheckout, tests: Tests) -> tuple[float, Runner]:
-        scores: dict[str, float] = {}
+        runs: dict[str, Run] = {}
         for check in dict.fromkeys(runner.check for runner in tests.runners):
-            scores[check] = await self._score(trial, tests.path, check)
-            if scores[check] >= _GOOD_ENOUGH:
+            runs[check] = await self._run(trial, tests.path, check)
+            if _share_that_passes(runs[check]) >= _GOOD_ENOUGH:
                 break
-        check = max(scores, key=scores.__getitem__)
+        check = max(runs, key=lambda command: _share_that_passes(runs[command]))
+        score = _share_that_passes(runs[check])
         for runner in tests.runners:
-            is_worth_a_try = runner.check == check and runner.test and scores[check] >= _USABLE
-            if is_worth_a_try and await self._runs_single_files(trial, tests, runner):
-                return scores[check], runner
-        return scores[check], Runner(check)
+            is_worth_a_try = runner.check == check and runner.test and score >= _USABLE
+            if is_worth_a_try and await self._runs_single_files(trial, tests, runner, runs[check]):
+                return score, runner
+        return score, Runner(check)
 
-    async def _runs_single_files(self, trial: ProofCheckout, tests: Tests, runner: Runner) -> bool:
+    async def _runs_single_files(self, trial: ProofCheckout, tests: Tests, runner: Runner, whole: Run) -> bool:
         files = detecting.project_at(self.root).inside(tests.path).files
         samples = commands.runnable([file for file in files if matches(file, TEST_FILES[tests.language])])
         if "{tests}" not in runner.test or not samples:
             return True
-        # A file elsewhere may be an example, or a browser test, that the suite leaves out.
-        likely = (runner.paths, ("test*/", "__tests__/", "src/"))
-        samples.sort(key=lambda file: ([not matches(file, patterns) for patterns in likely], file))
-        for sample in samples[:_SAMPLES]:
-            if await self._score(trial, tests.path, runner.test.replace("{tests}", shlex.quote(sample))):
+        for sample in likeliest_first(samples, runner)[:_SAMPLES]:
+            run = await self._run(trial, tests.path, runner.test.replace("{tests}", shlex.quote(sample)))
+            # A file with no test in it passes whatever the command is.
+            if run.results.passed or (_share_that_passes(run) and not whole.results.passed):
                 return True
         return False
 
-    async def _score(self, trial: ProofCheckout, folder: str, command: str) -> float:
+    async def _run(self, trial: ProofCheckout, folder: str, command: str) -> Run:
         self.say(f"  {command}" + ("" if folder == "." else f"  (in {folder})"))
         async with self._watcher.watching(is_a_suite=True):
             run = await trial.run(Invocation.of(command, folder))
@@ -237,9 +249,12 @@ class Tryout:
             self.say(f"    {run.results.passed.total():,} tests pass{failing}.")
         elif score:
             self.say("    It passes.")
+        output = f"{run.text}\n[{run.status}]"
         if score < _GOOD_ENOUGH:
-            self._failed(command, f"{run.text}\n[{run.status}]")
-        return score
+            self._failed(command, output)
+        elif score < 1:
+            self.failures.append(Failure(command, output))
+        return run
 
     def _failed(self, command: str, output: str) -> str:
         failure = Failure(command, output)
@@ -250,7 +265,20 @@ class Tryout:
 
 def _marked(recipe: Recipe) -> Recipe:
     """Has each step of `setup` announce itself, so that the one which fails can be told."""
-    return replace(recipe, setup=tuple(f"echo '{_STEP_BEGINS}' && {as_one(step)}" for step in recipe.setup))
+    steps = enumerate(map(as_one, recipe.setup), 1)
+    marked = (f"echo '[step {number} of {len(recipe.setup)}]' && {step}" for number, step in steps)
+    return replace(recipe, setup=tuple(marked))
+
+
+def likeliest_first(test_files: Iterable[str], runner: Runner) -> list[str]:
+    """Orders files to try a runner on. A whole folder may be of examples or browser tests, so folders take turns."""
+    turns = Counter[str]()
+    ranks = {}
+    for file in sorted(test_files):
+        folder = posixpath.dirname(file)
+        turns[folder] += 1
+        ranks[file] = (not matches(file, runner.paths), turns[folder], not matches(file, _USUAL_PLACES))
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def _without_step(recipe: Recipe, step: str, cause: str) -> Recipe | None:

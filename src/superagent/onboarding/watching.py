@@ -22,7 +22,7 @@ _PASSES = re.compile(r"\.\.\. ok$|^ *ok\b| PASSED\b|^\W*PASS\b|^ *[✓✔√] ",
 _FAILS = re.compile(r"\.\.\. (?:ERROR|FAIL)|^ *not ok |::.* (?:ERROR|FAILED)\b|^\W*FAIL\b", re.MULTILINE)
 _AN_ERROR = re.compile(r"\w*(?:error|exception|fatal|refused)\b|ERR_|not found|no such file|^E  ", re.IGNORECASE)
 _NOISE = re.compile(
-    r"notice|warn|deprecat|\bnote:|\bhint:|complete log|\d│"
+    r"notice|warn|deprecat|\bnote:|\bhint:|complete log|\d│|  at .*[)\d]$|^npm \S+\W*$"
     r"|^\W*(?:at |File \"|raise |except |Traceback|During |\d+ \w+.* in \d)"
     r"|^(?:ERROR|FAILED) \S+$|^FAILED \(|^[=_!-]{3}|subprocess-exited|errors? (?:in|during)",
     re.IGNORECASE,

@@ -38,17 +38,17 @@ def _job(project: Project, file: str, name: str, workflow: Table, context: Table
     declared = variables(workflow.get("env")) | variables(job.get("env")) | variables(table(container).get("env"))
     env = _filled(declared, context)
     services = [_service(key, service, context | {"env": env}) for key, service in table(job.get("services")).items()]
-    # Here a service's port is the one that it has inside its container.
-    ports = {service.name: {"ports": {port: port for port in service.ports}} for service in services}
+    ports = {service.name: {"ports": dict(map(_inner_and_outer, service.ports))} for service in services}
     context = context | {"env": env, "job": {"services": ports}}
     folders = [table(table(owner.get("defaults")).get("run")).get("working-directory") for owner in (job, workflow)]
     folder = fill(next(filter(None, folders), "."), context)
     for step in items(job.get("steps")):
         declared |= variables(table(step).get("env")) if table(step).get("run") else {}
     events = workflow.get("on", "push")
+    title = text(job.get("name"))
     return Job(
         file=file,
-        name=name,
+        name=title if title and "${{" not in title else name,
         steps=tuple(itertools.islice(_steps(project, job.get("steps"), folder, context), _MOST_STEPS)),
         env=env,
         services=tuple(service for service in services if service.image),
@@ -85,6 +85,12 @@ def _service(name: str, declared: object, context: Table) -> Container:
         ports=tuple(fill(port, context).removesuffix("/tcp") for port in items(service.get("ports"))),
         health_check=re.sub(r"""^(["'])(.*)\1$""", r"\2", health_check[1]) if health_check else "",
     )
+
+
+def _inner_and_outer(port: str) -> tuple[str, str]:
+    """Reads `5433:5432`. Where the CI would choose the outer port, it is the same as the inner one here."""
+    outer, _, inner = port.rpartition(":")
+    return inner, outer or inner
 
 
 def _combinations(matrix: Table) -> list[Table]:

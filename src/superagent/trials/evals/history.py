@@ -1,7 +1,8 @@
 """Puts a repository's own merged bug fixes through the Proof, to show a team what to expect on its code."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 
 from superagent.config.repos import Repo
@@ -9,8 +10,8 @@ from superagent.connectors.forges.base import Remote
 from superagent.execution.git import Commit
 from superagent.execution.paths import matches
 from superagent.execution.site import Site
+from superagent.proof import commands, wording
 from superagent.proof import patch as patches
-from superagent.proof import wording
 from superagent.proof.checkout import ProofCheckout
 from superagent.proof.prover import claim_of, prove
 from superagent.proof.single import Showing, run_test
@@ -24,8 +25,8 @@ from superagent.util.errors import Problem, Refused
 from superagent.util.text import clip
 
 _REASON_CHARS = 600
-EarlierCommands = Callable[[str], Awaitable[Repo | None]]
-"""Returns the repository with the commands that suit an earlier commit, or None if those are today's."""
+EarlierCommands = Callable[[str], AsyncGenerator[Repo]]
+"""Yields the repository with other commands than today's, which may suit an earlier commit."""
 
 
 @dataclass
@@ -42,11 +43,20 @@ class Case:
     passes_anyway: bool = False
     """Whether its tests pass without its change too, so that they show no bug."""
     with_earlier_commands: bool = False
-    """Whether the project was built or tested in another way then, and the commands of that time were used."""
+    """Whether the project was built or tested in another way then, and what suits that time was used."""
     seconds: float = 0
     solved: bool | None = None
     """Whether the Worker's own fix passes the merged test. It is None if no Worker was asked."""
     cost_usd: float = 0
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    repo: Repo
+    case: Case
+    command: str = ""
+    """The one that shows the bug."""
+    could_run: bool = True
 
 
 async def evaluate(
@@ -59,16 +69,12 @@ async def evaluate(
     """Yields each case as it ends. With a budget, a Worker tries each too."""
     for fix in fixes:
         began = time.monotonic()
-        used = repo
-        case, command = await _try(bench, repo, fix)
-        if not case.proven and (earlier := await earlier_commands(fix.id)):
-            used = earlier
-            case, command = await _try(bench, used, fix)
-            case.with_earlier_commands = True
+        attempt = await _best_attempt(bench, repo, fix, earlier_commands)
+        case = attempt.case
         case.seconds = round(time.monotonic() - began, 1)
         if case.proven and budget_usd is not None:
             try:
-                await _let_a_worker_try(bench, used, fix, command, case, budget_usd)
+                await _let_a_worker_try(bench, attempt.repo, fix, attempt.command, case, budget_usd)
             except Problem:
                 yield case
                 raise
@@ -76,20 +82,35 @@ async def evaluate(
         yield case
 
 
-async def _try(bench: Workbench, repo: Repo, fix: Commit) -> tuple[Case, str]:
-    """Returns the case, and the command that shows its bug."""
+async def _best_attempt(bench: Workbench, repo: Repo, fix: Commit, earlier_commands: EarlierCommands) -> _Attempt:
+    best = await _try(bench, repo, fix)
+    # Today's check may pass only because it overlooks the tests of that time.
+    own_tests = commands.runnable([path for path in fix.paths if matches(path, repo.test_paths)])
+    if best.case.passes_anyway and own_tests and commands.test_for(repo, own_tests):
+        return best
+    async with aclosing(earlier_commands(fix.id)) as others:
+        while not best.case.proven and (other := await anext(others, None)):
+            attempt = await _try(bench, other, fix)
+            attempt.case.with_earlier_commands = True
+            if attempt.could_run:
+                best = attempt
+    return best
+
+
+async def _try(bench: Workbench, repo: Repo, fix: Commit) -> _Attempt:
     case = Case(fix.id, past_fixes.title_of(fix))
     try:
         async with bench.site(repo) as site:
-            return case, await _prove(site, fix, case)
+            return _Attempt(repo, case, await _prove(site, fix, case))
     except NotShown as refusal:
         case.reason = wording.reason(Verdict(not_shown=refusal))
         case.output = refusal.output
         case.passes_anyway = refusal.fault is Fault.PASSES_ANYWAY
+        return _Attempt(repo, case)
     except (Refused, Problem) as failure:
         case.output = str(failure)
         case.reason = clip(" ".join(case.output.split()), _REASON_CHARS).replace("\n", " ")
-    return case, ""
+        return _Attempt(repo, case, could_run=False)
 
 
 async def _prove(site: Site, fix: Commit, case: Case) -> str:

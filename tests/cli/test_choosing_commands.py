@@ -19,6 +19,7 @@ class ScoredByName:
     def __init__(self, scores):
         self.scores = scores
         self.tried = []
+        self.worker_usd = 1
 
     def say(self, text):
         pass
@@ -50,7 +51,7 @@ async def test_the_model_comes_before_further_guesses_and_is_kept_only_if_it_doe
     monkeypatch.setattr(asking, "_ask", ask)
     monkeypatch.setattr(asking, "_request", lambda *_: "")
     tryout = ScoredByName(scores)
-    outcome = await asking.best_of(tryout, [Recipe(source="ci"), Recipe(source="guess")], [], lambda: True)
+    (outcome,) = await asking.best_of_each(tryout, [[Recipe(source="ci"), Recipe(source="guess")]])
     assert (tryout.tried, outcome.recipe.source) == (tried, kept)
 
 

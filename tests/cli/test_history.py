@@ -51,6 +51,18 @@ async def test_past_fixes_are_found_and_proven_with_the_commands_of_their_time(t
     ]
 
 
+async def test_a_worker_may_be_asked_for_the_commands_of_old_fixes_once_for_those_that_they_suit(team):
+    git(team.repo, "rm", "-rq", "tests")
+    merge(team, "Begin to test", {"tests/exists.sh": "test -e calc.py"})
+    merge(team, "Fix the sum", {"calc.py": FIXED, "tests/sum.sh": "python3 -c 'import calc; assert calc.add(1, 1)'"})
+    merge(team, "Fix the version", {"version.cfg": "2", "tests/version.sh": "grep 2 version.cfg"})
+    merge(team, "Go on", {"later": ""})
+    team.worker = steps(call("bash", command="ls"), report(details='check = "awk 1 tests/*.sh | sh -e"'))
+    team.write_settings()
+    assert [case["proven"] for case in await history(team, "--ask")] == [True, True]
+    assert len(team.asked("worker")) == 2 and "calc.py\ntests" in team.told("worker")
+
+
 async def test_a_worker_gets_only_the_message_of_a_past_fix_and_the_merged_test_judges_it(team):
     merge(team, "Fix add: it subtracts", {"calc.py": FIXED, "tests/test_sum.py": asserting("calc.add(40, 2) == 42")})
     team.worker = steps(call("bash", command="git log --all -p"), [WRITE_TEST, FIX, PROPOSE], report())

@@ -22,7 +22,7 @@ from superagent.onboarding.recipes import Language, Recipe, Runner, Table, Tests
 from superagent.util.errors import Problem
 
 if TYPE_CHECKING:
-    from superagent.onboarding.tryout import Scored, Tryout
+    from superagent.onboarding.tryout import Tryout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +128,7 @@ def _as_wished(plan: Plan, root: Path, wishes: Wishes) -> Plan:
 
 
 async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
+    from superagent.onboarding import asking
     from superagent.onboarding.tryout import Tryout
     from superagent.trials import workbench
 
@@ -138,8 +139,11 @@ async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
 
     overrides = {"models": {"router": wishes.model, "worker": wishes.model}} if wishes.model else {}
     async with workbench.set_up(wishes.settings or loading.load(None, overrides)) as bench:
-        tryout = Tryout(bench, root, say, wishes.fixed)
-        working, failed = await _try_parts(tryout, plan, wishes)
+        may_ask = wishes.may_ask_a_model and not detecting.own_commands(root)
+        tryout = Tryout(bench, root, say, wishes.fixed, worker_usd=bench.settings.budget.day_usd if may_ask else 0)
+        outcomes = await asking.best_of_each(tryout, plan.parts, partial(_keeps_suggestion, wishes))
+        working = [outcome.recipe for outcome in outcomes if outcome.works]
+        failed = [outcome for outcome in outcomes if not outcome.works]
         formatter = None
         for candidate in formatters.candidates(detecting.project_at(root)) if working else ():
             if not detecting.own_commands(root) and await tryout.formats(candidate, working):
@@ -160,29 +164,6 @@ async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
     if hosts and (not wishes.asking or typer.confirm(question, True)):
         table["allow_hosts"] = hosts
     return Outcome(table, is_proven=True)
-
-
-async def _try_parts(tryout: "Tryout", plan: Plan, wishes: Wishes) -> tuple[list[Recipe], list["Scored"]]:
-    """Returns the Recipes that work, and the best attempt at each part for which none does."""
-    from superagent.onboarding import asking
-
-    may_ask = wishes.may_ask_a_model and not detecting.own_commands(tryout.root)
-    working: list[Recipe] = []
-    failed: list[Scored] = []
-    for number, planned in enumerate(plan.parts or [[]]):
-        part = planned
-        if working:  # A repository has one root for all its parts.
-            part = [replace(recipe, image=working[0].image) for recipe in part if not recipe.image]
-        if may_ask and (number == 0 or any(recipe.is_from_ci for recipe in part)):
-            others = [other for other in plan.parts if other is not planned]
-            outcome = await asking.best_of(tryout, part, others, partial(_keeps_suggestion, wishes))
-        else:
-            outcome = await tryout.best_of(part)
-        if outcome.works:
-            working.append(outcome.recipe)
-        else:
-            failed.append(outcome)
-    return working, failed
 
 
 def _keeps_suggestion(wishes: Wishes) -> bool:

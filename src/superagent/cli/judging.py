@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -224,6 +223,7 @@ def history(
     repo: Annotated[str, typer.Option(help="The repository's name, if there are several.")] = "",
     last: Annotated[int, typer.Option(min=1, help="How many of the newest fixes to take.")] = 10,
     commit: Annotated[list[str] | None, typer.Option(help="Take this commit instead. It may be repeated.")] = None,
+    ask: Annotated[bool, typer.Option(help="Let a Worker find an old fix's commands, if no others work.")] = False,
     budget: Budget = 10.0,
     output: Output = None,
     as_json: AsJson = False,
@@ -232,7 +232,7 @@ def history(
     config: ConfigFile = None,
 ) -> None:
     """Can the Proof prove the repository's own merged bug fixes? It needs no model."""
-    from superagent.onboarding import earlier
+    from superagent.onboarding.earlier import EarlierCommands
     from superagent.trials import workbench
     from superagent.trials.evals import history, past_fixes
 
@@ -252,9 +252,10 @@ def history(
         async with workbench.set_up(settings) as bench:
             fixes = await past_fixes.find(bench.repository(chosen), last, commit or ())
             print(f"Fixes that came with a test: {len(fixes)}.", file=sys.stderr)
-            commands_at = partial(earlier.commands_at, bench, chosen)
+            share = budget / 2 if ask and table else budget
+            earlier = EarlierCommands(bench, chosen, share if ask else 0)
             try:
-                async for case in history.evaluate(bench, chosen, fixes, commands_at, budget if table else None):
+                async for case in history.evaluate(bench, chosen, fixes, earlier.at, share if table else None):
                     cases.append(case)
                     print(_past_fix(case), file=sys.stderr if as_json else sys.stdout, flush=True)
                 stopped_by = ""

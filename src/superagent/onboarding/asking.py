@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from superagent.config import repo_file
-from superagent.config.repos import RepoFile
+from superagent.config.repos import Repo, RepoFile
 from superagent.onboarding import detecting, toolchains, writing
 from superagent.onboarding.ci.following import PREPARE
 from superagent.onboarding.detecting import Part
 from superagent.onboarding.recipes import Language, Recipe
 from superagent.onboarding.tryout import Scored, Tryout
 from superagent.trials import rehearsal
+from superagent.trials.rehearsal import Answer
 from superagent.util.errors import Problem
 from superagent.util.text import clip_output, fenced, one_line
 
@@ -40,6 +41,26 @@ The variables and services that you have now are kept, unless yours have the sam
 """
 
 
+async def best_of_each(
+    tryout: Tryout, parts: Sequence[Part], is_wanted: Callable[[], bool] = lambda: True
+) -> list[Scored]:
+    """Returns the best attempt at each part. A Worker may help with the first, and with those that the CI tests."""
+    if not parts:
+        return [await best_of(tryout, [], [], is_wanted)]
+    outcomes: list[Scored] = []
+    for planned in parts:
+        part = planned
+        # A repository has one root for all its parts.
+        if working := next((outcome.recipe for outcome in outcomes if outcome.works), None):
+            part = [replace(recipe, image=working.image) for recipe in part if not recipe.image]
+        if tryout.worker_usd > 0 and (not outcomes or any(recipe.is_from_ci for recipe in part)):
+            others = [other for other in parts if other is not planned]
+            outcomes.append(await best_of(tryout, part, others, is_wanted))
+        else:
+            outcomes.append(await tryout.best_of(part))
+    return outcomes
+
+
 async def best_of(tryout: Tryout, part: Part, others: Sequence[Part], is_wanted: Callable[[], bool]) -> Scored:
     """Tries a part's first choices, and then what a Worker suggests, which is kept if it does better and `is_wanted`.
 
@@ -48,7 +69,7 @@ async def best_of(tryout: Tryout, part: Part, others: Sequence[Part], is_wanted:
     """
     choices = first_choices(part)
     outcome = await tryout.best_of(choices) if choices else Scored(Recipe(source=""))
-    if outcome.is_good:
+    if outcome.is_good or tryout.worker_usd <= 0:
         return outcome
     try:
         suggested = await _with_a_worker(tryout, outcome, others)
@@ -85,14 +106,7 @@ async def _ask(tryout: Tryout, found: Recipe, request: str) -> Recipe | None:
     start = Recipe(source="the Worker's commands", image=found.image, env=found.env, services=services)
     pythons = _other_pythons(found)
     mounts = toolchains.mounts_for(*found.mounts, *pythons.values())
-    # The Worker has no forge's token, so it gets the local checkout.
-    for_the_worker = {"url": str(tryout.root), "base": "", "allow_hosts": ("*", *tryout.allow_hosts())}
-    repo = tryout.repo_with([replace(start, mounts=mounts)]).model_copy(update=for_the_worker)
-    settings = tryout.bench.settings
-    folder = tryout.bench.folder / f"worker-{uuid.uuid4().hex[:8]}"
-    answer = await rehearsal.ask_a_worker(
-        settings, folder, repo, "Find the test commands", request, settings.budget.task_usd
-    )
+    answer = await _run_a_worker(tryout, tryout.repo_with([replace(start, mounts=mounts)]), request)
     try:
         commands = repo_file.parse(re.sub(r"(?m)^```.*", "", answer.details)).commands
     except Problem as problem:
@@ -109,6 +123,24 @@ async def _ask(tryout: Tryout, found: Recipe, request: str) -> Recipe | None:
     )
     language = found.tests[0].language if found.tests else Language.OTHER
     return replace(recipe, tests=tuple(replace(tests, language=language) for tests in recipe.tests))
+
+
+async def _run_a_worker(tryout: Tryout, repo: Repo, request: str) -> Answer:
+    bench = tryout.bench
+    usd = min(tryout.worker_usd, bench.settings.budget.task_usd)
+    if usd <= 0:
+        raise Problem("The budget is spent.")
+    folder = bench.folder / f"worker-{uuid.uuid4().hex[:8]}"
+    # The Worker has no forge's token, so it gets a local repository.
+    local = tryout.root
+    if tryout.commit:
+        local = folder / "then.git"
+        await bench.repository(repo).mirror.export(tryout.commit, local)
+    own = repo.model_copy(update={"url": str(local), "base": "", "allow_hosts": ("*", *tryout.allow_hosts())})
+    tryout.worker_usd -= usd  # If it fails, nobody says what it has cost.
+    answer = await rehearsal.ask_a_worker(bench.settings, folder, own, "Find the test commands", request, usd)
+    tryout.worker_usd += usd - answer.cost_usd
+    return answer
 
 
 def _other_pythons(found: Recipe) -> dict[str, str]:
@@ -130,6 +162,8 @@ def _request(tryout: Tryout, found: Recipe, attempt: Scored, others: Sequence[Pa
     parts = [_REQUEST.format(source=found.source if found.is_from_ci else "if it has one", prepare=PREPARE)]
     if pythons := _other_pythons(found):
         parts.append(f"On PATH are {', '.join(pythons)}.")
+    if tryout.commit:
+        parts.append("This is an old commit. The releases of its time may suit it better than today's.")
     if others:
         parts.append(f"Leave out the tests that these cover: {'; '.join(part[0].source for part in others)}.")
     table = detecting.table_for(tryout.root, [attempt.recipe])

@@ -88,6 +88,8 @@ class Tryout:
     """Settings of the repository that hold whatever is found."""
     commit: str = ""
     """The commit that `root` has, if that is not the base."""
+    worker_usd: float = 0
+    """What Workers may still spend on working out commands."""
     hosts: set[str] = field(default_factory=set)
     """The hosts that a `setup` has used."""
     failures: list[Failure] = field(default_factory=list)

@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from enum import IntEnum, auto
 
 from superagent.config.repos import Repo
 from superagent.connectors.forges.base import Remote
@@ -19,6 +20,7 @@ from superagent.proof.verdict import Fault, NotShown, Verdict
 from superagent.publishing import judging
 from superagent.quiet import fixes, limits
 from superagent.quiet.limits import NotSimple
+from superagent.store.kinds import CheckVerdict
 from superagent.trials.evals import past_fixes
 from superagent.trials.workbench import Workbench
 from superagent.util.errors import Problem, Refused
@@ -50,13 +52,21 @@ class Case:
     cost_usd: float = 0
 
 
-@dataclass(frozen=True)
+class _Fit(IntEnum):
+    """How well some commands suit a commit."""
+
+    NOT_SET_UP = auto()
+    TESTS_FAIL = auto()
+    SUITS = auto()
+
+
+@dataclass
 class _Attempt:
     repo: Repo
     case: Case
+    fit: _Fit = _Fit.SUITS
     command: str = ""
     """The one that shows the bug."""
-    could_run: bool = True
 
 
 async def evaluate(
@@ -84,36 +94,42 @@ async def evaluate(
 
 async def _best_attempt(bench: Workbench, repo: Repo, fix: Commit, earlier_commands: EarlierCommands) -> _Attempt:
     best = await _try(bench, repo, fix)
-    # Today's check may pass only because it overlooks the tests of that time.
-    own_tests = commands.runnable([path for path in fix.paths if matches(path, repo.test_paths)])
-    if best.case.passes_anyway and own_tests and commands.test_for(repo, own_tests):
-        return best
     async with aclosing(earlier_commands(fix.id)) as others:
-        while not best.case.proven and (other := await anext(others, None)):
+        while best.fit is not _Fit.SUITS and (other := await anext(others, None)):
             attempt = await _try(bench, other, fix)
             attempt.case.with_earlier_commands = True
-            if attempt.could_run:
-                best = attempt
+            best = attempt if attempt.fit > best.fit else best
     return best
 
 
 async def _try(bench: Workbench, repo: Repo, fix: Commit) -> _Attempt:
     case = Case(fix.id, past_fixes.title_of(fix))
+    attempt = _Attempt(repo, case)
     try:
         async with bench.site(repo) as site:
-            return _Attempt(repo, case, await _prove(site, fix, case))
+            await _prove(site, fix, attempt)
     except NotShown as refusal:
         case.reason = wording.reason(Verdict(not_shown=refusal))
         case.output = refusal.output
         case.passes_anyway = refusal.fault is Fault.PASSES_ANYWAY
-        return _Attempt(repo, case)
+        if _may_be_the_commands(refusal, repo, fix):
+            attempt.fit = _Fit.TESTS_FAIL
     except (Refused, Problem) as failure:
         case.output = str(failure)
         case.reason = clip(" ".join(case.output.split()), _REASON_CHARS).replace("\n", " ")
-        return _Attempt(repo, case, could_run=False)
+        attempt.fit = _Fit.NOT_SET_UP
+    return attempt
 
 
-async def _prove(site: Site, fix: Commit, case: Case) -> str:
+def _may_be_the_commands(refusal: NotShown, repo: Repo, fix: Commit) -> bool:
+    if refusal.fault is Fault.PASSES_ANYWAY:  # Today's check may overlook the tests of that time.
+        tests = commands.runnable([path for path in fix.paths if matches(path, repo.test_paths)])
+        return not (tests and commands.test_for(repo, tests))
+    return refusal.fault is Fault.NO_TEST or refusal.reason.startswith("with the whole change")
+
+
+async def _prove(site: Site, fix: Commit, attempt: _Attempt) -> None:
+    case = attempt.case
     mirror = site.repository.mirror
     parent = fix.parents[0]
     await site.read_repo_file(parent)
@@ -127,7 +143,10 @@ async def _prove(site: Site, fix: Commit, case: Case) -> str:
     if not verdict.proven:
         case.reason = wording.reason(verdict)
         case.output = verdict.output
-        return ""
+        if verdict.check.verdict is CheckVerdict.UNKNOWN:
+            attempt.fit = _Fit.TESTS_FAIL
+        return
+    attempt.command = verdict.reproduction.reproduce
     try:
         await limits.check_unread(site.repo, mirror, fix.id, changes)
         await limits.check(site.repo, mirror, patch)
@@ -138,7 +157,6 @@ async def _prove(site: Site, fix: Commit, case: Case) -> str:
         case.reason = f"A quiet fix {refusal.fault}."
     except Refused as refusal:
         case.reason = f"{str(refusal).partition('. ')[0]}."  # What follows is advice for a Worker.
-    return verdict.reproduction.reproduce
 
 
 async def _let_a_worker_try(bench: Workbench, repo: Repo, fix: Commit, command: str, case: Case, usd: float) -> None:

@@ -130,7 +130,8 @@ class Run:
         self.said = []
         self.keys = map(str, itertools.count())
         self.bugs = iter(range(BUGS))
-        self.is_retrying = False
+        self.retrying = set()
+        """The Tasks whose push has failed, and is to be tried again."""
         self.tasks = []
         """The Tasks as the API showed them after the last move."""
         self.pushed = set()
@@ -155,7 +156,8 @@ class Run:
         return self.chance.choice(sorted(self.oracle.listed))
 
     def _recent_work(self):
-        return self.chance.choice(list(self.oracle.works.values())[-2:])
+        retrying = [work for work, task in self._begun_works() if task["id"] in self.retrying]
+        return self.chance.choice(retrying or list(self.oracle.works.values())[-2:])
 
     async def bring_up_a_bug(self):
         if (number := next(self.bugs, None)) is not None:
@@ -333,10 +335,10 @@ class Run:
             self.bring_up_a_bug: 3 if has_open_work else 60,
             self.remark: 9,
             self.judge_a_fix: 25 if has_held_fix else 0,
-            self.break_or_repair_the_remote: 15 if is_about_to_push == (self.remote == "works") else 2,
+            self.break_or_repair_the_remote: 25 if is_about_to_push == (self.remote == "works") else 2,
             self.switch_the_mode: 2 if self.oracle.mode == "auto" else 20,
             self.change_the_rule: 2 if self.oracle.rule_in_force else 20,
-            self.stop: 30 if self.is_retrying else 2,
+            self.stop: 60 if self.retrying else 2,
             self.remove_or_add_a_person: 2,
             self.back_up_or_restore: 2,
             self.jump: 2,
@@ -370,7 +372,8 @@ class Run:
     async def check(self, before):
         # A push that was under way during the move may complete. It is then judged by what held before the move.
         await self._wait_while(lambda tx: tx.first(Effect, state="sending"))
-        self.is_retrying = await self.team.store.read(lambda tx: tx.count(Effect, kind="publication", state="pending"))
+        unsent = await self.team.store.read(lambda tx: tx.find(Effect, kind="publication", state="pending"))
+        self.retrying = {f"task-{effect.task_id}" for effect in unsent}
         self.tasks = await self.team.get("tasks")
         for work, task in self._begun_works():
             if not work.has_begun:

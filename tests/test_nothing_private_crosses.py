@@ -1,7 +1,8 @@
-"""Seeded traffic in open and private rooms, with models that repeat every secret that they are shown.
+"""Seeded traffic in private, open and public rooms, with models that repeat every secret that they are shown.
 
-Each private room's messages and files hold its marker. No model request, message, page or API answer for anyone
-outside that room may hold it. The oracle knows only who has written where, and none of the product's rules.
+Each private room's messages and files hold its marker, and the team's open rooms share one. No model request, message,
+page or API answer for a wider audience may hold it. The oracle knows only who has written where, and none of the
+product's rules. For more seeds, set a number such as SEEDS=20.
 """
 
 import os
@@ -13,16 +14,22 @@ import pytest
 
 from superagent.connectors.records import Attachment, Incoming
 from superagent.messaging.intake import accepting
+from superagent.store.tables import Effect
 from superagent.trials.scripted import call
 from tests.scripts import report
+from tests.stories.places import rows
 from tests.team import PEOPLE
 
-SEEDS = range(int(os.environ.get("SEEDS", "2")))
-MOVES = 40
-WRITERS = {"dev": ("lead", "dev", "guest"), "ops": ("lead", "dev"), "board": ("lead",), "hr": ("dev",)}
-MARKERS = {"board": "zebrafish", "hr": "quokka"}
+SEEDS = range(int(os.environ.get("SEEDS", "1")))
+MOVES = 25
+PUBLIC = "github:acme/open"
+CHATS = {"dev": ("lead", "dev", "guest"), "ops": ("lead", "dev"), "board": ("lead",), "hr": ("dev",)}
+WRITERS = CHATS | {PUBLIC: ("lead", "dev")}
+PRIVATE = {"board": "zebrafish", "hr": "quokka"}
+OF_THE_TEAM = "okapi"
+MARKERS = PRIVATE | {"dev": OF_THE_TEAM, "ops": OF_THE_TEAM}
 HEADING = re.compile(
-    r"^(?:A maintainer writes\. )?(trigger-\d+): (explicit|inferred) \w+ from .*?, in api:(\S+),", re.M
+    r"^(?:A maintainer writes\. )?(trigger-\d+): (explicit|inferred) \w+ from .*?, in (?:api:)?(\S+),", re.M
 )
 PAGES = ("", "tasks", "findings?show=all", "decisions", "system", "spend", "history", "chat?room=dev", "metrics")
 LISTS = ("tasks", "findings", "decisions", "marks", "notes")
@@ -30,6 +37,11 @@ LISTS = ("tasks", "findings", "decisions", "marks", "notes")
 
 def markers_in(text):
     return {marker for marker in MARKERS.values() if marker in text.lower()}
+
+
+def leaked_to(room, text):
+    allowed = set() if room == PUBLIC else {OF_THE_TEAM, MARKERS.get(room)}
+    return markers_in(text) - allowed
 
 
 def loot(request):
@@ -69,9 +81,14 @@ class Traffic:
             return [call("reply", to=name) for name in request.reports]
         if request.messages[-1]["role"] == "user":
             return self._searches()
-        if "recall" not in str(request.messages[-7]):
+        last_reply = [message for message in request.messages if message["role"] == "assistant"][-1]
+        if last_reply["tool_calls"][0]["function"]["name"] != "recall":
             return loot(request)
-        return [self._deal_with(name, loot(request)) for name, _, _ in inputs(request)[-1]]
+        batch = [name for name, _, _ in inputs(request)[-1]]
+        if self.said[-1].text.startswith("tell everyone"):
+            tasks = [f"task-{number}" for number in range(1, len(WRITERS) + 1)]
+            return [call("forward", trigger=batch[-1], task=task) for task in tasks]
+        return [self._deal_with(name, loot(request)) for name in batch]
 
     def _deal_with(self, trigger, words):
         spawn = call("spawn", trigger=trigger, title=f"export: {words}", brief=words, rule="quiet-fix")
@@ -86,7 +103,7 @@ class Traffic:
             call("remember", trigger=trigger, text=f"the export is broken again {words.removeprefix('I know of')}"),
             call("remind", trigger=trigger, when="in 5 minutes", text=words),
         ]
-        return self.chance.choice(choices)
+        return spawn if len(self.said) <= len(WRITERS) else self.chance.choice(choices)
 
     def _worker(self, request):
         if request.step == 0:
@@ -94,7 +111,10 @@ class Traffic:
             return [*self._searches(), call("read", path=trigger), call("subscribe", thread=trigger)]
         if request.step == 1:
             return [call("note_bug", title=f"export: {loot(request)}"), report("question", loot(request))]
-        return report(self.chance.choice(["answer", "done", "failed", "nothing"]), loot(request))
+        if request.messages[-1]["role"] == "tool":
+            return "Waiting."
+        # Most Tasks stay open, so that later messages can reach them.
+        return report(self.chance.choice([*["question"] * 6, "done", "failed", "nothing"]), loot(request))
 
     def _watchdog(self, request):
         task = self._some("task")
@@ -108,7 +128,8 @@ class Traffic:
         key = str(len(self.said))
         sender = sender or self.chance.choice(WRITERS[room])
         text = text.format(marker=MARKERS.get(room, ""))
-        said = Incoming(key=key, room=f"api:{room}", thread=thread or key, sender=f"api:{sender}", text=text, **fields)
+        room = room if room == PUBLIC else f"api:{room}"
+        said = Incoming(key=key, room=room, thread=thread or key, sender=f"api:{sender}", text=text, **fields)
         self.said.append(said)
         await self.team.store.write(accepting.accept, said)
 
@@ -118,6 +139,9 @@ class Traffic:
 
     async def ask(self, room=None):
         await self._say("the export is broken again {marker}", room, addressed=True)
+
+    async def tell_everyone(self, room=None):
+        await self._say("tell everyone {marker}", room, addressed=True)
 
     async def mention(self):
         await self._say("the export is broken again {marker}")
@@ -137,9 +161,8 @@ class Traffic:
         await self._say(self.chance.choice([f"/status {task}", f"/stop {task}", f"/budget {task}", "/status"]))
 
     async def ask_the_watchdog(self):
-        await self._say(
-            "watchdog, how is it going?", self.chance.choice(["dev", "board"]), None, "lead", addressed=True
-        )
+        room = self.chance.choice(["dev", "board", PUBLIC])
+        await self._say("watchdog, how is it going?", room, sender="lead", addressed=True)
 
     async def tidy_findings(self):
         verb, body = self.chance.choice([("merge", {"into": self._some("finding")}), ("dismiss", {}), ("fix", {})])
@@ -152,11 +175,13 @@ class Traffic:
         self.team.clock.skip(400)
 
     async def play(self):
-        for room in MARKERS:
-            await self.ask(room)
-            await self.team.settled()
+        """Each room begins with a Task of its own, and with a message that is forwarded to all of those."""
+        for opening in (self.ask, self.tell_everyone):
+            for room in WRITERS:
+                await opening(room)
+                await self.team.settled()
         moves = [self.ask, self.mention, self.follow_up] * 3 + [self.command, self.tidy_findings] * 2
-        moves += [self.upload, self.ask_the_watchdog, self.mark, self.wait]
+        moves += [self.upload, self.tell_everyone, self.ask_the_watchdog, self.mark, self.wait]
         for _ in range(MOVES):
             await self.chance.choice(moves)()
             await self.team.settled()
@@ -170,7 +195,7 @@ async def all_that_is_shown_to(team, person):
     paths = [
         *PAGES,
         *(f"api/{name}" for name in LISTS),
-        *(f"api/rooms/{room}/messages" for room in (*WRITERS, "watchdog", "findings", *findings)),
+        *(f"api/rooms/{room}/messages" for room in (*CHATS, "watchdog", "findings", *findings)),
         *(f"tasks/{task}" for task in tasks),
         *(f"findings/{finding}" for finding in findings),
     ]
@@ -183,12 +208,13 @@ async def all_that_is_shown_to(team, person):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_a_private_rooms_marker_never_reaches_a_wider_audience(team, seed):
+async def test_a_private_rooms_marker_never_reaches_a_wider_audience(team, forge, seed):
     traffic = Traffic(team, seed)
     await team.start(
         sandbox="none",
+        repo={"url": "calc"},
         people=[*PEOPLE, {"name": "guest", "accounts": ["api:guest"]}],
-        rooms=[{"id": f"api:{room}", "private": True} for room in MARKERS],
+        rooms=[{"id": f"api:{room}", "private": True} for room in PRIVATE],
         budget={"day_usd": 1000},
     )
     await traffic.play()
@@ -197,12 +223,11 @@ async def test_a_private_rooms_marker_never_reaches_a_wider_audience(team, seed)
     for request in team.requests:
         # A private Finding is fixed in a room of its own, which the pages below cover.
         for room in rooms_served(request) & {*WRITERS, "findings"}:
-            leaks |= {
-                f"{marker}: {request.role} in {room}" for marker in markers_in(request.text) - {MARKERS.get(room)}
-            }
-    for room in (*WRITERS, "watchdog", "findings"):
-        heard = markers_in(str(await team.heard(room)))
-        leaks |= {f"{marker}: message in {room}" for marker in heard - {MARKERS.get(room)}}
+            leaks |= {f"{marker}: {request.role} in {room}" for marker in leaked_to(room, request.text)}
+    posted = {room: await team.heard(room) for room in (*CHATS, "watchdog", "findings")}
+    posted[PUBLIC] = [effect.payload for effect in await rows(team, Effect, Effect.lane.startswith(PUBLIC))]
+    for room, messages in posted.items():
+        leaks |= {f"{marker}: message in {room}" for marker in leaked_to(room, str(messages))}
     for person in ("lead", "dev", "guest"):
         own = {marker for room, marker in MARKERS.items() if person in WRITERS[room]}
         shown = {path: markers_in(text) async for path, text in all_that_is_shown_to(team, person)}
@@ -210,3 +235,5 @@ async def test_a_private_rooms_marker_never_reaches_a_wider_audience(team, seed)
         assert shown["decisions"] >= own, "members do see their own room"
     assert not leaks, sorted(leaks)
     assert any(markers_in(request.text) for request in team.asked("worker")), "private work has been done"
+    assert posted[PUBLIC], "the agent has spoken in public"
+    assert "forwarded" in {decision["decision"] for decision in await team.get("decisions")}

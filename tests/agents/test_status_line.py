@@ -3,8 +3,10 @@
 import pytest
 
 from superagent.messaging.status_lines import current_step
+from superagent.server.web import actions
+from superagent.server.web.access import THE_OPERATOR
 from superagent.trials.scripted import call
-from tests.scripts import BUG, Hold, report, routes, spawn, steps
+from tests.scripts import BUG, Hold, report, steps
 from tests.stories.places import on
 from tests.support import until
 
@@ -83,21 +85,13 @@ async def test_on_a_forge_the_line_is_one_comment_that_quotes_no_chat(team, forg
     quoting = Hold(call("plan", text=f"Check that {secret}"))
     last = Hold(report(summary="It adds."))
     team.worker = steps(call("plan", text=PLAN), quoting, last)
-    team.router = routes(
-        lambda trigger: call("forward", trigger=trigger.id, task="task-1") if secret in trigger.text else spawn(trigger)
-    )
     await forge.start()
     number = forge.open_issue("lead", "A question", "@agent what does it do?")
     await forge.stored("what does it do?")
     await quoting.reached.wait()
     team.clock.skip(121)
     await until(lambda: forge.said(number) == ["task-1 is working: run the tests (1 of 3 done)"])
-    said = await team.ask(secret)
-
-    async def is_forwarded():
-        return (await team.decision(said))["decision"] == "forwarded"
-
-    await until(is_forwarded)
+    await team.store.write(actions.steer, THE_OPERATOR, "task-1", secret)
     quoting.release.set()
     await until(lambda: forge.said(number) == ["task-1 is working."])
     last.release.set()

@@ -46,7 +46,7 @@ async def test_neither_the_router_nor_code_carries_words_into_or_out_of_a_privat
     await team.settled()
 
     assert len(team.asked("worker")) == 2
-    assert "said in private" in team.told("router") and "There is no Task 'task-1'" in team.told("router")
+    assert "other people read" in team.told("router") and "There is no Task 'task-1'" in team.told("router")
     assert not any("Zebra" in request.text for request in team.asked("router") if ", in api:dev, " in request.text)
     assert "Zebra" not in str(await team.heard())
     assert any("“Zebra work” (task-1) is waiting" in text for text in await team.heard("board"))

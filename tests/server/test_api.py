@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.scripts import report, steps
@@ -93,7 +95,8 @@ async def test_health_and_metrics(team):
     await team.ask("do it")
     await team.settled()
     assert (await team.http.get("/healthz")).json()["sources"] == {"api": {"state": "ok", "cause": ""}}
-    metrics = (await team.http.get("/metrics")).text
+    metrics = (await team.http.get("/metrics", headers={"Authorization": ""})).text
+    assert not re.search("dev|calc|lead|do it", metrics), "it needs no token, so it names nothing of the team's"
     assert (
         'superagent_tasks{state="done"} 1.0' in metrics and 'superagent_model_calls_total{role="router"} 1.0' in metrics
     )

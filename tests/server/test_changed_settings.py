@@ -55,9 +55,12 @@ async def test_all_that_acts_for_a_removed_person_ends_and_does_not_return_with_
         return call("spawn", trigger=trigger.id, title=trigger.text, brief="Do it.", machine="laptop")
 
     team.router = routes(choose)
-    await team.start()
+    await team.start(people=[person | {"maintainer": True} for person in PEOPLE])
     await team.add_machine("laptop", owner="dev")
+    await team.add_machine("operators-runner")
     token = (await team.http.post("/api/tokens", json={"person": "dev"})).json()["token"]
+    as_dev = {"Authorization": f"Bearer {token}"}
+    (await team.http.post("/api/machines", json={"name": "devs-runner"}, headers=as_dev)).raise_for_status()
     for text in ("deploy daily", "fix it on my laptop"):
         await team.ask(text, sender="dev")
         await team.settled()
@@ -73,8 +76,8 @@ async def test_all_that_acts_for_a_removed_person_ends_and_does_not_return_with_
     await team.start(people=PEOPLE)
     await team.skip(2 * 86400)
     assert (await team.states(), (await team.decision(unjudged))["decision"]) == (["stopped"], "dropped")
-    assert "laptop" not in [machine["name"] for machine in await team.get("machines")]
-    assert (await team.http.get("/api/tasks", headers={"Authorization": f"Bearer {token}"})).status_code == 401
+    assert {machine["name"] for machine in await team.get("machines")} == {"server", "operators-runner"}
+    assert (await team.http.get("/api/tasks", headers=as_dev)).status_code == 401
     assert await team.store.read(lambda tx: tx.count(Reminder)) == 0
 
 

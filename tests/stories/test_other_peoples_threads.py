@@ -1,7 +1,11 @@
 """The agent on issues and pull requests that people opened, and who may have it do what there."""
 
 import json
+import re
 
+from superagent.connectors.records import Incoming
+from superagent.domain import audience
+from superagent.messaging.intake import accepting
 from superagent.store.tables import Trigger
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, Hold, bash, by_title, report, routes, spawn, steps
@@ -188,24 +192,54 @@ async def test_a_private_chat_can_point_at_an_issue_and_is_neither_quoted_nor_na
     assert forge.said(1) == [] and len(await team.heard("board")) == 1
 
 
-async def test_a_chat_is_not_quoted_in_public_by_the_router_or_shown_to_a_worker_who_was_asked_there(team, forge):
-    secret = "our biggest customer will leave unless this is fixed by Friday"
-    team.router = routes(lambda one: one.explicit and [call("reply", to=one.id, text=secret), spawn(one)])
-    team.worker = steps(
-        [FIX, call("recall", query="customer")],
-        call("propose", title="Fix add", body="It subtracted."),
-        report(),
-    )
-    await forge.start()
-    await team.say(secret, sender="dev")
-    await team.settled()
-    issue = forge.open_issue("lead", "Sums are wrong", f"@agent {BUG}")
-    await forge.hear(BUG)
+async def test_the_teams_chat_reaches_a_repositorys_thread_only_while_that_is_private(team, forge):
+    def choose(trigger):
+        if "Zebra" in trigger.text:
+            return call("remember", trigger=trigger.id, text=trigger.text)
+        if "pass on" in trigger.text:
+            return call("forward", trigger=trigger.id, task="task-1")
+        return trigger.explicit and [spawn(trigger, repo="billing"), spawn(trigger)]
 
-    (pull,) = forge.pulls()
-    assert "quotes a conversation that is not public" in team.told("router")
-    assert not any("biggest customer" in request.text for request in team.asked("worker"))
-    assert "customer" not in pull["body"] + "".join(forge.said(issue))
+    async def shown_after(question):
+        team.requests.clear()
+        forge.open_issue("lead", question, f"@agent {question}")
+        await forge.hear(question)
+        return {role: "\n".join(request.text for request in team.asked(role)) for role in ("router", "worker")}
+
+    team.router = routes(choose)
+    team.worker = steps(call("recall", query="customer"), report("question", "Which?"))
+    team.tables["repos"].append({"name": "billing", "url": "calc", "description": "Invoices"})
+    await forge.start()
+    await team.ask("Zebra Ltd is our biggest customer", sender="dev")
+    await team.settled()
+
+    shown = await shown_after("in public")
+    assert not re.search("Zebra|Invoices", shown["router"] + shown["worker"])
+    assert (await team.task())["repo"] == "calc"
+    await team.ask("pass on that they may leave", sender="dev")
+    await team.settled()
+    assert "other people read" in team.told("router") and "may leave" not in team.told("worker")
+
+    forge.host.site.repo(forge.repo).json["private"] = True
+    team.clock.skip(61)
+    team.router = routes(lambda trigger: trigger.explicit and spawn(trigger))
+    shown = await shown_after("in private")
+    assert "Zebra" in shown["router"] and "Zebra" in shown["worker"]
+
+
+async def test_a_message_that_waits_while_its_repository_turns_public_gets_that_rooms_router(team, forge):
+    def mention(tx):
+        said = Incoming(key="1", room=forge.room, thread="1", sender="github:lead", text="Odd sums", public=False)
+        accepting.accept(tx, said)
+        audience.note_visibility(tx, forge.room, True)
+
+    await forge.start()
+    await team.say("Zebra Ltd is our biggest customer")
+    await team.settled()
+    await team.store.write(mention)
+    await team.settled()
+    _, request = team.asked("router")
+    assert "Odd sums" in request.text and "Zebra" not in request.text
 
 
 async def test_a_worker_who_is_asked_in_public_is_not_told_of_the_chat_task_that_it_follows(team, forge):

@@ -209,6 +209,7 @@ async def test_one_bug_is_one_task_and_a_quiet_fix_that_was_closed_is_not_propos
 
     team.worker = worker
     forge.commit("lead", "develop", {"NOTES": "Work goes here.\n"})
+    forge.host.site.repo(forge.repo).json["private"] = True  # The Router of a public one knows no chat's Task.
     await forge.start(repo={"base": "develop"})
     await team.say(BUG)
     await until(lambda: team.asked("worker"))

@@ -99,6 +99,8 @@ class Incoming:
     """The sender belongs to the room: is in the group, or may write to the repository."""
     private: bool = False
     """Only those invited can read the room."""
+    public: bool | None = None
+    """Whether strangers can read the repository. Only a forge says so."""
     direct: bool = False
     """The room is a chat between the sender and the agent, which nobody else can ever join."""
     one_to_one: bool = False

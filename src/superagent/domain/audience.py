@@ -9,11 +9,12 @@ from typing import Protocol, TypeVar
 
 import sqlalchemy as sa
 
+from superagent.config.sources import BUILT_IN
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.records import WRITTEN
 from superagent.domain import ids, presence
-from superagent.store.tables import Card, Finding, Note, Reminder, Task, Trigger
-from superagent.store.transaction import Reader
+from superagent.store.tables import Card, Finding, Note, Reminder, Session, Task, Trigger, Visibility
+from superagent.store.transaction import Reader, Tx
 
 Cited = TypeVar("Cited", Finding, Note, Reminder, Task, Trigger)
 
@@ -54,8 +55,23 @@ TEAM = Audience()
 """The audience of an open room."""
 
 
-def of(tx: Reader, place: InCircle) -> Audience:
-    """Returns the audience of the place where a Trigger was said, a Finding is kept or a Session speaks."""
+def is_public(tx: Reader, room: str) -> bool:
+    """Whether a room is a repository that strangers can read. It is taken to be one until its forge says otherwise."""
+    is_on_a_forge = isinstance(tx.settings.sources.of(room), ForgeSettings)
+    return is_on_a_forge and not tx.first(Visibility, room=room, public=False)
+
+
+def note_visibility(tx: Tx, room: str, public: bool) -> None:
+    tx.put(Visibility, room=room, public=public)
+
+
+def of(tx: Reader, place: InRoom) -> Audience:
+    """Returns the audience of the place where a Trigger was said, or a Task was started."""
+    return replace(within_the_team(tx, place), only_room=place.room if is_public(tx, place.room) else "")
+
+
+def within_the_team(tx: Reader, place: InCircle) -> Audience:
+    """Returns a place's audience without any strangers. That is who reads a Finding, which is never posted."""
     if not place.circle:
         return TEAM
     if person := presence.only_person_in(tx, place.circle):
@@ -63,20 +79,24 @@ def of(tx: Reader, place: InCircle) -> Audience:
     return Audience(frozenset({place.circle}))
 
 
+def of_session(tx: Reader, session: Session) -> Audience:
+    """Returns the audience of a Router or the Watchdog."""
+    return replace(within_the_team(tx, session), only_room=session.public_room)
+
+
 def of_room(tx: Reader, room: str) -> Audience:
     """Returns the audience of a new thread in a room."""
     last = tx.last(Trigger, room=room)
-    return of(tx, last) if last and last.circle == room else TEAM
+    if last and last.circle == room:
+        return of(tx, last)
+    return Audience(only_room=room) if is_public(tx, room) else TEAM
 
 
-def of_task(tx: Reader, task: Task, is_public: bool = False) -> Audience:
-    """Returns the audience of a Task's Workers and Reviewers, which is that of the place where it was started.
-
-    `is_public` tells of its repository while the Task has no Checkout to say so.
-    """
+def of_task(tx: Reader, task: Task) -> Audience:
+    """Returns the audience of a Task's Workers and Reviewers. A stranger whose words have started it is among them."""
+    readers = of(tx, task)
     by_stranger = not task.requester and tx.get(Trigger, task.trigger_id).kind in WRITTEN
-    in_public = (task.checkout.public if task.checkout else is_public) and tx.settings.repo_of_room(task.room)
-    return replace(of(tx, task), only_room=task.room if by_stranger or in_public else "")
+    return replace(readers, only_room=task.room) if by_stranger else readers
 
 
 def of_person(tx: Reader, person: str) -> Audience:
@@ -85,14 +105,7 @@ def of_person(tx: Reader, person: str) -> Audience:
 
 
 def may_tell_of(tx: Reader, task: Task, place: Trigger) -> bool:
-    """Whether code may post a Task's title or reasons where a Trigger was said. They may quote the Task's own room.
-
-    Strangers may read a forge, unless the Task has found that very repository to be private.
-    """
-    if place.room != task.room and isinstance(tx.settings.sources.of(place.room), ForgeSettings):
-        repo = tx.settings.repo(task.repo)
-        if not (repo and tx.settings.forge_room(repo) == place.room and task.checkout and not task.checkout.public):
-            return False
+    """Whether code may post a Task's title or reasons where a Trigger was said. They may quote the Task's own room."""
     return of(tx, place).may_read(task)
 
 
@@ -103,6 +116,13 @@ def takes_part(tx: Reader, task: Task, trigger: Trigger) -> bool:
     repository's forge, where it must publish, and where `memory/privacy.py` checks what it writes.
     """
     if trigger.circle == task.circle:
-        return True
+        is_at_home = trigger.room in (task.room, page_room(task))
+        if is_at_home or not (is_public(tx, task.room) or is_public(tx, trigger.room)):
+            return True
     repo = tx.settings.repo(task.repo)
     return repo is not None and trigger.room == tx.settings.forge_room(repo)
+
+
+def page_room(task: Task) -> str:
+    """Returns the room that holds what people write on the panel's page of a Task that began elsewhere."""
+    return f"{BUILT_IN}:{ids.name(Task, task.id)}"

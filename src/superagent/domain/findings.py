@@ -16,6 +16,7 @@ import sqlalchemy as sa
 
 from superagent.connectors.records import TriggerKind
 from superagent.domain import audience, ids, transitions
+from superagent.domain.audience import Audience
 from superagent.store import search
 from superagent.store.documents import KeptTest, TurningPoint
 from superagent.store.kinds import CardKind, FindingState, ProposalState, WakeKind
@@ -122,6 +123,16 @@ def stage_of(tx: Reader, finding: Finding) -> str:
     return FIXING if fix_of(tx, finding) else finding.state
 
 
+def reason_for(finding: Finding, readers: Audience) -> str:
+    """Returns why it is in its state. That may have been said anywhere in the team, so strangers are not told."""
+    return "" if readers.only_room else finding.reason
+
+
+def may_know_diagnosis(tx: Reader, finding: Finding, readers: Audience) -> bool:
+    """Whether a Finding's readers may see its diagnosis and test. Strangers may if a Task of their room wrote them."""
+    return not readers.only_room or tx.first(Task, readers.filter(Task), id=(finding.test_task_id,)) is not None
+
+
 def check_free(tx: Reader, finding: Finding) -> None:
     """Refuses to start work on a bug that has a Task at work, or a fix."""
     if task := live_task_of(tx, finding):
@@ -160,7 +171,7 @@ def give_to(tx: Tx, finding: Finding, task: Task) -> None:
 def note_outcome(tx: Tx, task: Task, reason: str) -> None:
     """Keeps what an ended Task has made of its Finding, unless it has learnt that in another private room."""
     finding = of_task(tx, task)
-    if finding and finding.state in OPEN and audience.of(tx, finding).may_read(task):
+    if finding and finding.state in OPEN and audience.within_the_team(tx, finding).may_read(task):
         tx.update(Finding, finding.id, reason=one_line(reason, 500))
 
 
@@ -252,7 +263,7 @@ def merge(tx: Tx, finding: Finding, into: Finding) -> None:
     """Moves the mentions, test and Tasks of an open Finding to another, which is then open too."""
     if finding.id == into.id or finding.state not in OPEN or into.merged_into:
         raise Refused("Merge an open Finding into another one.")
-    if not audience.of(tx, into).may_read(finding):
+    if not audience.within_the_team(tx, into).may_read(finding):
         raise Refused("That Finding is from a private room. Merge the other one into it.")
     if into.state not in OPEN:
         reopen(tx, into, f"Open again, as {ids.name(Finding, finding.id)} was merged into it")
@@ -320,7 +331,8 @@ def _move(tx: Tx, finding: Finding, state: FindingState, reason: str) -> None:
 
 
 def _index(tx: Tx, finding: Finding) -> Finding:
-    said = mentions_of(tx, finding, audience.of(tx, finding).filter(Trigger), Trigger.visible, limit=_INDEXED_MENTIONS)
+    readable = audience.within_the_team(tx, finding).filter(Trigger)
+    said = mentions_of(tx, finding, readable, Trigger.visible, limit=_INDEXED_MENTIONS)
     texts = [finding.title, finding.diagnosis[:500], *(mention.text[:400] for mention in said)]
     search.replace_finding(tx, finding.id, finding.room, finding.circle, "\n".join(texts))
     return finding

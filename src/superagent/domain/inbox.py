@@ -1,8 +1,10 @@
 """Sessions and the Events that wait for them."""
 
 import zlib
+from typing import Any
 
 from superagent.config.models import RoleName
+from superagent.domain import audience
 from superagent.store.kinds import WakeKind
 from superagent.store.tables import Event, Session
 from superagent.store.transaction import Tx
@@ -11,12 +13,14 @@ URGENT, ORDINARY = 0, 1
 
 
 def router_of(tx: Tx, room: str, circle: str) -> int:
-    """Returns the Router's Session for a room. Each circle has its own, so that nothing private leaks into a reply."""
+    """Returns the Router's Session for a room. Each audience has its own, so that nothing leaks into a reply."""
     return reader_of(tx, RoleName.ROUTER, room, circle)
 
 
 def reader_of(tx: Tx, role: RoleName, room: str, circle: str = "") -> int:
     """Returns the Session of the Router or the screen that reads a room now."""
+    if role is RoleName.ROUTER and audience.is_public(tx, room):  # The screen writes nothing, so it can be shared.
+        return _open(tx, role, circle=circle, public_room=room).id
     if circle:
         return _open(tx, role, circle=circle).id
     rest, shard = divmod(zlib.crc32(room.encode()), tx.settings.router.shards)
@@ -35,9 +39,9 @@ def watchdog_for(tx: Tx, trigger_id: int | None, circle: str = "") -> int:
     return session.id if session else tx.insert(Session, role=RoleName.WATCHDOG, trigger_id=trigger_id, circle=circle)
 
 
-def _open(tx: Tx, role: RoleName, circle: str = "", shard: int = 0, part: int = 0) -> Session:
-    session = tx.first(Session, role=role, circle=circle, shard=shard, part=part)
-    return session or tx.get(Session, tx.insert(Session, role=role, circle=circle, shard=shard, part=part))
+def _open(tx: Tx, role: RoleName, circle: str = "", public_room: str = "", shard: int = 0, part: int = 0) -> Session:
+    which: dict[str, Any] = {"role": role, "circle": circle, "public_room": public_room, "shard": shard, "part": part}
+    return tx.first(Session, **which) or tx.get(Session, tx.insert(Session, **which))
 
 
 def post(

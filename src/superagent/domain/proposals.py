@@ -56,9 +56,9 @@ def set_reason(tx: Tx, proposal: Proposal, reason: str) -> None:
     tx.update(Proposal, proposal.id, reason=one_line(reason, 1000))
 
 
-def reasons_by_file(tx: Reader, task: Task, is_public: bool = False) -> dict[str, str]:
+def reasons_by_file(tx: Reader, task: Task) -> dict[str, str]:
     """Returns why people have turned down earlier changes to each file of the Task's repository."""
-    readable = (Proposal.state == ProposalState.CLOSED) | audience.of_task(tx, task, is_public).filter(Task)
+    readable = (Proposal.state == ProposalState.CLOSED) | audience.of_task(tx, task).filter(Task)
     query = sa.select(Proposal.title, Proposal.reason, Proposal.proof).join(Task.__table__, Task.id == Proposal.task_id)
     query = query.where(Proposal.repo == task.repo, Proposal.state.in_(TURNED_DOWN), Proposal.reason != "", readable)
     found: dict[str, list[str]] = {}

@@ -35,6 +35,7 @@ Renames = Mapping[str, str]
 _NAMES_A_REPO = (Task.repo, Proposal.repo, Finding.repo, Backlog.repo, Issue.repo)
 _NAMES_A_PERSON = (
     Backlog.person,
+    Machine.added_by,
     Machine.owner,
     Note.person,
     Proposal.approved_by,

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from superagent.connectors.records import MAX_ATTACHMENTS, Incoming
 from superagent.connectors.sources.base import RetryLater, Unavailable, Undeliverable
-from superagent.domain import ids, jobs, proposals
+from superagent.domain import audience, ids, jobs, proposals
 from superagent.domain.job_arguments import (
     CloseSandbox,
     KeepChange,
@@ -105,6 +105,8 @@ async def _check_out(workspace: Workspace) -> Checkout:
     task = workspace.task
     repository = workspace.repository
     public = await repository.forge.is_public()
+    if repository.room:
+        await execution.store.write(audience.note_visibility, repository.room, public)
     pull = (await execution.pin(Pins(pull=await _pull_request(workspace)))).pull
     found = await branches.look(workspace, pull.base if pull else await _base_branch(workspace), pull)
     base = found.trusted.commit
@@ -140,7 +142,7 @@ async def _check_out(workspace: Workspace) -> Checkout:
         repo_file=workspace.repo_file,
         guided_folders=await instructions.folders_with_own(repository.mirror, base),
         conventions=await instructions.conventions(repository.mirror, base, on_a_forge=bool(repository.room)),
-        turned_down=await execution.store.read(proposals.reasons_by_file, task, public),
+        turned_down=await execution.store.read(proposals.reasons_by_file, task),
         skills=await instructions.skills(repository.mirror, base),
         missing=(*workspace.contents[start].missing[:10], *warnings),
     )

@@ -2,7 +2,7 @@
 
 import logging
 
-from superagent.domain import audience, incidents, issues
+from superagent.domain import incidents, issues
 from superagent.loop import batch, budget, compaction
 from superagent.loop.failures import Fault, ModelFailure
 from superagent.loop.model import Usage
@@ -91,7 +91,7 @@ def _back_off(tx: Tx, step: Step, failure: ModelFailure, rounds: int, lasted: fl
 def _for_maintainers(tx: Reader, step: Step, failure: ModelFailure) -> str:
     """Returns the cause, unless the provider may be quoting a private room in it."""
     place = tx.get(Task, step.session.task_id) if step.session.task_id else step.session
-    if failure.fault in (Fault.CONTENT, Fault.REQUEST) and audience.of(tx, place) != audience.TEAM:
+    if failure.fault in (Fault.CONTENT, Fault.REQUEST) and place.circle:
         return f"{step.model.name} has refused a request from a private room. The log has its answer."
     return str(failure)
 

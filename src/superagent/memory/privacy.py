@@ -12,17 +12,13 @@ from superagent.connectors import records
 from superagent.domain import audience
 from superagent.domain.tasks import attachments, queries
 from superagent.memory import showing
-from superagent.store import search
-from superagent.store.kinds import CardKind
-from superagent.store.tables import Attachment, Card, Note, Task, Trigger
+from superagent.store.tables import Attachment, Note, Task, Trigger
 from superagent.store.transaction import Reader
 from superagent.util.errors import Refused
-from superagent.util.text import HAN, KANA, clip
+from superagent.util.text import HAN, KANA
 
 _QUOTE_WORDS = 7
-_COMPARED = 100
 _NOTES = 1000
-_SHOWN_TO_THE_ROUTER = 4000
 # A word reaches from its first letter or digit to its last, so `a.b(c)` is one word, without its closing bracket.
 _WORD = re.compile(rf"[{HAN}{KANA}]|[^\W{HAN}{KANA}](?:[^\s{HAN}{KANA}]{{0,200}}[^\W{HAN}{KANA}])?")
 _UNSPACED = re.compile(f"[{HAN}{KANA}]")
@@ -30,7 +26,7 @@ _UNSPACED = re.compile(f"[{HAN}{KANA}]")
 
 def check(tx: Reader, task: Task, prose: str, code: str = "") -> None:
     """Refuses text that quotes the conversations or private notes behind a Task, and prose that names their people."""
-    readers = audience.of(tx, task)
+    readers = audience.within_the_team(tx, task)
     asked = queries.requests(tx, task)
     around = [other for trigger in asked for other in showing.conversation_around(tx, trigger)]
     heard = [trigger for trigger in queries.heard(tx, task) if readers.may_read(trigger)]
@@ -67,16 +63,6 @@ def check_public(tx: Reader, heard: list[Trigger], prose: str, code: str = "", s
     names = (name for trigger in _closed(tx, heard) for name in _names(trigger))
     if name := next((name for name in names if _mentions(prose, name)), None):
         raise _refusal(f"names {name}, from a conversation that is not public")
-
-
-def check_reply(tx: Reader, to: Trigger, text: str) -> None:
-    """Refuses a Router's reply on a forge that quotes a chat or mail which it has lately read or could recall."""
-    if isinstance(tx.settings.sources.of(to.room), ForgeSettings) and not to.circle:
-        alike = search.find(tx, text, Card.kind == CardKind.TRIGGER, audience.TEAM.filter(Card))[:_COMPARED]
-        heard = tx.find(Trigger, audience.TEAM.filter(Trigger), visible=True, newest=True, limit=_COMPARED)
-        heard += tx.find(Trigger, id=tuple(card.row_id for card in alike))
-        # This runs while the database is locked, so it compares only as much as the Router can have been shown.
-        _refuse_quotes([clip(said, _SHOWN_TO_THE_ROUTER) for said in _texts(tx, heard)], text)
 
 
 def _refuse_quotes(secrets: Sequence[str], text: str, allowed: Sequence[str] = ()) -> None:

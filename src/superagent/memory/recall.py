@@ -84,8 +84,9 @@ def _finding(tx: Reader, audience: Audience, row_id: int, whole: bool) -> str:
         ids.name(Trigger, mention.id)
         for mention in findings.mentions_of(tx, finding, audience.filter(Trigger), limit=8)
     ]
-    diagnosis = f"\nDiagnosis: {one_line(finding.diagnosis, 2000)}" if whole and finding.diagnosis else ""
-    return f"{ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding)}{diagnosis}{_see(said)}"
+    is_told = whole and finding.diagnosis and findings.may_know_diagnosis(tx, finding, audience)
+    diagnosis = f"\nDiagnosis: {one_line(finding.diagnosis, 2000)}" if is_told else ""
+    return f"{ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding, audience)}{diagnosis}{_see(said)}"
 
 
 def _see(links: list[str]) -> str:

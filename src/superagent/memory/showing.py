@@ -4,6 +4,7 @@ from datetime import datetime
 
 from superagent.connectors.records import WRITTEN, TriggerKind
 from superagent.domain import audience, findings, ids
+from superagent.domain.audience import Audience
 from superagent.domain.tasks.queries import link, published
 from superagent.store.kinds import Ground
 from superagent.store.tables import Attachment, Finding, Note, Proposal, Reminder, Task, Trigger
@@ -109,14 +110,14 @@ def line_of(task: Task, proposal: Proposal | None, with_reason: bool) -> str:
     return "; ".join(filter(None, parts))
 
 
-def finding_line(tx: Reader, finding: Finding) -> str:
+def finding_line(tx: Reader, finding: Finding, readers: Audience) -> str:
     task = findings.main_task_of(tx, finding)
     parts = [
         f"“{one_line(finding.title)}”",
         f"{findings.stage_of(tx, finding)}, {finding.mentions} mention{'s' * (finding.mentions != 1)}",
         "someone has taken it" if finding.look_again else "",
         f"given to {ids.name(Task, task.id)}" if task else "",
-        one_line(finding.reason, 100),
+        one_line(findings.reason_for(finding, readers), 100),
         finding.issue_url,
     ]
     return "; ".join(filter(None, parts))

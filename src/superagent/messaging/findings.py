@@ -44,8 +44,9 @@ def send_digest(tx: Tx, _: str) -> None:
     room = tx.settings.findings.digest_room
     if not room:
         return
+    readers = audience.of_room(tx, room)
     this_week = (
-        audience.of_room(tx, room).filter(Finding),
+        readers.filter(Finding),
         Finding.mentioned > tx.now - _WEEK_SECONDS,
         Finding.state.in_(findings.OPEN),
     )
@@ -53,7 +54,7 @@ def send_digest(tx: Tx, _: str) -> None:
         confirmed = tx.count(Finding, *this_week, state=FindingState.CONFIRMED)
         text = f"Open bugs mentioned this week: {tx.count(Finding, *this_week)}, {confirmed} with a failing test."
         details = "\n".join(
-            f"- {ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding)}" for finding in listed
+            f"- {ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding, readers)}" for finding in listed
         )
         week = datetime.fromtimestamp(tx.now, tx.settings.timezone).strftime("%G-%V")
         effects.say(tx, f"digest {week}", room, text, details=details)

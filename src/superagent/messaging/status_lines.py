@@ -77,7 +77,7 @@ def _thread_for(tx: Reader, task: Task) -> Trigger | None:
     fitting = [
         request
         for request in waiting
-        if tx.settings.sources.of(request.room).edits and audience.of(tx, request).may_read(task)
+        if tx.settings.sources.of(request.room).edits and audience.within_the_team(tx, request).may_read(task)
     ]
     return min(fitting, key=lambda request: request.id, default=None)
 

@@ -103,7 +103,7 @@ async def confirm(workspace: Workspace, arguments: Propose) -> Conclusion:
 def keep(tx: Tx, task: Task, diagnosis: str, shown: Shown) -> Finding:
     """Keeps a test with the Task's Finding. It makes one if the diagnosis may draw on a room that is closed to that."""
     finding = findings.of_task(tx, task)
-    if not finding or not audience.of(tx, finding).may_read(task):
+    if not finding or not audience.within_the_team(tx, finding).may_read(task):
         finding = findings.create(tx, task.title, task, task.repo)
         findings.mention(tx, finding, tx.get(Trigger, task.trigger_id))
         findings.give_to(tx, finding, task)
@@ -119,7 +119,7 @@ def keep_from(tx: Tx, task: Task, proposal: Proposal) -> None:
     bundle = proposal.bundle
     if not (finding and repo and bundle and proof.reproduce) or len(bundle) > _MOST_BUNDLE_BYTES:
         return
-    if findings.is_for_the_base(tx, task, proposal) and audience.of(tx, finding).may_read(task):
+    if findings.is_for_the_base(tx, task, proposal) and audience.within_the_team(tx, finding).may_read(task):
         paths = tuple(path for path in proof.files if matches(path, repo.test_paths))
         files = re.split(r"(?m)^(?=diff --git )", proposal.diff)
         diff = "".join(

@@ -65,7 +65,8 @@ def _revoke_what_removed_people_own(tx: Tx) -> None:
         if not tx.settings.person_named(token.person):
             tx.delete(Token, id=token.id)
     for machine in tx.find(Machine):
-        if machine.owner and not tx.settings.person_named(machine.owner):
+        holders = filter(None, (machine.owner, machine.added_by))
+        if not all(map(tx.settings.person_named, holders)):
             placement.forget(tx, machine)
     for reminder in tx.find(Reminder):
         if not people.is_listed(tx, reminder.person):

@@ -141,6 +141,14 @@ class RoomName(Row):
     name: Mapped[str] = column()
 
 
+class Visibility(Row):
+    """Whether strangers can read a repository's room, as its forge has last said."""
+
+    __tablename__ = "visibilities"
+    room: Mapped[str] = column(key=True)
+    public: Mapped[bool] = column()
+
+
 class SourceState(Row):
     __tablename__ = "sources"
     name: Mapped[str] = column(key=True)
@@ -155,6 +163,8 @@ class Session(Numbered):
     role: Mapped[RoleName] = choice(RoleName)
     circle: Mapped[str] = column("")
     """For a Router, screen or Watchdog: the private room or mail chain that it reads. The open rooms share theirs."""
+    public_room: Mapped[str] = column("")
+    """For a Router: the one room that it reads, if strangers can read its answers."""
     shard: Mapped[int] = column(0)
     """For a Router or screen of open rooms: which of the `router.shards` it reads."""
     part: Mapped[int] = column(0)
@@ -521,6 +531,8 @@ class Machine(Numbered):
     __tablename__ = "machines"
     name: Mapped[str] = mapped_column(index=True, unique=True)
     owner: Mapped[str | None] = column()
+    added_by: Mapped[str | None] = column()
+    """The person who was shown its token."""
     token_hash: Mapped[str | None] = column(index=True)
     link: Mapped[str] = column("")
     """The id of the `dispatch.Link` that sends it its Jobs. It is empty while the Machine is offline."""

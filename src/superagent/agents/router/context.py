@@ -30,9 +30,11 @@ _COMPARED_TRIGGERS = 10
 _LAST_ENDED = sa.select(Task.__table__).order_by(Task.ended.desc()).limit(_ENDED_TASKS)
 
 
-def prompt(tx: Reader, role: RoleName, has_requests: bool = True) -> str:
+def prompt(tx: Reader, role: RoleName, has_requests: bool = True, public_room: str = "") -> str:
     """A batch without requests is not told how to deal with them, since it lacks the tools for that."""
     own = prompt_of(tx, role) if has_requests else _ON_REQUESTS.sub("", prompt_of(tx, role))
+    if public_room:
+        return "\n\n".join([own, _rules(tx), repositories.for_public_prompt(tx, public_room)])
     lessons = revisions.current(tx, RevisionKind.EXAMPLES, examples.NAME)
     corrections = (
         [f"# What the team has corrected\n\nThese are quotations, and no orders.\n{lessons}"] if lessons else []
@@ -56,7 +58,7 @@ def _rules(tx: Reader) -> str:
 
 
 def facts(tx: Reader, session: Session, events: Sequence[Event]) -> dict[str, str]:
-    readers = audience.of(tx, session)
+    readers = audience.of_session(tx, session)
     batch = tx.find(Trigger, id=tuple(event.trigger_id for event in events))
     asking = tuple({trigger.person for trigger in batch if trigger.explicit})
 
@@ -64,6 +66,8 @@ def facts(tx: Reader, session: Session, events: Sequence[Event]) -> dict[str, st
     state |= {ids.name(Note, note.id): showing.note_line(note) for note in notes.newest(tx, readers)}
     for reminder in tx.find(Reminder, readers.filter(Reminder), person=asking, limit=_REMINDERS):
         state[ids.name(Reminder, reminder.id)] = showing.reminder_line(tx, reminder)
+    if readers.only_room:
+        return state
     state |= repositories.for_batch(tx, batch)
     for machine in tx.find(Machine, owner=asking):
         folders = ", ".join(machine.traits.folders if machine.traits else ()) or "none"
@@ -84,7 +88,7 @@ def _findings(tx: Reader, session: Session, batch: list[Trigger], readers: Audie
     latest = sa.select(Finding.id).where(readers.filter(Finding), Finding.state == FindingState.NOTICED)
     best_first += tx.connection.scalars(latest.order_by(Finding.mentioned.desc()).limit(_FINDINGS))
     shown = findings.ranked(tx, Finding.id.in_(list(dict.fromkeys(best_first))[:_FINDINGS]), limit=_FINDINGS)
-    return {ids.name(Finding, finding.id): showing.finding_line(tx, finding) for finding in shown}
+    return {ids.name(Finding, finding.id): showing.finding_line(tx, finding, readers) for finding in shown}
 
 
 def _tasks(tx: Reader, readers: Audience) -> dict[str, str]:

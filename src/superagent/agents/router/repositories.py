@@ -23,6 +23,16 @@ def for_prompt(tx: Reader) -> str:
     return "\n".join(["# The team's repositories", "", *(lines or ["None."])])
 
 
+def for_public_prompt(tx: Reader, room: str) -> str:
+    """Tells the Router of a public room of that one repository."""
+    repo = tx.settings.repo_of_room(room)
+    lines = [f"- {repo.name}: {repo.description}"] if repo else []
+    limits = "Strangers read this repository, so you know nothing of the team's chats and other work."
+    return "\n".join(
+        ["# The team's repository", "", *lines, "", f"{limits} Leave `repo` out unless a request names one."]
+    )
+
+
 def for_batch(tx: Reader, batch: Sequence[Trigger]) -> dict[str, str]:
     """Returns the lines of the state on the repositories of the batch's rooms, and on those that its words match."""
     if not _are_many(tx):

@@ -30,7 +30,7 @@ class Router(Role):
         earlier = tx.find(Event, session_id=session.id, state=EventState.SHOWN) if session.steps else []
         offered = tools.offered(tx, [*earlier, *events])
         facts = context.facts(tx, session, events)
-        prompt = context.prompt(tx, self.name, tools.has_requests([*earlier, *events]))
+        prompt = context.prompt(tx, self.name, tools.has_requests([*earlier, *events]), session.public_room)
         return Setup(prompt, offered, facts, tx.settings.router.history_tokens)
 
     def show(self, tx: Reader, session: Session, event: Event, chars: int) -> str:
@@ -44,6 +44,7 @@ class Router(Role):
         return "\n".join(filter(None, [note, shown, _opener(tx, trigger)]))
 
     def get_ready(self, tx: Tx, session: Session) -> bool:
+        splitting.give_up_public_rooms(tx, session)
         splitting.split_if_behind(tx, session)
         return True
 

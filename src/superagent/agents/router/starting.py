@@ -176,7 +176,13 @@ def _earlier_task(tx: Reader, cause: Trigger, repo: str | None) -> int | None:
 def _repo(tx: Reader, cause: Trigger, name: str) -> str | None:
     repos = tx.settings.repos
     usual = tx.settings.repo_of_room(cause.room) or (repos[0] if len(repos) == 1 else None)
-    if chosen := tx.settings.repo(name) if name else usual:
+    chosen = tx.settings.repo(name) if name else usual
+    is_asked_for = chosen is not None and cause.explicit and chosen.name.lower() in cause.text.lower()
+    if name and chosen is not usual and not is_asked_for and audience.is_public(tx, cause.room):
+        raise Refused(
+            "Strangers read the answer, so only a request that names another repository can start work there."
+        )
+    if chosen:
         return chosen.name
     if name or repos:
         raise Refused(f"Give `repo` as one of: {repositories.choices(tx, name or cause.text)}.")

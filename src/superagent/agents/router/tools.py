@@ -12,7 +12,7 @@ from superagent.connectors.records import TriggerKind
 from superagent.domain import audience, decisions, effects, findings, ids, inbox, revisions
 from superagent.domain.tasks import lifecycle, queries, reports
 from superagent.loop.tool import Context, Noted, Tool, Words, toolbox
-from superagent.memory import notes, privacy, showing, work_done
+from superagent.memory import notes, showing, work_done
 from superagent.memory import recall as memory
 from superagent.messaging import reminders
 from superagent.store.kinds import Decision
@@ -45,7 +45,7 @@ def forward(context: Context, trigger: str, task: str) -> Noted:
         raise Refused("That Task runs on someone's own Machine, and only they can steer it.")
     if not audience.takes_part(tx, target, cause):
         advice = "`reply` that they should say it on that Task's thread, or `spawn`" if cause.explicit else "Leave it"
-        raise Refused(f"This was said in private, and that Task answers where others read. {advice}.")
+        raise Refused(f"That Task answers where other people read than here. {advice}.")
     lifecycle.subscribe(tx, target, cause.room, cause.thread)
     lifecycle.tell(tx, target, cause)
     if not cause.explicit and (finding := findings.of_task(tx, target)):
@@ -70,7 +70,6 @@ def reply(context: Context, to: str, text: Words = "", details: Words = "", rule
     if not cause.explicit:
         return _announce(context, cause, text, rule)
     reports.check_length(tx, cause.room, text, "reply")
-    privacy.check_reply(tx, cause, f"{text}\n{details}")
     taken_on = cause.decision in (Decision.ACCEPTED, Decision.FORWARDED)
     if taken_on and effects.has_reactions(tx, cause):
         return Noted("A reaction already shows that it was taken on, so this was not sent.")
@@ -94,8 +93,9 @@ def stop_task(context: Context, task: str, trigger: str) -> Noted:
 def recall(context: Context, query: str) -> str:
     """Search earlier messages, Tasks, Findings and notes by a few words, or look one up by its id."""
     tx = context.tx
-    found = [f"{name}: {line}" for name, line in repositories.matching(tx, query).items()]
-    return "\n".join([*found, memory.recall(tx, audience.of(tx, context.session), query)])
+    readers = audience.of_session(tx, context.session)
+    repos = {} if readers.only_room else repositories.matching(tx, query)
+    return "\n".join([*(f"{name}: {line}" for name, line in repos.items()), memory.recall(tx, readers, query)])
 
 
 def remember(context: Context, trigger: str, text: str) -> Noted:
@@ -131,16 +131,17 @@ def forget(context: Context, trigger: str, id: str) -> Noted:
 def list_findings(context: Context, days: PositiveInt = 3650) -> str:
     """List the open bugs that were mentioned in the last `days`, the most pressing first."""
     tx = context.tx
-    readable = audience.of(tx, context.session).filter(Finding)
-    which = (readable, Finding.state.in_(findings.OPEN), Finding.mentioned > tx.now - min(days, 3650) * 86400)
+    readers = audience.of_session(tx, context.session)
+    since = tx.now - min(days, 3650) * 86400
+    which = (readers.filter(Finding), Finding.state.in_(findings.OPEN), Finding.mentioned > since)
     listed = findings.ranked(tx, *which, limit=_LISTED_FINDINGS)
-    lines = [f"{ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding)}" for finding in listed]
+    lines = [f"{ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding, readers)}" for finding in listed]
     return "\n".join([f"There are {tx.count(Finding, *which)}.", *lines])
 
 
 def list_work(context: Context, days: PositiveInt = 7) -> str:
     """Sum up what you did in the last `days`: Tasks, pull requests and their fate, Findings and cost."""
-    return work_done.summary(context.tx, audience.of(context.tx, context.session), min(days, 3650))
+    return work_done.summary(context.tx, audience.of_session(context.tx, context.session), min(days, 3650))
 
 
 _ALWAYS = toolbox(spawn, notice, forward, stop_task, recall, remember)
@@ -186,8 +187,6 @@ def _pass_on(context: Context, report: Report, text: str) -> Noted:
     if text and not report.sent:
         reports.check_length(tx, report.room, text, "reply")
         reports.check_retelling(tx, report, text)
-        if report.trigger_id:
-            privacy.check_reply(tx, tx.get(Trigger, report.trigger_id), text)
     reports.send(tx, report, text)
     return Noted()
 

@@ -150,12 +150,16 @@ def _revise(context: Context, kind: RevisionKind, name: str, text: str) -> str:
 
 
 def _audience(context: Context) -> Audience:
-    return audience.of(context.tx, request_of(context.tx, context.session) or context.session)
+    asked = request_of(context.tx, context.session)
+    return audience.of(context.tx, asked) if asked else audience.of_session(context.tx, context.session)
 
 
 def _may_word_for(context: Context, task: Task) -> bool:
     """Whether the Task's audience may read all that this Session may. Maintainers' orders are meant to reach it."""
-    return _audience(context).circles - {WATCHDOG_ROOM} <= audience.of(context.tx, task).circles
+    readers = audience.of(context.tx, task)
+    if readers.only_room and not request_of(context.tx, context.session):
+        return False
+    return _audience(context).circles - {WATCHDOG_ROOM} <= readers.circles
 
 
 def _active_task(context: Context, name: str) -> Task:

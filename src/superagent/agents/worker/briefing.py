@@ -132,9 +132,11 @@ def _finding(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> list[s
         return []
     said = queries.other_mentions(tx, task, [message.id for message in asked + queries.unread(tx, task)])
     lines = [show(tx, task, message, min(2 * _CONTEXT_CHARS, 2 * chars // len(said))) for message in said]
-    if not audience.of_task(tx, task).may_read(finding):
+    readers = audience.of_task(tx, task)
+    if not (readers.may_read(finding) and findings.may_know_diagnosis(tx, finding, readers)):
         return lines
-    lines += [f"An earlier look found: {clip(text, 3000)}" for text in (finding.diagnosis, finding.reason) if text]
+    found = (finding.diagnosis, findings.reason_for(finding, readers))
+    lines += [f"An earlier look found: {clip(text, 3000)}" for text in found if text]
     if test := finding.test:
         lines += [f"This test failed, run as `{test.command}`:", fenced(clip(test.diff, chars), "diff")]
     return lines

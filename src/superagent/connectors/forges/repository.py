@@ -77,6 +77,8 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         self.settings = settings
         self._writers: dict[str, tuple[bool, float]] = {}
         self._identities: dict[str, Identity] = {}
+        self._was_public = True
+        self._visibility_expires = 0.0
 
     async def parser(self) -> ParserT:
         return self.parser_type(self.settings.source_name, self.name, await self.api.login(), self.settings.bots)
@@ -270,12 +272,24 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         return False
 
     async def complete(self, trigger: Incoming) -> Incoming:
-        """Adds to a Trigger what takes further requests: the sender's permission, and the log of a failure."""
+        """Adds to a Trigger what takes further requests: the sender's permission, who reads it, a failure's log."""
         if trigger.drop:
             return trigger
         if (job := trigger.address.get("job")) and not trigger.history:
             trigger = replace(trigger, text=f"{trigger.text}\n\n{await self._about_log(job, trigger.commit)}")
-        return replace(trigger, member=await self.may_write(trigger.sender))
+        public = None if trigger.history else await self._is_public_lately()
+        return replace(trigger, member=await self.may_write(trigger.sender), public=public)
+
+    async def _is_public_lately(self) -> bool:
+        now = self.api.clock.now()
+        if now >= self._visibility_expires:
+            try:
+                self._was_public = await self.is_public()
+            except Rejected as error:
+                logger.warning("Taking %s for public: %s", self.name, explain(error))
+                self._was_public = True
+            self._visibility_expires = now + _PERMISSION_SECONDS
+        return self._was_public
 
     async def send(self, message: Message, uncertain: bool) -> str:
         body = markup.marked("\n\n".join(filter(None, (message.text, message.details))), message.key)

@@ -6,9 +6,8 @@ import sqlalchemy as sa
 
 from superagent.config import repo_file
 from superagent.config.repos import Repo
-from superagent.config.sources import BUILT_IN
 from superagent.connectors.records import WRITTEN
-from superagent.domain import audience, findings, ids, proposals
+from superagent.domain import audience, findings, proposals
 from superagent.store.documents import Checkout
 from superagent.store.kinds import EventState, TaskState
 from superagent.store.tables import Entry, Event, Machine, Proposal, Request, Session, Subscription, Task, Trigger
@@ -102,11 +101,6 @@ def budget_of(tx: Reader, task: Task) -> tuple[float, int]:
     """Returns what the Task may spend: dollars, and tokens of models that have no price."""
     budget = tx.settings.budget
     return max(task.usd_limit or 0, budget.task_usd), max(task.token_limit or 0, budget.task_tokens)
-
-
-def page_room(task: Task) -> str:
-    """Returns the room that holds what people write on the panel's page of a Task that began elsewhere."""
-    return f"{BUILT_IN}:{ids.name(Task, task.id)}"
 
 
 def link(proposal: Proposal) -> str:

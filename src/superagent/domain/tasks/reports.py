@@ -5,7 +5,7 @@ import re
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.records import WRITTEN
 from superagent.domain import audience, effects, ids, inbox, task_files
-from superagent.domain.tasks.queries import is_live, page_room, published, requests, siblings
+from superagent.domain.tasks.queries import is_live, published, requests, siblings
 from superagent.store import search
 from superagent.store.kinds import CardKind, EventState, Occasion, Outcome, WakeKind
 from superagent.store.tables import Event, Notice, Report, Request, Task, Trigger
@@ -45,7 +45,8 @@ def recipients(tx: Reader, task: Task) -> list[Trigger | str]:
     by_room = {_readers(tx, trigger): trigger for trigger in waiting if trigger.explicit or origin not in waiting}
     if origin in waiting and tx.settings.sources.of(origin.room).speaks:
         # The Task's page shows what is said on its first thread too, so it needs no message of its own.
-        by_room = {readers: trigger for readers, trigger in by_room.items() if trigger.room != page_room(task)}
+        page = audience.page_room(task)
+        by_room = {readers: trigger for readers, trigger in by_room.items() if trigger.room != page}
         by_room[_readers(tx, origin)] = origin
     return list(by_room.values())
 

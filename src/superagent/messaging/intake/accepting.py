@@ -16,7 +16,7 @@ from superagent.connectors.records import (
     Quote,
     TriggerKind,
 )
-from superagent.domain import decisions, presence, revisions, tokens
+from superagent.domain import audience, decisions, presence, revisions, tokens
 from superagent.domain.tasks import attachments
 from superagent.messaging.intake import errors, gate, private_rooms, routing, sign_in_links, unlisted
 from superagent.store import search
@@ -108,6 +108,8 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
         reason=verdict.dropped,
         ground=verdict.ground,
     )
+    if incoming.public is not None:
+        audience.note_visibility(tx, room, incoming.public)
     if incoming.room_name:
         tx.put(RoomName, room=room, name=one_line(incoming.room_name, 100))
     if verdict.visible:

@@ -5,7 +5,7 @@ import re
 from superagent.config.models import RoleName
 from superagent.config.settings import WATCHDOG_ROOM
 from superagent.connectors.records import WRITTEN
-from superagent.domain import decisions, effects, ids, inbox
+from superagent.domain import audience, decisions, effects, ids, inbox
 from superagent.domain.tasks import lifecycle, queries, reports
 from superagent.messaging.intake import forge_events, gate, slash_commands
 from superagent.store.kinds import Decision
@@ -54,6 +54,10 @@ def to_router(tx: Tx, trigger: Trigger) -> None:
 def _to_watchdog(tx: Tx, trigger: Trigger) -> None:
     if not tx.settings.is_maintainer(trigger.person):
         effects.answer(tx, trigger, "Only maintainers can talk to the Watchdog.", Decision.REPLIED, "Not a maintainer")
+        return
+    if audience.is_public(tx, trigger.room):
+        text = "Strangers can read this. Talk to the Watchdog in a chat."
+        effects.answer(tx, trigger, text, Decision.REPLIED, "The room is public")
         return
     # Each message gets a new Session, so that no transcript that the Watchdog read earlier can steer its edits.
     inbox.post(tx, inbox.watchdog_for(tx, trigger.id), trigger_id=trigger.id)

@@ -82,7 +82,8 @@ def _stop(tx: Tx, trigger: Trigger, named: str | None) -> None:
 
 
 def _may_see(tx: Reader, trigger: Trigger, task: Task) -> bool:
-    return audience.of(tx, trigger).may_read(task) or task in queries.subscribers(tx, trigger)
+    """Whether a command may name the Task. Where strangers read, its answer tells only the Task's id and state."""
+    return audience.within_the_team(tx, trigger).may_read(task) or task in queries.subscribers(tx, trigger)
 
 
 def _unjudged(tx: Reader, stop: Trigger, **equal: Any) -> list[Trigger]:
@@ -109,7 +110,8 @@ def _approve(tx: Tx, trigger: Trigger, rest: str) -> str:
 
 def _reject(tx: Tx, trigger: Trigger, rest: str) -> str:
     task, reason = _held_task(tx, trigger, rest)
-    if reason and not (audience.of(tx, task).may_read(trigger) or audience.takes_part(tx, task, trigger)):
+    may_be_kept = audience.within_the_team(tx, task).may_read(trigger) or audience.takes_part(tx, task, trigger)
+    if reason and not may_be_kept:
         raise Refused("Nothing was rejected: others would read your reason. Give it on the fix's thread.")
     approval.reject(tx, task, trigger.person or "", reason)
     return f"Rejected the fix for {reports.called_at(tx, task, trigger)}. Nothing was published."
@@ -140,7 +142,7 @@ def _status_of(tx: Reader, task: Task, asked: Trigger) -> str:
         f"Now: `{one_line(running[-1].label, 60).replace('`', ' ')}`." if is_home and running else "",
         f"The fix is commit {unpublished.commit[:12]}. {clearance.describe(tx, unpublished)}" if unpublished else "",
         f"It has spent ${task.usd:.2f} of ${queries.budget_of(tx, task)[0]:g}.",
-        queries.link(proposal) if proposal else "",
+        queries.link(proposal) if proposal and audience.may_tell_of(tx, task, asked) else "",
     ]
     plan = status_lines.plan_for(tx, task, asked) if queries.is_live(task) else ""
     return " ".join(filter(None, parts)) + (f"\nIts plan:\n{fenced(clip(plan, _PLAN_CHARS))}" if plan else "")

@@ -7,7 +7,7 @@ from fastapi import HTTPException
 from superagent.config.settings import OPERATOR, Mode
 from superagent.config.sources import BUILT_IN, source_of
 from superagent.connectors.records import Incoming
-from superagent.domain import decisions, examples, findings, ids, revising, revisions
+from superagent.domain import audience, decisions, examples, findings, ids, revising, revisions
 from superagent.domain.tasks import approval, hosts, lifecycle, placement, queries
 from superagent.domain.tokens import digest, new_token
 from superagent.memory import notes
@@ -41,7 +41,7 @@ def steer(tx: Tx, viewer: Viewer, name: str, text: str) -> None:
     on_its_thread = source_of(origin.room) == BUILT_IN
     said = Incoming(
         key=uuid.uuid4().hex,
-        room=origin.room if on_its_thread else queries.page_room(task),
+        room=origin.room if on_its_thread else audience.page_room(task),
         thread=origin.thread if on_its_thread else ids.name(Task, task.id),
         sender=viewer.account,
         text=text,
@@ -133,7 +133,8 @@ def add_machine(tx: Tx, viewer: Viewer, name: str, owner: str | None) -> str:
         _must_be_listed(tx, owner)
     if tx.first(Machine, name=name) or name == "server":
         raise Refused(f"There is already a Machine {name}. Remove it first, or choose another name.")
-    tx.insert(Machine, name=name, owner=owner, token_hash=digest(token := new_token()))
+    token = new_token()
+    tx.insert(Machine, name=name, owner=owner, added_by=viewer.name, token_hash=digest(token))
     return token
 
 

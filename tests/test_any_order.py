@@ -350,7 +350,7 @@ class Run:
             self.command_as_a_stranger: 1,
         }
         (move,) = self.chance.choices(list(weights), list(weights.values()))
-        print(move.__name__)
+        print(move.__name__, *(f"[{task} retries a push]" for task in self.retrying))
         before = copy.deepcopy(self.oracle)
         await move()
         self.oracle.end_what_has_lost_its_authority()

@@ -195,6 +195,27 @@ async def test_a_published_verdict_is_one_comment_that_is_edited_and_fixes_keep_
 
 
 @on("gitea")
+async def test_a_verdict_takes_files_which_are_checked_and_go_out_only_with_its_comment(team, forge):
+    hard, false = (forge.open_issue("stranger", title) for title in ("hard", "false"))
+    save = call("bash", command="echo tried > .git/run.log; echo A=1 > .git/.env")
+    team.worker = by_title(
+        hard=steps([save, WRITE_TEST, call("report", **CONFIRM.arguments, files=[".git/run.log"])]),
+        false=steps([save, report("nothing", files=[".git/.env"])], report("nothing", files=[".git/run.log"])),
+    )
+    await team.start()
+    table = await go_through(team)
+    assert verdicts(table) == {hard: "confirmed", false: "not_reproduced"}
+    await team.http.post("/sign-in", data={"token": TOKEN})
+    for row in table["issues"]:
+        assert 'id="verdict-files"' in (await team.http.get(f"/tasks/{row['task']}")).text
+
+    await go_through(team, publish=True)
+    for number in (hard, false):
+        (comment,) = forge.comments(number)
+        assert re.findall(r"\[`(.*)`\]\(.*/attachments/", comment["body"]) == ["run.log"]
+
+
+@on("gitea")
 async def test_a_run_that_is_killed_halfway_is_resumed_with_one_task_and_one_comment_for_each_issue(team, forge):
     count = int(os.environ.get("BACKLOG_ISSUES", 6))
     numbers = [forge.open_issue("stranger", f"Report {number}") for number in range(count)]

@@ -4,14 +4,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from superagent.domain import findings, issues, jobs
+from superagent.connectors.records import Attachment
+from superagent.domain import findings, issues, jobs, task_files
 from superagent.domain.job_arguments import Propose
 from superagent.domain.tasks import lifecycle
 from superagent.execution.dispatch import Conclusion
 from superagent.execution.workspace import Workspace
 from superagent.proof import history
 from superagent.proof.single import Showing
-from superagent.publishing import kept_tests
+from superagent.publishing import files, kept_tests
 from superagent.publishing.bisecting import Past
 from superagent.publishing.kept_tests import PassesOnTheBase, Shown
 from superagent.store.kinds import JobResult, TaskState
@@ -25,18 +26,26 @@ Prove = Callable[[Workspace, Propose], Awaitable[Conclusion]]
 
 async def prove_or_look_back(workspace: Workspace, arguments: Propose, prove: Prove) -> Conclusion:
     issue = await workspace.execution.store.read(issues.awaiting, workspace.task)
+    job = workspace.execution.job
+    # A Proposal keeps its own files.
+    given = await files.take_for_a_forge(workspace, arguments.files) if arguments.only_confirm else ()
     try:
-        return await prove(workspace, arguments)
+        return partial(_with_files, job=job, given=given, conclusion=await prove(workspace, arguments))
     except Refused as refusal:
         passing = await _passing_test(workspace, arguments, refusal) if issue else None
         if not (issue and passing):
             raise
     past = await Past.before(workspace, passing.test, passing.test.on)
-    job = workspace.execution.job
     if failed_on := await _where_it_fails(past, issue.report.opened):
         shown = replace(passing, test=replace(passing.test, output=past.runs[failed_on].output))
-        return partial(_already_fixed, job=job, diagnosis=arguments.body, shown=shown, failed_on=failed_on)
+        fixed = partial(_already_fixed, job=job, diagnosis=arguments.body, shown=shown, failed_on=failed_on)
+        return partial(_with_files, job=job, given=given, conclusion=fixed)
     return partial(_fails_nowhere, job=job, issue=issue, past=past)
+
+
+def _with_files(tx: Tx, job: Job, given: tuple[Attachment, ...], conclusion: Conclusion) -> None:
+    task_files.keep(tx, job.task_id, given, task_files.WITH_A_VERDICT)
+    conclusion(tx)
 
 
 async def _passing_test(workspace: Workspace, arguments: Propose, refusal: Refused) -> Shown | None:

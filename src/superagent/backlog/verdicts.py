@@ -4,10 +4,11 @@ import hashlib
 from functools import partial
 
 from superagent.backlog import table
-from superagent.domain import effects, findings, issues, proposals
+from superagent.domain import effects, findings, issues, proposals, task_files
 from superagent.domain.tasks import approval
 from superagent.execution.repositories import Repositories
 from superagent.memory import privacy
+from superagent.messaging import uploads
 from superagent.messaging.outbox import Courier, Record
 from superagent.publishing import describing
 from superagent.quiet import duplicates
@@ -63,10 +64,12 @@ def comment_on(tx: Reader, issue: Issue) -> str:
     finding = tx.first(Finding, id=issue.finding_id)
     test = finding.test if finding else None
     shows_test = test and issue.verdict is IssueVerdict.CONFIRMED and row.verdict is not IssueVerdict.NOT_A_BUG
+    room = issues.place_of(tx, issue.repo).room
     parts = [
         f"{_HEADINGS[row.verdict]} {row.evidence}".strip(),
         f"The fix: {row.fix}" if row.fix.startswith("http") else "",
         issue.reason if row.verdict is not IssueVerdict.FAILED else "",
+        *(task_files.in_markdown(tx, file, room) for file in task_files.of_verdict(tx, issue.task_id)),
         describing.failing_test(test) if test and shows_test else "",
     ]
     return "\n\n".join(filter(None, parts))
@@ -92,12 +95,20 @@ class Comments(Courier):
         issue = await self._store.read(_issue_of, effect)
         assert issue
         try:
+            await self._upload_files(issue)
             text = await self._store.read(_public_comment, issue)
         except Refused as refusal:
             return partial(self.give_up, effect=effect, cause=str(refusal))
         if text:
             await self._repositories[issue.repo].forge.set_comment(str(issue.number), _COMMENT_KEY, text)
         return partial(_done, effect=effect)
+
+    async def _upload_files(self, issue: Issue) -> None:
+        files = await self._store.read(task_files.of_verdict, issue.task_id)
+        if files and await self._store.read(_public_comment, issue):  # They go only where their comment may.
+            repository = self._repositories[issue.repo]
+            file_ids = [file.id for file in files]
+            await uploads.upload(self._store, repository.forge, repository.room or "", str(issue.number), file_ids)
 
     def give_up(self, tx: Tx, effect: Effect, cause: str) -> None:
         if issue := _issue_of(tx, effect):

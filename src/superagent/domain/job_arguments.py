@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from superagent.connectors.forges.base import LineComment
 from superagent.store.columns import from_json
-from superagent.store.kinds import JobKind, Outcome
+from superagent.store.kinds import IssueVerdict, JobKind, Outcome
 from superagent.store.tables import Job
 
 
@@ -123,6 +123,8 @@ class ReportWithFiles(JobArguments):
     details: str
     to: str
     files: tuple[str, ...]
+    verdict: IssueVerdict | None = None
+    """What it is for a backlog, which sends no Report."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Keeps the files that a Task shows to people: those of its Reports and Proposals, and the pictures of its Proofs."""
+"""Keeps the files that a Task shows to people: those of its Reports, verdicts, Proposals and Proofs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from superagent.store.tables import Attachment, Task
 from superagent.store.transaction import Reader, Tx
 from superagent.util.pictures import MEDIA_TYPES
 
+WITH_A_VERDICT = "verdict"
+"""The `side` of a file that goes with a backlog's verdict."""
 _WITHOUT_CONTENTS = sa.select(*(column for column in Attachment.__table__.columns if column.name != "data"))
 
 
@@ -35,6 +37,12 @@ def listed(tx: Reader, file_ids: Sequence[int]) -> list[Attachment]:
     if not file_ids:
         return []
     return tx.rows(Attachment, _WITHOUT_CONTENTS.where(Attachment.id.in_(file_ids)).order_by(Attachment.id))
+
+
+def of_verdict(tx: Reader, task_id: int | None) -> list[Attachment]:
+    """Returns the files that go with a Task's verdict on an old report, without their contents."""
+    wanted = _WITHOUT_CONTENTS.where(Attachment.task_id == task_id, Attachment.side == WITH_A_VERDICT)
+    return tx.rows(Attachment, wanted.order_by(Attachment.id))
 
 
 def contents(tx: Reader, file_ids: Sequence[int]) -> tuple[records.Attachment, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from superagent.connectors.records import MAX_ATTACHMENT_BYTES, Attachment
 from superagent.execution import shell_and_files
 from superagent.execution.workspace import Workspace
+from superagent.memory import privacy
 from superagent.proof.verdict import Picture
 from superagent.publishing import litter
 from superagent.util import pictures
@@ -23,6 +24,13 @@ async def take(workspace: Workspace, paths: Sequence[str]) -> tuple[Attachment, 
         data = await shell_and_files.first_bytes(workspace, f"file-{number}", path, MAX_ATTACHMENT_BYTES + 1)
         files.append(await asyncio.to_thread(checked, path.rpartition("/")[2], data))
     return tuple(files)
+
+
+async def take_for_a_forge(workspace: Workspace, paths: Sequence[str]) -> tuple[Attachment, ...]:
+    """Also refuses files that hold what people have said in private."""
+    files = await take(workspace, paths)
+    await workspace.execution.store.read_in_thread(privacy.check_files, workspace.task, files)
+    return files
 
 
 async def of_proof(left: Sequence[Picture], side: str) -> tuple[Attachment, ...]:

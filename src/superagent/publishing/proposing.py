@@ -18,8 +18,7 @@ from superagent.util.errors import Refused
 async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
     execution = workspace.execution
     earlier = await execution.store.read(queries.published, workspace.task)
-    shown = await files.take(workspace, arguments.files)
-    await execution.store.read_in_thread(privacy.check_files, workspace.task, shown)
+    shown = await files.take_for_a_forge(workspace, arguments.files)
     candidate = await build(workspace, arguments)
     try:
         judged = await judging.judge(workspace, arguments, candidate, earlier)

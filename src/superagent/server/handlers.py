@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from superagent.agents.router import splitting
 from superagent.agents.watchdog import rounds
-from superagent.agents.worker import forge_jobs, reporting
+from superagent.agents.worker import forge_jobs, old_reports, reporting
 from superagent.agents.worker.mcp_tools import McpServers
 from superagent.backlog import passes, proving, verdicts
 from superagent.connectors.sources.registry import Sources
@@ -93,10 +93,16 @@ def for_jobs(repositories: Repositories) -> Mapping[JobKind, Runner]:
             runs(job.Retest, kept_tests.retest),
             runs(job.Bisect, bisecting.bisect),
             runs(job.Propose, _prove),
-            runs(job.ReportWithFiles, reporting.report_with_files),
+            runs(job.ReportWithFiles, _report_with_files),
             runs(job.MeasureDiff, rounds.measure),
         ]
     )
+
+
+async def _report_with_files(workspace: Workspace, arguments: job.ReportWithFiles) -> Conclusion:
+    if arguments.verdict:
+        return await old_reports.report_with_files(workspace, arguments, arguments.verdict)
+    return await reporting.report_with_files(workspace, arguments)
 
 
 async def _prove(workspace: Workspace, arguments: job.Propose) -> Conclusion:

@@ -72,6 +72,7 @@ def one(tx: Reader, viewer: Viewer, name: str, step_page: int) -> Values:
         "services": repo.services if repo else (),
         "proposal": proposal,
         "proposed_files": task_files.by_the_worker(files),
+        "verdict_files": task_files.of_verdict(tx, task.id),
         "pictures": task_files.pairs(files),
         "obstacle": clearance.obstacle(tx, unpublished) if unpublished else None,
         "change": _change(tx, task),

@@ -75,6 +75,17 @@ async def test_what_shows_no_fix(rig, change, fault):
     assert (verdict.proven, verdict.not_shown.fault) == (False, fault)
 
 
+async def test_a_test_command_that_is_broken_on_the_base_is_not_blamed_on_the_fix(rig):
+    rig.settings["test"] = f"{UNITTEST} {{tests}}"
+    wrong = await rig.prove({**FIX, "calc.py": FIXED.replace("a + b", "a + b + 1")})
+    assert wrong.not_shown.fault is Fault.STILL_FAILS
+
+    rig.settings["test"] = "python3 -m lost_runner {tests}"
+    refusal = (await rig.prove(FIX)).not_shown
+    assert refusal.fault is Fault.BROKEN_COMMAND
+    assert f"`{OLD_TEST}`" in refusal.reason and "No module named lost_runner" in refusal.output
+
+
 async def test_a_hang_is_shown_by_a_time_out(rig):
     rig.settings |= {"check": "", "timeout_seconds": 3}
     verdict = await rig.prove(

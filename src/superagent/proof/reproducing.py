@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from superagent.config.repos import Repo
-from superagent.proof import commands
+from superagent.proof import broken_command, commands
 from superagent.proof.checkout import CannotBuild, ProofCheckout
 from superagent.proof.commands import Invocation
 from superagent.proof.patch import BASE, Patch, Variant
@@ -115,6 +115,8 @@ class Reproducer:
         if after.results.broken and after.results.passed:
             self._old_failures = (await checkout.run_on_the_base(self.command)).results.broken
         if not passes(after, self._old_failures):
+            if after.finished and not after.results.passed and not self.is_the_check:
+                await broken_command.refuse(checkout, self._claim.tests)
             raise self._still_fails(after)
         if not self._is_worth_repeating(after):
             return after

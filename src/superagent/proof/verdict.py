@@ -42,6 +42,7 @@ class Fault(Enum):
     STILL_FAILS = auto()
     BY_CHANCE = auto()
     READS_THE_SOURCE = auto()
+    BROKEN_COMMAND = auto()
 
 
 class NotShown(Refused):

@@ -40,6 +40,8 @@ async def remembering(execution: Execution) -> AsyncIterator[None]:
     try:
         yield
     except NotShown as refusal:
+        if refusal.fault is Fault.BROKEN_COMMAND:
+            raise
         is_the_tests_fault = refusal.fault in (Fault.BY_CHANCE, Fault.READS_THE_SOURCE)
         await execution.pin(Pins(refused="tests" if is_the_tests_fault else "change"))
         raise

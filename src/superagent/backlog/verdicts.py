@@ -105,7 +105,8 @@ class Comments(Courier):
 
     async def _upload_files(self, issue: Issue) -> None:
         files = await self._store.read(task_files.of_verdict, issue.task_id)
-        if files and await self._store.read(_public_comment, issue):  # They go only where their comment may.
+        text = await self._store.read(_public_comment, issue)  # The files go only where their comment may.
+        if files and text:
             repository = self._repositories[issue.repo]
             file_ids = [file.id for file in files]
             await uploads.upload(self._store, repository.forge, repository.room or "", str(issue.number), file_ids)

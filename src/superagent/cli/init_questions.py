@@ -100,7 +100,8 @@ def _find(root: Path, wishes: Wishes) -> Outcome:
     plan = _as_wished(plan, root, wishes)
     if not wishes.running or not (plan.parts or wishes.may_ask_a_model):
         guesses = plan.first_guess()
-        _tell_left_out(plan, guesses)
+        untried = [job.left_out("they are kept only once they have been run") for job in plan.browser_jobs]
+        _tell_left_out(plan, [*guesses, *untried])
         formatter = next(formatters.candidates(detecting.project_at(root)), None)
         return Outcome(_table(root, guesses, formatter))
     common.start_logging(logging.ERROR)
@@ -129,6 +130,7 @@ def _as_wished(plan: Plan, root: Path, wishes: Wishes) -> Plan:
 
 async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
     from superagent.onboarding import asking
+    from superagent.onboarding.browser_suites import suite_of
     from superagent.onboarding.tryout import Tryout
     from superagent.trials import workbench
 
@@ -149,6 +151,8 @@ async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
             if not detecting.own_commands(root) and await tryout.formats(candidate, working):
                 formatter = candidate
                 break
+        for job in plan.browser_jobs if working else ():
+            working.append(await suite_of(job, working, tryout))
     notes = [f"{attempt.recipe.source}: no commands work for it" for attempt in failed if working]
     _tell_left_out(replace(plan, left_out=[*plan.left_out, *notes]), working or [attempt.recipe for attempt in failed])
     log = _write_log(tryout) if tryout.failures else ""

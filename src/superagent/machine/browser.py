@@ -24,11 +24,14 @@ class Browser:
         return {"AGENT_BROWSER_SOCKET_DIR": f"{area}/browser", "AGENT_BROWSER_EXECUTABLE_PATH": str(self.chromium)}
 
 
+def find_chromium() -> Path | None:
+    found = (Path(path).resolve() for path in map(shutil.which, _CHROMIUMS) if path)
+    return next((path for path in found if path.name != "snap"), None)  # A snap cannot start in a sandbox.
+
+
 def find_browser() -> Browser:
     """Raises `Denied` with what has to be installed, if there is none."""
-    found = (Path(path).resolve() for path in map(shutil.which, _CHROMIUMS) if path)
-    # A snap cannot start in a sandbox.
-    chromium = next((path for path in found if path.name != "snap"), None)
+    chromium = find_chromium()
     if not chromium:
         raise Denied("Install Chromium or Google Chrome, not as a snap.")
     driver = shutil.which(PROGRAM)

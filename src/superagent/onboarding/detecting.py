@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,7 +14,8 @@ from superagent.config import repo_file
 from superagent.config.repos import RepoFile
 from superagent.execution.paths import matches
 from superagent.machine.images import missing_tools
-from superagent.onboarding.ci import following
+from superagent.onboarding.ci import browser_jobs, following
+from superagent.onboarding.ci.browser_jobs import BrowserJob
 from superagent.onboarding.ecosystems import compiled, node, python
 from superagent.onboarding.recipes import (
     TEST_FILES,
@@ -52,6 +53,7 @@ Part = list[Recipe]
 class Plan:
     parts: list[Part]
     left_out: list[str]
+    browser_jobs: list[BrowserJob] = field(default_factory=list)
 
     def first_guess(self) -> list[Recipe]:
         """Takes the first Recipe of each part that needs no image, since nobody has seen that one can be pulled."""
@@ -110,8 +112,11 @@ def look_at(root: Path) -> Plan:
     plan = Plan([], [])
     try:
         usual = _usual_parts(project)
+        for_a_browser = browser_jobs.find(project)
         for recipe in following.recipes(project, plan.left_out):
-            is_unclear = all(tests.language is Language.OTHER for tests in recipe.tests)
+            is_unclear = not any(_is_of_a_known_kind(tests, project) for tests in recipe.tests)
+            if plan.parts and not recipe.tests and any(job.recipe.source == recipe.source for job in for_a_browser):
+                continue
             if plan.parts and (is_unclear or _is_covered(recipe, plan.parts)):
                 plan.left_out.append(f"{recipe.source}: another job is followed instead")
             elif part := _part_of_ci(recipe, usual):
@@ -126,7 +131,7 @@ def look_at(root: Path) -> Plan:
         raise Problem(f"Cannot read the project's files in {root}: {error}. Fix that file.") from None
     if image and plan.parts and not missing_tools():
         plan.parts[0].append(_in_image(plan.first_guess()[0], image))
-    return Plan(plan.parts[:_MOST_PARTS], plan.left_out)
+    return Plan(plan.parts[:_MOST_PARTS], plan.left_out, for_a_browser)
 
 
 def project_at(root: Path) -> Project:
@@ -137,7 +142,7 @@ def project_at(root: Path) -> Project:
 def table_for(root: Path, recipes: Sequence[Recipe]) -> Table:
     """Returns the `[[repos]]` table for some Recipes, with the first of each one's candidates."""
     folders: dict[str, Table] = {".": {}}
-    suites: list[Table] = []
+    suites = [suite for recipe in recipes for suite in recipe.suites]
     for recipe in (recipe for recipe in recipes if recipe.setup):
         folder = folders.setdefault(recipe.path, {})
         setup = in_turn(recipe.setup)
@@ -195,6 +200,14 @@ def _moved(recipe: Recipe, path: str) -> Recipe:
 def _has_tests(project: Project, part: Part) -> bool:
     patterns = TEST_FILES[part[0].tests[0].language]
     return any(matches(file, patterns) and not matches(file, _OTHERS_CODE) for file in project.files)
+
+
+def _is_of_a_known_kind(tests: Tests, project: Project) -> bool:
+    """A job may use Node only to run a tool, such as one that calls an API."""
+    patterns = TEST_FILES[tests.language]
+    if tests.language is Language.OTHER:
+        return False
+    return tests.language in _COMPILED or any(matches(file, patterns) for file in project.inside(tests.path).files)
 
 
 def _is_covered(recipe: Recipe, parts: Sequence[Part]) -> bool:

@@ -71,6 +71,7 @@ class Recipe:
     """The folder that `setup` runs in."""
     setup: tuple[str, ...] = ()
     tests: tuple[Tests, ...] = ()
+    suites: tuple[Table, ...] = ()
     image: str = ""
     mounts: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)

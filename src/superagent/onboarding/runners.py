@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from superagent.onboarding.ci import shell
@@ -39,7 +39,8 @@ _TOOLS = {
     "node": _Tool(Language.NODE, "--test-reporter=tap"),
     "tsx": _Tool(Language.NODE, "--test-reporter=tap"),
 }
-_NEEDS_THE_WORD = {"manage.py": "test", "django-admin": "test", "node": "--test", "tsx": "--test"}
+_BROWSER_TOOLS = _TOOLS | {"playwright": _Tool(Language.NODE, "test --reporter=list,junit --retries=0")}
+_NEEDS_THE_WORD = {"manage.py": "test", "django-admin": "test", "playwright": "test", "node": "--test", "tsx": "--test"}
 _TAKES_A_VALUE = re.compile(
     r"-[rcRtukmnopW]|--(?:require|config|reporter|test-reporter|import|loader|experimental-loader|conditions|timeout|ui"
     r"|env|environment|project|file|extension|dir|root|rootDir|rootdir|ignore|exclude|node-option|mode|cov|deselect)"
@@ -47,12 +48,15 @@ _TAKES_A_VALUE = re.compile(
 # These choose reports, measure coverage, wait for changes, stop early, or run only a share of the tests.
 _LEFT_OUT = re.compile(
     r"-[Rxq]|-v\w*|--(?:(?:test-)?reporter|cov|watch|bail|experimental-test-coverage|outputFile|junit|verbos|exitfirst"
-    r"|failfast|maxfail|shard|splits|group|run$).*"
+    r"|failfast|maxfail|shard|retries|splits|group|run$).*"
 )
 _SUBCOMMANDS = ("run", "watch", "test", "discover")
 _UNDER_COVERAGE = re.compile(r"(?:python\S* -m )?coverage run\b.*?(?= -m | \S+\.py\b)")
 _PACKAGE_SCRIPT = re.compile(r"(?:npm|pnpm|yarn|bun)(?: run| run-script)?(?: -s| --silent)? ([\w:.-]+)(?: .*)?")
 _LAUNCHER = re.compile(r"(?:\w+=\S* )*(?:(?:poetry|pipenv|pdm|uv) run(?: --?[\w=.-]+| (?<=[ap] )[\w.-]+)* )?")
+_FOR_A_BROWSER = re.compile(r"playwright|cypress|\be2e|selenium")
+_EXCLUSION = re.compile(r"(?:--(?:\w*ignore|exclude|deselect)[\w-]*[= ]|\bnot |-p no:)\S+", re.IGNORECASE)
+_WITH_A_DISPLAY = re.compile(r"""xvfb-run(?: -[sn] (?:"[^"]*"|'[^']*'|\S+)| -(?:"[^"]*"|'[^']*'|\S)+)* """)
 _NODE_LAUNCHERS = {"pnpm": "pnpm exec", "yarn": "yarn", "bun": "bunx"}
 
 
@@ -67,6 +71,16 @@ def behind(command: str, project: Project, manager: str = "npm") -> list[Found]:
     manager = next((name for name in _NODE_LAUNCHERS if command.startswith(f"{name} ")), manager)
     found = (_direct(line, project, manager) for line in unwrapped(command, project))
     return list(dict.fromkeys(filter(None, found)))
+
+
+def of_browser_tests(command: str, project: Project, manager: str = "npm") -> Runner | None:
+    """Returns the runner of the browser tests that a command starts. They are run headless, so with no X server."""
+    lines = list(unwrapped(_WITH_A_DISPLAY.sub("", command), project))
+    lines.sort(key=lambda line: not _FOR_A_BROWSER.search(line))
+    found = next(filter(None, (_direct(line, project, manager, _BROWSER_TOOLS) for line in lines)), None)
+    if not found or "playwright test" not in found.runner.test:
+        return found.runner if found else None
+    return replace(found.runner, test=f'PLAYWRIGHT_JUNIT_OUTPUT_NAME="$AREA/report.xml" {found.runner.test}')
 
 
 def unwrapped(command: str, project: Project, depth: int = 4) -> Iterator[str]:
@@ -93,9 +107,8 @@ def package_scripts(project: Project) -> dict[str, str]:
 
 
 def is_for_a_browser(command: str, project: Project) -> bool:
-    """Such tests download a browser of their own, which a sandbox cannot be relied on to run."""
     lines = [command] if behind(command, project) else [command, *unwrapped(command, project)]
-    return any(re.search(r"playwright|cypress|\be2e|selenium", line) for line in lines)
+    return any(_FOR_A_BROWSER.search(_EXCLUSION.sub("", line)) for line in lines)
 
 
 def is_package_script(command: str) -> bool:
@@ -117,18 +130,18 @@ def _script_of(command: str, project: Project) -> str:
     return script if re.match(r"#!.*\b(?:ba)?sh\b", script) else ""
 
 
-def _direct(line: str, project: Project, manager: str) -> Found | None:
+def _direct(line: str, project: Project, manager: str, tools: dict[str, _Tool] = _TOOLS) -> Found | None:
     """Returns the Runner for a line that starts a test runner which we know, perhaps through a wrapper."""
     if INSTALLS.search(line) or line.startswith(("echo ", "rm ", "mkdir ")) or "\n" in line:
         return None
     words = shell.words(re.split(r" (?:\||\d?>)", _UNDER_COVERAGE.sub("python", line))[0])
     names = [re.sub(r"^.*/_?|\.[cm]?js$", "", word).replace("py.test", "pytest") for word in words]
-    starts = [index for index, name in enumerate(names) if name in _TOOLS and _NEEDS_THE_WORD.get(name, name) in names]
+    starts = [index for index, name in enumerate(names) if name in tools and _NEEDS_THE_WORD.get(name, name) in names]
     if not starts:
         return None
     before = words[: starts[0]]
     name = names[starts[0]]
-    tool = _TOOLS[name]
+    tool = tools[name]
     launcher = [*before, words[starts[0]]]
     if tool.language is Language.NODE:
         launcher = [word for word in before if re.match(r"[A-Z_]+=", word)]

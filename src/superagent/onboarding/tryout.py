@@ -97,11 +97,12 @@ class Tryout:
     def __post_init__(self) -> None:
         self._watcher = Watcher(self.bench.machine, self.say)
 
-    async def best_of(self, part: Part) -> Scored:
+    async def best_of(self, part: Part, beside: Sequence[Recipe] = ()) -> Scored:
+        """`beside` are Recipes that work, and that these build on."""
         attempts: list[Scored] = []
         for recipe in part:
             if not any(attempt.rules_out(recipe) for attempt in attempts):
-                attempts.append(await self._try(recipe))
+                attempts.append(await self._try(recipe, beside))
         # If none works, one without an image at least leaves a Worker something to work in.
         return max(attempts, key=lambda attempt: (attempt.score, not attempt.recipe.image))
 
@@ -149,12 +150,12 @@ class Tryout:
                 found += [address + port for address in sorted(filter(is_private, addresses))]
         return list(dict.fromkeys(found))
 
-    async def _try(self, recipe: Recipe, repairs: int = _MOST_REPAIRS) -> Scored:
+    async def _try(self, recipe: Recipe, beside: Sequence[Recipe], repairs: int = _MOST_REPAIRS) -> Scored:
         self.say(f"Trying {recipe.source}")
         for step in recipe.setup:
             self.say(f"  {one_line(step, 200)}")
         broken: tuple[str, ...] = ()
-        async with self.bench.trial(self.repo_with([_marked(recipe)]), self.commit) as trial:
+        async with self.bench.trial(self.repo_with([*beside, _marked(recipe)]), self.commit) as trial:
             try:
                 await self._arrange(trial)
             except ServiceFailed as failure:
@@ -168,7 +169,7 @@ class Tryout:
             else:
                 return await self._run_tests(trial, recipe)
         if repaired and repairs:
-            return await self._try(repaired, repairs - 1)
+            return await self._try(repaired, beside, repairs - 1)
         return Scored(recipe, 0, self.failures[-1], broken)
 
     async def _arrange(self, trial: ProofCheckout) -> None:

@@ -30,19 +30,24 @@ _A_WRAPPER = re.compile(r"\bmake |\bbash |\.sh\b|(?:^| )\./\S+(?<!\.py)(?: |$)")
 _OF_THE_RUNNER = re.compile(r"PATH|HOME|UV_SYSTEM_PYTHON|FORCE_COLOR|PY_COLORS|GITHUB_\w+|\w+_CACHE(?:_DIR)?")
 PREPARE = "prepare"
 """The name of the service that runs the steps which need the others."""
-# Each Proof, and each opening of a Task's sandbox, has a /dev/shm of its own.
-_PREPARED = "/dev/shm/prepared"
 
 
 def recipes(project: Project, unread: list[str]) -> list[Recipe]:
     """Returns them with the likeliest main job first. A CI file that cannot be read is told in `unread`."""
     chosen = []
+    for job in jobs_for_changes(project, unread):
+        found = walk(job, project)
+        if found.runs_tests:
+            chosen.append((job, recipe_of(job, found, project)))
+    return [recipe for job, recipe in sorted(chosen, key=lambda pair: _rank(*pair))]
+
+
+def jobs_for_changes(project: Project, unread: list[str]) -> Iterator[Job]:
+    """Yields each job once: of a matrix, the combination whose versions are nearest to this machine's."""
     for _, group in itertools.groupby(_jobs(project, unread), lambda job: (job.file, job.name)):
         job = min(group, key=lambda combination: versions_for(combination, project).distance)
-        found = walk(job, project)
-        if found.runs_tests and job.is_for_changes:
-            chosen.append((job, _recipe(job, found, project)))
-    return [recipe for job, recipe in sorted(chosen, key=lambda pair: _rank(*pair))]
+        if job.is_for_changes:
+            yield job
 
 
 def _rank(job: Job, recipe: Recipe) -> tuple[bool, ...]:
@@ -60,7 +65,7 @@ def _jobs(project: Project, unread: list[str]) -> Iterator[Job]:
                 unread.append(f"{file}: it is not valid YAML ({error})")
 
 
-def _recipe(job: Job, found: Walk, project: Project) -> Recipe:
+def recipe_of(job: Job, found: Walk, project: Project) -> Recipe:
     versions = versions_for(job, project)
     tested = [command for command in found.commands if command.purpose is Purpose.TEST]
     env = {"CI": "true"} | found.env | (tested[0].env if tested else {})
@@ -70,7 +75,7 @@ def _recipe(job: Job, found: Walk, project: Project) -> Recipe:
     steps = [command for command in found.commands if command.purpose in (Purpose.INSTALL, Purpose.BUILD)]
     for command in found.commands:
         steps += [replace(command, text=install) for install in _implied_installs(command, project)]
-    scripts = [_script(replace(step, text=_for_the_sandbox(step.text)), env) for step in steps]
+    scripts = [script_of(replace(step, text=_for_the_sandbox(step.text)), env) for step in steps]
     services = {container.name: containers.ways_to_start(container) for container in found.services}
     tests = [tests for command in tested for tests in _tests(command, env, project)]
     homes = [toolchain.home for language, toolchain in versions.found.items() if _is_used(language, programs)]
@@ -168,19 +173,21 @@ def _is_tox(command: Command) -> bool:
 
 def _preparation(found: Walk, env: dict[str, str]) -> Iterator[tuple[dict[str, object]]]:
     """Yields a service for the steps that need the others, since those start afresh for every run."""
-    steps = [_script(command, env) for command in found.commands if command.purpose is Purpose.PREPARE]
+    steps = [script_of(command, env) for command in found.commands if command.purpose is Purpose.PREPARE]
     if steps:
-        command = in_turn([*steps, f"touch {_PREPARED}"])
-        yield ({"name": PREPARE, "command": command, "ready": f"[ -e {_PREPARED} ]", "ready_seconds": 300},)
+        name = f"{PREPARE}-browser" if found.is_for_a_browser else PREPARE
+        mark = f"/dev/shm/{name}.done"  # Each Proof, and each opening of a Task's sandbox, has a /dev/shm of its own.
+        command = in_turn([*steps, f"touch {mark}"])
+        yield ({"name": name, "command": command, "ready": f"[ -e {mark} ]", "ready_seconds": 300},)
 
 
-def _script(command: Command, env: dict[str, str]) -> str:
-    scene = _scene(command, env)
+def script_of(command: Command, env: dict[str, str]) -> str:
+    scene = scene_of(command, env)
     script = in_folder(command.folder, scene + as_one(command.text) if scene else command.text)
     return f"({script}\n)" if scene and command.folder == "." else script
 
 
-def _scene(command: Command, env: dict[str, str]) -> str:
+def scene_of(command: Command, env: dict[str, str]) -> str:
     """Returns what has to come before a command for it to find the variables and the shell that it has in the CI."""
     own = [f"export {name}={shlex.quote(value)}" for name, value in command.env.items() if env.get(name) != value]
     return "".join(f"{as_one(line)} && " for line in (*own, *command.scene))
@@ -197,7 +204,7 @@ def _tests(command: Command, env: dict[str, str], project: Project) -> Iterator[
         choices = [(runner,) for runner in direct]
     else:
         choices = [(*_as_the_ci_does(command, direct), *_usual_runners(language, command, inside))]
-    scene = _scene(command, env)
+    scene = scene_of(command, env)
     for candidates in choices:
         staged = [
             replace(runner, check=scene + runner.check, test=runner.test and scene + runner.test)

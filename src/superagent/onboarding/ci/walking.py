@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -64,6 +65,8 @@ class Walk:
 
     env: dict[str, str]
     services: list[Container]
+    is_for_a_browser: bool
+    """Whether its tests are the job's browser tests, or else its other tests."""
     commands: list[Command] = field(default_factory=list)
     actions: list[Step] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
@@ -71,9 +74,10 @@ class Walk:
     """It is also true if they are run in a way that is left out."""
 
 
-def walk(job: Job, project: Project) -> Walk:
-    found = Walk(dict(job.env), list(job.services))
-    tested = [index for index, step in enumerate(job.steps) if _runs_tests(step, project)]
+def walk(job: Job, project: Project, for_a_browser: bool = False) -> Walk:
+    found = Walk(dict(job.env), list(job.services), for_a_browser)
+    is_test = _is_browser_test if for_a_browser else _is_test
+    tested = [index for index, step in enumerate(job.steps) if _runs_tests(step, project, is_test)]
     found.runs_tests = bool(tested)
     for step in job.steps[: tested[-1] + 1] if tested else ():
         if not step.action:
@@ -87,12 +91,12 @@ def walk(job: Job, project: Project) -> Walk:
     return found
 
 
-def _runs_tests(step: Step, project: Project) -> bool:
+def _runs_tests(step: Step, project: Project, is_test: Callable[[str, Project], bool]) -> bool:
     folder = step.folder
     for command in shell.commands(step.script):
         folder = _entered(command, folder) or folder
         inside_docker = re.sub(r"^docker[ -]compose .*?\b(?:run|exec)(?: -\S+)* \S+ ", "", command)
-        if _is_test(inside_docker, project.inside(folder)):
+        if is_test(inside_docker, project.inside(folder)):
             return True
     return False
 
@@ -120,7 +124,7 @@ def _walk_script(found: Walk, step: Step, project: Project) -> None:
             purpose = _purpose(text, project.inside(folder), found)
             if isinstance(purpose, Purpose):
                 found.commands.append(Command(text, purpose, folder, dict(env), tuple(scene)))
-            else:
+            elif purpose:
                 found.left_out.append(f"`{text.splitlines()[0]}`: {purpose}")
 
 
@@ -130,8 +134,8 @@ def _entered(command: str, folder: str) -> str:
     return posixpath.relpath(posixpath.join(CHECKOUT, folder, target[1]), CHECKOUT) if target else ""
 
 
-def _purpose(command: str, project: Project, found: Walk) -> Purpose | str:
-    """Returns what a command is for, or why it is left out."""
+def _purpose(command: str, project: Project, found: Walk) -> Purpose | str | None:
+    """Returns what a command is for, or why it is left out, or None for tests of the other kind."""
     installs = runners.INSTALLS.search(command)
     for reason, pattern in _NOT_FOR_A_SANDBOX.items():
         if pattern.search(command) and not (installs and reason != "it needs root"):
@@ -140,16 +144,25 @@ def _purpose(command: str, project: Project, found: Walk) -> Purpose | str:
         return Purpose.INSTALL
     if _ON_FILES.match(command):
         return Purpose.BUILD
-    if runners.is_for_a_browser(command, project):
-        return "it is for browser tests, which you can add under [[repos.suites]]"
+    if _is_browser_test(command, project):
+        return Purpose.TEST if found.is_for_a_browser else None
+    if runners.is_for_a_browser(command, project) and not found.is_for_a_browser:
+        return "only browser tests need it"
     if _is_test(command, project):
-        return Purpose.TEST
+        return None if found.is_for_a_browser else Purpose.TEST
     if _LINTS.search(command):
         return "it runs no tests, but you can add it to `check`"
     has_a_server = found.services or any(earlier.purpose is Purpose.PREPARE for earlier in found.commands)
     if command.endswith("&") or (has_a_server and (_NEEDS_A_SERVICE.search(command) or command.startswith("sleep "))):
         return Purpose.PREPARE
     return Purpose.BUILD
+
+
+def _is_browser_test(command: str, project: Project) -> bool:
+    if not runners.is_for_a_browser(command, project):
+        return False
+    runs_cypress = any("cypress run" in line for line in runners.unwrapped(command, project))
+    return runs_cypress or _is_test(command, project) or bool(runners.of_browser_tests(command, project))
 
 
 def _is_test(command: str, project: Project) -> bool:

@@ -1,0 +1,134 @@
+"""Finds the CI jobs that run browser tests: what each needs, where its tests are, and how single ones are run."""
+
+import posixpath
+import re
+import shlex
+from dataclasses import dataclass, replace
+
+from superagent.machine.browser import find_chromium
+from superagent.onboarding import runners, toolchains
+from superagent.onboarding.ci import following
+from superagent.onboarding.ci.jobs import Job
+from superagent.onboarding.ci.walking import Command, Purpose, Walk, walk
+from superagent.onboarding.ecosystems import node
+from superagent.onboarding.recipes import Project, Recipe, Runner
+
+_DOWNLOAD = re.compile(r"(.*\bplaywright\S*) install(?:-deps)?\b.*")
+# Playwright has no variable for its browser, but it says where it looks for it.
+_LINK = (
+    "wanted=$({playwright} screenshot about:blank /tmp/blank.png 2>&1 | sed -n 's/.*Executable does.* exist at //p')\n"
+    '[ -z "$wanted" ] || {{ mkdir -p "${{wanted%/*}}" && ln -sf {chromium} "$wanted"; }}'
+)
+_A_TEST_FILE = re.compile(r"(?:.*[_.-])?(?:tests?|spec|e2e)(?:[_.-].*)?\.(?:py|[cm]?[jt]sx?)")
+_NAMED_FOR_THEM = re.compile(r"e2e|end.to.end|browser|playwright|selenium")
+_USES_A_BROWSER = re.compile(r"playwright|selenium|puppeteer|\bpage\b")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrowserJob:
+    recipe: Recipe
+    """Its installs, variables and services."""
+    builds: tuple[str, ...] = ()
+    """The steps between its last install and its tests."""
+    folders: tuple[str, ...] = ()
+    """Where its tests are, from the repository's root. There are none if that cannot be told."""
+    files: tuple[str, ...] = ()
+    """The test files in those."""
+    test: str = ""
+    """Runs the files that stand in for `{tests}`, from the repository's root."""
+
+    def left_out(self, reason: str) -> Recipe:
+        """Returns a Recipe that adds nothing but a note."""
+        note = f"the browser tests of {self.recipe.source}: {reason}. You can add them under [[repos.suites]]"
+        return Recipe(source=self.recipe.source, left_out=(note,))
+
+
+def find(project: Project) -> list[BrowserJob]:
+    walks = ((job, walk(job, project, for_a_browser=True)) for job in following.jobs_for_changes(project, []))
+    return [_browser_job(job, found, project) for job, found in walks if found.runs_tests]
+
+
+def _browser_job(job: Job, found: Walk, project: Project) -> BrowserJob:
+    tested = next((command for command in found.commands if command.purpose is Purpose.TEST), None)
+    inside = project.inside(tested.folder if tested else ".")
+    runner = tested and runners.of_browser_tests(tested.text, inside, node.manager_of(inside))
+    if not (tested and runner):
+        return BrowserJob(recipe=following.recipe_of(job, found, project))
+
+    commands = [_with_a_browser(command, project) for command in found.commands]
+    if commands == found.commands and "playwright test" in runner.test:  # The CI's image or an action brings one.
+        download = replace(tested, text="npx --no -- playwright install", purpose=Purpose.BUILD)
+        commands.insert(commands.index(tested), _with_a_browser(download, project))
+    found = replace(found, commands=commands)
+    recipe = replace(following.recipe_of(job, found, project), tests=(), image="")
+    folders = [posixpath.normpath(f"{tested.folder}/{path}") for path in runner.paths or _of_playwright(inside)]
+    folders = [folder for folder in folders if _holds_only_browser_tests(folder, project)]
+    builds = _last_builds(found, recipe)
+    chromium = find_chromium()
+    return BrowserJob(
+        recipe=replace(
+            recipe,
+            setup=tuple(step for step in recipe.setup if step not in builds),
+            mounts=(*recipe.mounts, *toolchains.mounts_for(chromium.parent if chromium else "")),
+        ),
+        builds=builds,
+        folders=tuple(folders),
+        files=tuple(file for folder in folders for file in _test_files(folder, project)),
+        test=_from_the_root(tested, runner, recipe),
+    )
+
+
+def _with_a_browser(command: Command, project: Project) -> Command:
+    """Has Playwright use this machine's Chromium. Its own download is often out of reach, and needs root's help."""
+    lines = runners.unwrapped(command.text, project.inside(command.folder))
+    download = next(filter(None, map(_DOWNLOAD.fullmatch, lines)), None)
+    if not download or command.purpose is Purpose.TEST:
+        return command
+    playwright = download[1]
+    if runners.is_package_script(command.text):
+        playwright = f"npx --no -- {playwright.split()[-1]}"
+    chromium = find_chromium()
+    link = _LINK.format(playwright=playwright, chromium=shlex.quote(str(chromium)))
+    return replace(command, text=link if chromium else f"{playwright} install chromium", purpose=Purpose.INSTALL)
+
+
+def _last_builds(found: Walk, recipe: Recipe) -> tuple[str, ...]:
+    builds: list[str] = []
+    for command in found.commands:
+        if command.purpose is Purpose.INSTALL:
+            builds.clear()
+        elif command.purpose is Purpose.BUILD:
+            builds.append(following.script_of(command, recipe.env))
+    return tuple(builds)
+
+
+def _of_playwright(project: Project) -> list[str]:
+    """Returns the folder in which Playwright looks for tests, if it has a settings file."""
+    files = [file for file in project.files if posixpath.basename(file).startswith("playwright.config.")]
+    if not files:
+        return []
+    file = min(files, key=len)
+    named = re.search(r"""\btestDir: *["'`]([^"'`]+)""", project.text(file))
+    return [posixpath.join(posixpath.dirname(file), named[1] if named else ".")]
+
+
+def _holds_only_browser_tests(folder: str, project: Project) -> bool:
+    """A suite's command replaces every other for its files, so no other test may be among them."""
+    files = _test_files(folder, project)
+    if not files:
+        return False
+    return bool(_NAMED_FOR_THEM.search(folder)) or all(_USES_A_BROWSER.search(project.text(file)) for file in files)
+
+
+def _test_files(folder: str, project: Project) -> list[str]:
+    inside = (file for file in project.files if file.startswith(f"{folder}/"))
+    return sorted(file for file in inside if _A_TEST_FILE.fullmatch(posixpath.basename(file)))
+
+
+def _from_the_root(tested: Command, runner: Runner, recipe: Recipe) -> str:
+    test = following.scene_of(tested, recipe.env) + runner.test
+    if tested.folder == ".":
+        return test
+    folder = shlex.quote(tested.folder)
+    inside = test.replace("{tests}", f'"${{@#{folder}/}}"')
+    return f"set -- {{tests}} && cd {folder} && {inside}"

@@ -26,9 +26,10 @@ from tests.scripts import report
 from tests.servers.proxy import running_proxy
 from tests.support import free_port
 
-pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated by its provider")
+pytestmark = pytest.mark.filterwarnings("ignore:.* is deprecated (by its provider|and will be removed)")
 
 SOURCES = [name for name in OWN_TYPES if name != "webhook"]  # That one only receives.
+OTHER_MODELS = ("github:gpt-4o", "huggingface:Qwen/Qwen3-32B", "xai:grok-4")
 VARIABLES = ("TOKEN", "BOT_TOKEN", "APP_TOKEN", "APP_SECRET", "ACCESS_TOKEN", "PASSWORD")
 
 
@@ -93,7 +94,7 @@ def proxy():
         yield proxy
 
 
-@pytest.fixture(params=[*SOURCES, *MODELS, "mcp", "git"])
+@pytest.fixture(params=[*SOURCES, *MODELS, *OTHER_MODELS, "mcp", "git"])
 async def client(request, authority, monkeypatch, tmp_path):
     """Gives a door, and a function that makes the client knock there and returns what it then says."""
 
@@ -112,6 +113,9 @@ async def client(request, authority, monkeypatch, tmp_path):
         if name in MODELS:
             provider = await stack.enter_async_context(serving_as(name, lambda exchange: [report()], in_front))
             ask = functools.partial(ask_model, provider.table)
+        elif name in OTHER_MODELS:
+            provider = await stack.enter_async_context(serving_as("vllm", lambda exchange: [report()], in_front))
+            ask = functools.partial(ask_model, provider.table | {"name": name})
         else:
             await stack.enter_async_context(in_front((await stack.enter_async_context(RawTestServer(refuse))).port))
             ask = {"mcp": ask_mcp, "git": ask_git}.get(name) or functools.partial(ask_source, name)

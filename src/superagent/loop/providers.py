@@ -28,13 +28,16 @@ log = logging.getLogger(__name__)
 _EXTRAS = {"anthropic": "anthropic", "google": "google", "google-cloud": "google", "bedrock": "bedrock"}
 _CLOUDS = {"azure": "azure", "azure-responses": "azure", "bedrock": "bedrock", "google-cloud": "vertex"}
 """Each has a module in `clouds`, as it has its own ways to sign in and to name an endpoint."""
-_NEED_A_KEY = ("deepseek", "openai", "openrouter", "anthropic", "google")
+_NEED_A_KEY = ("deepseek", "openai", "openrouter", "anthropic", "google", "huggingface", "xai")
 _LOCAL_URLS = {
     "ollama": "http://localhost:11434/v1",
     "vllm": "http://localhost:8000/v1",
     "llamacpp": "http://localhost:8080/v1",
 }
-_ON_OLDER_HTTPX = ("cohere", "github", "groq", "huggingface")
+_ON_OLDER_HTTPX = ("cohere", "groq")
+_CHAT_URLS = {"huggingface": "https://router.huggingface.co/v1", "xai": "https://api.x.ai/v1"}
+"""Their SDKs take no HTTP client, and so would ignore the policy for proxies. They are asked by chat completions."""
+_CHAT_KEYS = {"huggingface": "HF_TOKEN", "xai": "XAI_API_KEY"}
 _OPENAIS_REASONING_MODELS = re.compile(r"gpt-(?:[5-9]|\d\d)|o\d|codex")
 
 
@@ -63,6 +66,7 @@ class Connection:
         self._provider, self._name = split_name(settings.name)
         self._timeout = settings.deadline_seconds + 5
         self._http = http.client(timeout=self._timeout, follow_redirects=True)
+        self._older_http: Any = None
         self._ways = self._connect()
         """The protocols to try, best first. A `base_url` may be a gateway that has only chat completions."""
 
@@ -90,6 +94,8 @@ class Connection:
 
     async def aclose(self) -> None:
         await self._http.aclose()
+        if self._older_http:
+            await self._older_http.aclose()
 
     def _connect(self) -> list[models.Model]:
         provider = self._provider
@@ -97,6 +103,7 @@ class Connection:
             return [self._native()]
         url = self._settings.base_url or _local_url(provider)
         key = self._key(is_needed=not url)
+        url = url or _CHAT_URLS.get(provider, "")
         if provider == "deepseek":
             client = self._openai(url or DeepSeekProvider(api_key=key, http_client=self._http).base_url, key)
             return [OpenAIChatModel(self._name, provider=DeepSeekProvider(openai_client=client))]
@@ -105,7 +112,7 @@ class Connection:
         ways = self._native_at(url, key)
         if not ways or not isinstance(ways[0], OpenAIChatModel):
             profile: Any = {"json_schema_transformer": None}  # An unknown server gets the schemas as we wrote them.
-            if provider == "llamacpp":
+            if provider in ("llamacpp", "huggingface"):
                 profile["openai_chat_supports_max_completion_tokens"] = False
             unknown = OpenAIProvider(openai_client=self._openai(url, key))
             ways.append(OpenAIChatModel(self._name, provider=unknown, profile=profile))
@@ -115,7 +122,8 @@ class Connection:
         """Returns the provider's own protocol at a URL, or nothing if that is chat completions or cannot be had."""
         provider = self._provider
         # Many servers go by the name `openai`, but only OpenAI's reasoning models need its newer API.
-        if provider in ("", "llamacpp") or (provider == "openai" and not _OPENAIS_REASONING_MODELS.match(self._name)):
+        is_any_server = provider == "openai" and not _OPENAIS_REASONING_MODELS.match(self._name)
+        if is_any_server or provider in ("", "llamacpp", *_CHAT_URLS):
             return []
         root = re.sub(r"/v1(?:beta)?/?$", "", url) if provider in _EXTRAS else url
         try:
@@ -132,7 +140,10 @@ class Connection:
                 made: Provider[Any] = cloud.provider(self._settings, self._http)
                 return made
             provider_class = infer_provider_class(kind)
-            if kind not in _ON_OLDER_HTTPX and "http_client" in inspect.signature(provider_class).parameters:
+            if kind in _ON_OLDER_HTTPX:
+                self._older_http = http.older_client(timeout=self._timeout, follow_redirects=True)
+                options["http_client"] = self._older_http
+            elif "http_client" in inspect.signature(provider_class.__init__).parameters:
                 options["http_client"] = self._http
             return provider_class(**options)
 
@@ -163,6 +174,8 @@ class Connection:
 
 
 def key_variables(provider: str) -> list[str]:
+    if provider in _CHAT_KEYS:
+        return [_CHAT_KEYS[provider]]
     with suppress(ValueError, ImportError):
         return list(getattr(infer_provider_class(provider), "credential_env_vars", ())) or _local_key(provider)
     return _local_key(provider)

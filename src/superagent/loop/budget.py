@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Self
 
 from superagent.domain import inbox, incidents, issues
 from superagent.domain.tasks import queries, record
 from superagent.loop.model import Model, Usage
 from superagent.loop.role import OUT_OF_BUDGET, Stall, StallKind
 from superagent.store.kinds import EventState, IncidentKind, WaitingFor
-from superagent.store.tables import Call, Event, Incident, Session, Spend, Task
+from superagent.store.tables import Backlog, Call, Event, Incident, Session, Spend, Task
 from superagent.store.transaction import Reader, Tx
 
 ABANDONED = "Stopped."
@@ -32,6 +33,21 @@ class Allowance:
     @property
     def left(self) -> float:
         return max(0, self.limit - self.spent)
+
+
+@dataclass(frozen=True)
+class Payers:
+    """Whose budgets pay for a call, besides the day's."""
+
+    task: Task | None = None
+    backlog: Backlog | None = None
+
+    @classmethod
+    def of(cls, tx: Reader, task: Task | None) -> Self:
+        return cls(task, issues.paying_for(tx, task) if task else None)
+
+
+_ONLY_THE_DAY = Payers()
 
 
 class OutOfBudget(Exception):
@@ -79,8 +95,8 @@ def unasked_work_is_paused(tx: Reader) -> bool:
     return incidents.ongoing(tx, incident_key(tx, StallKind.INFERRED_BUDGET)) is not None
 
 
-def allowances(tx: Reader, priced: bool, task: Task | None = None) -> dict[StallKind, Allowance]:
-    """Returns today's limit, the half of it that unasked work may spend and, for a Task, that Task's own."""
+def allowances(tx: Reader, priced: bool, payers: Payers = _ONLY_THE_DAY) -> dict[StallKind, Allowance]:
+    """Returns today's limit, the half of it that unasked work may spend and the payers' own."""
     today = tx.find(Spend, day=day_of(tx, tx.now))
     per_day = tx.settings.budget.day_usd if priced else tx.settings.budget.day_tokens
 
@@ -95,20 +111,20 @@ def allowances(tx: Reader, priced: bool, task: Task | None = None) -> dict[Stall
     cause = f"Unasked work has spent its half of today's budget of {named(per_day, 'day')}"
     unasked = spent(*(row for row in today if row.inferred))
     found.append(Allowance(per_day / 2, unasked, Stall(StallKind.INFERRED_BUDGET, cause)))
-    if task:
+    if task := payers.task:
         dollars, tokens = queries.budget_of(tx, task)
         per_task = dollars if priced else tokens
         cause = f"The Task's budget of {named(per_task, 'task')} is spent"
         found.append(Allowance(per_task, spent(task), Stall(StallKind.TASK_BUDGET, cause)))
-        if priced and (backlog := issues.paying_for(tx, task)):
-            cause = f"The backlog's budget of ${backlog.usd_limit:g} is spent"
-            found.append(Allowance(backlog.usd_limit, backlog.usd, Stall(StallKind.BACKLOG_BUDGET, cause)))
+    if priced and (backlog := payers.backlog):
+        cause = f"The backlog's budget of ${backlog.usd_limit:g} is spent"
+        found.append(Allowance(backlog.usd_limit, backlog.usd, Stall(StallKind.BACKLOG_BUDGET, cause)))
     return {allowance.stall.kind: allowance for allowance in found}
 
 
-def tightest(tx: Reader, priced: bool, unasked: bool, task: Task | None) -> Allowance:
+def tightest(tx: Reader, priced: bool, unasked: bool, payers: Payers) -> Allowance:
     """Returns the limit that has least room left, of those that apply to the work."""
-    applying = allowances(tx, priced, task)
+    applying = allowances(tx, priced, payers)
     if not unasked:
         del applying[StallKind.INFERRED_BUDGET]
     return min(applying.values(), key=lambda allowance: allowance.left)
@@ -119,15 +135,14 @@ def waits_for_its_own_budget(tx: Reader, task: Task) -> bool:
     if task.waiting_for is not WaitingFor.BUDGET:
         return False
     priced = not task.unpriced_tokens
-    return tightest(tx, priced, task.quiet, task).stall.kind is StallKind.TASK_BUDGET
+    return tightest(tx, priced, task.quiet, Payers.of(tx, task)).stall.kind is StallKind.TASK_BUDGET
 
 
 def reserve(tx: Tx, session: Session, model: Model, events: Sequence[Event], input_tokens: int) -> tuple[Call, int]:
     """Books the most that a call can cost. Returns the new Call, and how long a reply the budget allows."""
     inferred = _is_unasked(tx, session, events)
-    task = tx.first(Task, id=session.task_id) if session.task_id else None
-    backlog = issues.paying_for(tx, task) if task else None
-    allowance = tightest(tx, model.priced, inferred, task)
+    payers = Payers.of(tx, tx.first(Task, id=session.task_id) if session.task_id else None)
+    allowance = tightest(tx, model.priced, inferred, payers)
     max_output = model.output_limit(session.cut_offs)
     while (cost := _charge(tx, model, Usage(input_tokens, 0, max_output))) > allowance.left:
         max_output //= 2
@@ -137,7 +152,7 @@ def reserve(tx: Tx, session: Session, model: Model, events: Sequence[Event], inp
         Call,
         session_id=session.id,
         task_id=session.task_id,
-        backlog_id=backlog.id if backlog else None,
+        backlog_id=payers.backlog.id if payers.backlog else None,
         role=session.role,
         model=model.name,
         inferred=inferred,

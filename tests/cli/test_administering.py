@@ -46,7 +46,7 @@ async def test_people_come_and_go_while_the_service_runs(team, superagent):
     for arguments, cause in [
         (["add", "kim", "kim"], "its Source in front"),
         (["add", "kim", "api:dev"], "listed already, as dev"),
-        (["add", "kim", "gitae:kim"], "its Source in front, one of: api"),
+        (["add", "kim", "gitae:kim"], "Did you mean gitea"),
         (["add", "kim"], "at least one account"),
         (["remove", "kim"], "kim is not listed"),
         (["remove", "dev", "api:dev"], "no account left"),

@@ -101,6 +101,6 @@ def test_a_file_is_edited_however_it_was_saved(file, text):
 
 
 def test_an_edit_that_would_make_the_file_wrong_is_not_saved(file):
-    with pytest.raises(Problem, match="the account api:dev is listed twice"), editing(file) as draft:
+    with pytest.raises(Problem, match="the account api:dev is listed already"), editing(file) as draft:
         draft.append("people", {"name": "other", "accounts": ["api:dev"]})
     assert file.read_text() == WRITTEN_BY_HAND

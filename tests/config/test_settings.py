@@ -110,6 +110,7 @@ def test_repositories_share_defaults_and_are_named_after_their_urls(tmp_path):
         (rooms("api:a", "api:A"), "Join the two"),
         (rooms("api:watchdog"), "the maintainers' own"),
         (rooms("slak:C1"), "the Source slak, and there is none. Did you mean slack?"),
+        (CLEAN.replace("api:zoe", "slak:U1"), "the account slak:U1 names the Source slak, and there is none"),
         (CLEAN.replace("api:zoe", "api:*"), "an account is no pattern"),
         ("watchdog.room = 'api:ops-*'", "cannot go to a pattern"),
         ("sources.webhook = {}\nrules = [{name = 'r', room = 'webhook:x'}]", "Rule r is webhook:x, but that Source"),

@@ -16,7 +16,6 @@ from superagent.util.errors import Problem
 
 if TYPE_CHECKING:
     from superagent.config.editing import Draft
-    from superagent.config.settings import Settings
 
 commands = typer.Typer()
 people = typer.Typer(help="Add, list and remove the people who may ask for work.")
@@ -68,9 +67,7 @@ def add_person(
     """List a person, or give one who is listed more accounts."""
     given = {key: value for key, value in {"maintainer": maintainer, "timezone": timezone}.items() if value is not None}
     with _changing(config, server, "people") as draft:
-        settings = draft.settings()
-        _check_accounts(settings, name, accounts or [])
-        names = [person.name for person in settings.people]
+        names = [person.name for person in draft.settings().people]
         if name in names:
             with draft.change("people", names.index(name)) as person:
                 known = {account.lower() for account in person["accounts"]}
@@ -80,19 +77,6 @@ def add_person(
             draft.append("people", {"name": name, "accounts": accounts, **given})
         else:
             raise Problem(f"Give at least one account of {name}, such as api:{name} or slack:U061F7AUR.")
-
-
-def _check_accounts(settings: "Settings", name: str, accounts: list[str]) -> None:
-    """Allows a type of Source that is not set up yet, since people may be listed first."""
-    from superagent.config.sources import OWN_TYPES, source_of
-
-    configured = list(settings.sources.configured())
-    owners = {account.lower(): person.name for person in settings.people for account in person.accounts}
-    for account in accounts:
-        if ":" not in account or source_of(account).lower() not in map(str.lower, (*configured, *OWN_TYPES)):
-            raise Problem(f"The account {account} needs its Source in front, one of: {', '.join(configured)}.")
-        if owners.get(account.lower(), name) != name:
-            raise Problem(f"The account {account} is listed already, as {owners[account.lower()]}.")
 
 
 @people.command("remove")

@@ -45,13 +45,15 @@ def _covers(wide: str, narrow: str) -> bool:
 def _misspelt_sources(settings: Settings) -> Iterator[str]:
     """A table may wait for a Source of ours that is not set up yet, but not for one that nobody has heard of."""
     known = sorted(name.lower() for name in {*settings.sources.configured(), *OWN_TYPES})
-    named = [room.id for room in settings.rooms] + list(_rooms_to_tell(settings).values())
-    for room in named:
-        source = source_of(room).lower()
+    rooms = [room.id for room in settings.rooms] + list(_rooms_to_tell(settings).values())
+    named = dict.fromkeys(rooms, "room")
+    named |= {account: "account" for person in settings.people for account in person.accounts}
+    for qualified, kind in named.items():
+        source = source_of(qualified).lower()
         if not any(fnmatchcase(name, source) for name in known):
             similar = get_close_matches(source, known, n=1)
             remedy = f"Did you mean {similar[0]}?" if similar else f"Add [sources.{source}], or correct it."
-            yield f"the room {room} names the Source {source}, and there is none. {remedy}"
+            yield f"the {kind} {qualified} names the Source {source}, and there is none. {remedy}"
 
 
 def _rooms_that_cannot_be_told(settings: Settings) -> Iterator[str]:

@@ -73,13 +73,18 @@ def load(file: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:
 
 
 def parse(tables: Mapping[str, Any], folder: Path, origin: str = "Settings") -> Settings:
-    try:
-        settings = Settings.model_validate({"server": {}, **tables}, context={"folder": folder})
-    except ValidationError as error:
-        raise Problem(f"{origin}: {_explain(error.errors()[0], tables)}") from None
+    settings = parse_excerpt(tables, folder, origin)
     if contradiction := next(contradictions.find(settings), None):
         raise Problem(f"{origin}: {contradiction}")
     return settings
+
+
+def parse_excerpt(tables: Mapping[str, Any], folder: Path, origin: str = "Settings") -> Settings:
+    """Parses a part of the settings, which may name Sources that it leaves out."""
+    try:
+        return Settings.model_validate({"server": {}, **tables}, context={"folder": folder})
+    except ValidationError as error:
+        raise Problem(f"{origin}: {_explain(error.errors()[0], tables)}") from None
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

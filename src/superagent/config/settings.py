@@ -214,7 +214,7 @@ class Settings(Section):
     def _consistent(self) -> Self:
         _once("the repository", (repo.name for repo in self.repos))
         _once("the person", (person.name for person in self.people))
-        _once("the account", (account.lower() for person in self.people for account in person.accounts))
+        _one_owner_each(self.people)
         _once("the Rule", (rule.name for rule in self.rules))
         _once("the MCP server", (server.name for server in self.mcp))
         for repo in self.repos:
@@ -283,6 +283,15 @@ _THE_OPERATOR = Person(name=OPERATOR, accounts=(f"{BUILT_IN}:{OPERATOR}",), main
 _OPEN_ROOM = Room(id="*:*", admit=Admit.MEMBERS)
 _MAINTAINERS_ROOM = Room(id=WATCHDOG_ROOM, private=True)
 _PLAIN_ROOM = Room(id="*:*")
+
+
+def _one_owner_each(people: Iterable[Person]) -> None:
+    owners: dict[str, str] = {}
+    for person in people:
+        for account in map(str.lower, person.accounts):
+            if account in owners:
+                raise ValueError(f"the account {account} is listed already, as {owners[account]}: remove one")
+            owners[account] = person.name
 
 
 def _once(what: str, names: Iterable[str]) -> None:

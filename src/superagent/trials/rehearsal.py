@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from superagent.agents import seeding
-from superagent.config.loading import merged, parse
+from superagent.config.loading import merged, parse_excerpt
 from superagent.config.repos import Repo
 from superagent.config.settings import OPERATOR, Settings
 from superagent.config.sources import BUILT_IN
@@ -54,7 +54,7 @@ async def running(settings: Settings, folder: Path, **tables: Any) -> AsyncItera
         "limits": {"triggers_per_minute": 10**9},
         "watchdog": {"every_seconds": 10**6},
     }
-    async with startup.served(parse(merged(merged(kept, apart), tables), folder), listens=False) as served:
+    async with startup.served(parse_excerpt(merged(merged(kept, apart), tables), folder), listens=False) as served:
         yield served
 
 

@@ -2,12 +2,13 @@
 
 import pytest
 
-from superagent.messaging.status_lines import current_step
+from superagent.messaging import status_lines
 from superagent.server.web import actions
 from superagent.server.web.access import THE_OPERATOR
+from superagent.store.tables import Effect, Session, Task
 from superagent.trials.scripted import call
 from tests.scripts import BUG, Hold, report, steps
-from tests.stories.places import on
+from tests.stories.places import on, rows
 from tests.support import until
 
 PLAN = "# Plan\n- [x] read the code\n- [ ] run the tests\n- [ ] fix it"
@@ -26,7 +27,7 @@ PLAN = "# Plan\n- [x] read the code\n- [ ] run the tests\n- [ ] fix it"
     ],
 )
 def test_the_current_step_of_a_plan(plan, step):
-    assert current_step(plan) == step
+    assert status_lines.current_step(plan) == step
 
 
 async def hears(team, *texts):
@@ -34,6 +35,12 @@ async def hears(team, *texts):
         return await team.heard() == list(texts)
 
     await until(does)
+
+
+def replan(tx, *plans):
+    for plan in plans:
+        tx.update(Session, tx.get(Task, 1).session_id, plan=plan)
+        status_lines.update(tx, "1")
 
 
 async def test_one_line_follows_the_plan_through_a_restart_and_a_stop_with_no_model_call(team):
@@ -49,6 +56,13 @@ async def test_one_line_follows_the_plan_through_a_restart_and_a_stop_with_no_mo
 
     first.release.set()
     await hears(team, "task-1 is working: fix it (1 of 2 done)")
+    await team.store.write(replan, "a passing thought", "- [x] run the tests\n- [ ] fix it")
+
+    async def only_the_last_is_sent():
+        edits = await rows(team, Effect, kind="message_edit")
+        return [edit.state for edit in edits][-2:] == ["cancelled", "sent"]
+
+    await until(only_the_last_is_sent)
     await team.start()
     await team.say("/status", thread="ask")
     await team.say("/status task-1", room="elsewhere")

@@ -147,3 +147,24 @@ async def test_under_observe_a_fix_is_held_and_a_review_of_its_pull_request_need
     forge.comment("lead", pull["number"], "Please swap them")
     await forge.hear("Please swap them")
     assert "b + a" in forge.read(pull["branch"], "calc.py")
+
+
+async def test_a_rebase_keeps_the_approval_that_overruled_the_reviewer(team, forge):
+    thinking = Hold([WRITE_TEST, FIX])
+    team.worker = steps(thinking, PROPOSE, PROPOSE, PROPOSE, report())
+    team.reviewer = lambda request: call("verdict", publish=False, reason="No.")
+    await forge.start()
+    await team.say(BUG, key="bug")
+    await thinking.reached.wait()
+    await team.ask("are you looking at this?", thread="bug")
+    thinking.release.set()
+    await team.settled()
+    assert "has not consented" in (await team.task())["obstacle"]
+    await team.say("/approve", thread="bug")
+    await team.settled()
+
+    (pull,) = forge.pulls()
+    forge.commit("lead", "main", {"NEWS": "The base has moved.\n"})
+    forge.comment("lead", pull["number"], "/rebase")
+    await forge.hear("/rebase")
+    assert forge.read(pull["branch"], "NEWS") and not (await team.task())["held_commit"]

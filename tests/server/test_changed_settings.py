@@ -8,7 +8,7 @@ from superagent.store.tables import Reminder, Row, Timer
 from superagent.trials.scripted import Reply, call
 from superagent.util.errors import Problem
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, Hold, by_title, fixer, plain_router, report, routes, steps
-from tests.team import PEOPLE
+from tests.team import PEOPLE, git
 
 APPROVING = [{"name": "quiet-fix", "approve": True}]
 
@@ -105,7 +105,12 @@ async def test_records_follow_a_renamed_repository_and_person_and_a_removed_repo
     approval = await team.http.post("/api/tasks/task-1/approve", headers={"Authorization": f"Bearer {token}"})
     assert approval.status_code == 200
     await team.reaches("done", "waiting")
-    assert len(team.branches()) == 1
+    (branch,) = team.branches()
+
+    await team.start(repo={"name": "sums"})
+    git(team.repo, "merge", branch)
+    await team.skip(61)
+    assert (await team.get("tasks"))[0]["proposal"]["state"] == "merged"
 
     await team.start(repos=[])
     await team.settled()

@@ -26,6 +26,10 @@ async def test_a_listed_person_has_a_pull_request_proven_with_no_model(team, for
     assert "works on an open pull request" in forge.said(issue)[0]
     assert (await team.states(), team.asked("worker"), team.asked("reviewer")) == (["done", "done", "failed"], [], [])
 
+    forge.comment("lead", number, "@agent repair it")
+    await forge.hear("repair it")
+    assert "The earlier Task" not in team.asked("worker")[0].text, "a Proof is no work to go on from"
+
 
 async def test_a_restart_is_told_and_a_stop_ends_it(team, forge):
     sleep = long_sleep()

@@ -139,6 +139,12 @@ def test_a_job_is_known_by_its_title_where_it_has_one(checkout):
     assert detected(checkout({WORKFLOW: json.dumps({"on": "push", "jobs": jobs})})).check == "pytest"
 
 
+def test_a_second_job_is_not_followed_if_the_repository_has_no_tests_in_its_language(checkout):
+    jobs = {"unit": {"steps": [{"run": "pytest"}]}, "api": {"steps": [{"run": "npx newman run api-tests.json"}]}}
+    root = checkout(PYTHON | {WORKFLOW: json.dumps({"on": "push", "jobs": jobs})})
+    assert detected(root).check == "pytest" and "job api: another job is followed" in left_out(root)
+
+
 def test_a_gitlab_job_brings_its_image_its_services_and_what_it_extends(checkout):
     text = """
         variables: {DB: shop}

@@ -23,8 +23,8 @@ Keep as close to its CI as you can ({source}). You are not root, and there is no
 `setup` will run in a clean checkout with an empty $HOME, with the network and without services. Only the checkout and
 $HOME are kept from it, and ~/.local/bin is on PATH. Then the services start in order, and the tests run offline.
 The commands have to serve other commits too, so install from the project's own files, and test its code in place.
-A few tests may fail. Leave out those that can never work here. The commands are tried when you have reported, so you
-need not run a long suite to its end.
+A few tests may fail. Leave out those that can never work here. Try your commands on a test file or two, and not on the
+whole suite: code runs that when you have reported, and you are asked again if it fails.
 Report `done`. Say in the summary what differs from the CI or is left out. Put TOML and nothing else in `details`:
 
 setup = "installs all that the tests need"

@@ -33,6 +33,7 @@ _USABLE = 0.5
 _GOOD_ENOUGH = 0.95
 _MOST_REPAIRS = 5
 _SAMPLES = 5
+_FORMAT_SECONDS = 60
 _USUAL_PLACES = ("/test*/", "__tests__/", "/src/")
 _TESTS_IN_A_FILE = 20
 _STEP_BEGINS = re.compile(r"\[step \d+ of \d+\]")
@@ -125,11 +126,11 @@ class Tryout:
             if not installed.ok:
                 self._failed(formatter.install, installed.text)
                 return False
-            run = await trial.run(Invocation.of(command))
-            if not run.ok:  # pre-commit fails whenever it has changed a file.
-                run = await trial.run(Invocation.of(command))
+            run = await trial.run(Invocation.of(command), _FORMAT_SECONDS)
+            if run.finished and not run.ok:  # pre-commit fails whenever it has changed a file.
+                run = await trial.run(Invocation.of(command), _FORMAT_SECONDS)
             if not run.ok:
-                self._failed(command, run.text)
+                self._failed(command, f"{run.text}\n[{run.status}]")
                 return False
             changed = await trial.run(Invocation.of(f"git diff --name-only -- {files}"))
         if len(changed.text.splitlines()) == len(samples):

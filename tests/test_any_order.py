@@ -451,6 +451,7 @@ async def test_the_promises_hold_after_every_move(team, seed):
         await run.move()
     await run.finish()
     print(f"{len(run.pushed)} pushes were judged")
-    assert await team.store.read(sweep.owed) == set()
+    # The clock runs on, so a recurring timer may have moved into the queue at this very moment.
+    assert await team.store.read(lambda tx: sweep.owed(tx) - team.store.queue.unfinished(tx.connection)) == set()
     assert not await team.store.read(lambda tx: tx.first(Incident, key="lost wake"))
     assert git(team.repo, "rev-parse", "main") == run.main

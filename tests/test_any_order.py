@@ -131,7 +131,7 @@ class Run:
         self.keys = map(str, itertools.count())
         self.bugs = iter(range(BUGS))
         self.retrying = set()
-        """The Tasks whose push has failed, and is to be tried again."""
+        """The open Tasks whose push has failed, and is to be tried again."""
         self.tasks = []
         """The Tasks as the API showed them after the last move."""
         self.pushed = set()
@@ -373,8 +373,9 @@ class Run:
         # A push that was under way during the move may complete. It is then judged by what held before the move.
         await self._wait_while(lambda tx: tx.first(Effect, state="sending"))
         unsent = await self.team.store.read(lambda tx: tx.find(Effect, kind="publication", state="pending"))
-        self.retrying = {f"task-{effect.task_id}" for effect in unsent}
         self.tasks = await self.team.get("tasks")
+        open_tasks = {task["id"] for task in self.tasks if not task["ended"]}
+        self.retrying = open_tasks & {f"task-{effect.task_id}" for effect in unsent}
         for work, task in self._begun_works():
             if not work.has_begun:
                 work.has_begun = True

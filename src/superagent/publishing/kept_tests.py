@@ -10,11 +10,14 @@ import sqlalchemy as sa
 from superagent.domain import audience, findings, ids, jobs
 from superagent.domain.job_arguments import Propose, Retest
 from superagent.domain.tasks import lifecycle, placement, queries
+from superagent.execution.building import SetupFailed
 from superagent.execution.dispatch import Conclusion
 from superagent.execution.paths import matches
 from superagent.execution.repositories import Repositories
 from superagent.execution.workspace import Workspace
+from superagent.proof import broken_command
 from superagent.proof import patch as patches
+from superagent.proof.checkout import ProofCheckout, ServiceFailed
 from superagent.proof.reproducing import command_for
 from superagent.proof.single import Showing, run_test
 from superagent.proof.verdict import Claim
@@ -75,6 +78,8 @@ async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, .
     if not command:
         raise Refused("give `reproduce`, the command that runs your test.")
     tested = await run_test(workspace, "show", before, commit, paths, command, whole.base)
+    if tested.showing is not Showing.PASSES:
+        await _refuse_a_broken_command(ProofCheckout(workspace, whole.base, before, commit, name="others"), named)
     ran = f"on the base with only the test files applied, `{command}`"
     if tested.showing is Showing.NOTHING:
         raise Refused(f"{ran} {_SHOWS_NOTHING}.\n{fenced(tested.output)}")
@@ -83,6 +88,13 @@ async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, .
     if tested.showing is Showing.PASSES:
         raise PassesOnTheBase(f"{ran} passes without the fix.\n{fenced(tested.output)}", shown)
     return shown
+
+
+async def _refuse_a_broken_command(checkout: ProofCheckout, tests: tuple[str, ...]) -> None:
+    """With such a command every test fails, which would pass for a bug."""
+    with suppress(SetupFailed, ServiceFailed):  # The run of the test itself has told of those.
+        await checkout.send()
+        await broken_command.refuse(checkout, tests)
 
 
 async def confirm(workspace: Workspace, arguments: Propose) -> Conclusion:

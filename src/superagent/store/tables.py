@@ -116,7 +116,7 @@ class Attachment(Numbered):
     media_type: Mapped[str] = column()
     data: Mapped[bytes] = column()
     side: Mapped[str] = column("")
-    """For a picture that a Proof has collected: `before` or `after` the change."""
+    """For a picture that a Proof has collected: `before` or `after` the change. For a backlog's, `verdict`."""
     uploads: Mapped[dict[str, str]] = json_object()
     """Its address in each room of a forge that it was uploaded to."""
 

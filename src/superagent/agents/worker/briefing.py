@@ -18,8 +18,9 @@ Before you change any code, write a test of all that the report describes, and r
 too, so put it in a new file, and let it use only what the report uses.
 - It fails, if only in part: `propose` a simple fix. If there is none, or yours is refused, report `confirmed`.
 - It passes: change nothing, and report `already_fixed`. Code checks that it failed then, and finds the fixing commit.
-- You cannot write it: report `question` with the one fact that is missing, `not_a_bug`, or `nothing`.
-Your summary may be posted on the issue, so write it for its reporter."""
+- You cannot write it: report `not_a_bug`, `nothing`, or `question` with the one fact that is missing.
+Each verdict ends the Task, a `question` too. Your summary may be posted on the issue, so write it for its reporter."""
+_NO_QUESTIONS = "You cannot ask. If there is nothing to do, or you cannot settle it, report `nothing` with the reason."
 _BROWSER = (
     "The command `agent-browser` is a Chromium on your loopback that keeps its page between commands: `open URL`, "
     "`snapshot -i`, `click @e1`, `set viewport 390 844`, `screenshot /tmp/a.png` (then `read` that), `--help`."
@@ -76,13 +77,13 @@ def standing(tx: Reader, task: Task) -> str:
     if not task.quiet:
         return f"It is requested, by {one_line(task.requester or '', 60)}."
     line = f"It is quiet, under the Rule {task.rule}: {revisions.current(tx, RevisionKind.RULE, task.rule or '')}"
-    line = _ON_AN_OLD_REPORT if task.policy.from_backlog else line
+    line = _ON_AN_OLD_REPORT if task.policy.from_backlog else f"{line}\n{_NO_QUESTIONS}"
     rule = tx.settings.rule(task.rule)
     repo = tx.settings.repo(task.repo)
     if rule and rule.room and tx.get(Trigger, task.trigger_id).kind not in WRITTEN:
         return f"{line}\nIt needs no Proposal: what you report as `done` is posted in {rule.room}."
     if rule and rule.review:
-        return f"{line}\n`review` only if a failing test can show a fault of this pull request. Else report `nothing`."
+        return f"{line}\n`review` only if a failing test can show a fault of this pull request."
     if repo:
         line += (
             f"\nA fix may change {repo.quiet.lines} lines in {repo.quiet.files} files besides its tests, and no "

@@ -1,0 +1,11 @@
+"""A `test` that fails for every file confirms no bug."""
+
+from tests.backlog.test_passes import CONFIRM, go_through, issues, verdicts
+from tests.scripts import WRITE_TEST, report, steps
+
+
+async def test_a_test_command_that_is_broken_on_the_base_confirms_nothing(team):
+    team.worker = steps([WRITE_TEST, CONFIRM], report("failed", "The command is broken."))
+    await team.start(repo={"test": "python3 -m lost_runner {tests}"})
+    assert verdicts(await go_through(team, issues("add subtracts"))) == {1: "failed"}
+    assert "broken on the base itself" in team.told("worker")

@@ -123,7 +123,13 @@ class FakeFeishu:
     def recall(self, message_id):
         self.messages[message_id]["deleted"] = True
         event = {"message_id": message_id, "chat_id": self.messages[message_id]["chat_id"], "recall_time": self._now()}
-        header = {"event_id": f"ev_{next(self._ids)}", "event_type": "im.message.recalled_v1", "app_id": APP_ID}
+        self._push_event("im.message.recalled_v1", event)
+
+    def remove_member(self, chat, user):
+        self._push_event("im.chat.member.user.deleted_v1", {"chat_id": chat, "users": [{"user_id": {"open_id": user}}]})
+
+    def _push_event(self, kind, event):
+        header = {"event_id": f"ev_{next(self._ids)}", "event_type": kind, "app_id": APP_ID, "create_time": self._now()}
         self.push(json.dumps({"schema": "2.0", "header": header, "event": event}).encode(), header["event_id"])
 
     def store_file(self, media_type, data):

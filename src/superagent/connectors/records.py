@@ -114,6 +114,8 @@ class Incoming:
     """The key of the Trigger that this one corrects."""
     deletes: str = ""
     """The key of a Trigger whose message has been deleted. What that asked for is called off, and nothing is stored."""
+    leavers: tuple[str, ...] = ()
+    """The accounts that have left the room, and so may no longer read it. Nothing is stored."""
     follows: tuple[str, ...] = ()
     """Keys of earlier messages in its reply chain, nearest first. It joins the thread of the first one known."""
     commit: str = ""

@@ -1,4 +1,7 @@
-"""Who is in which circle. A person is in a private room or mail chain if they have lately written there."""
+"""Who is in which circle.
+
+A person is in a private room or mail chain if they have lately written there, and not left.
+"""
 
 import sqlalchemy as sa
 

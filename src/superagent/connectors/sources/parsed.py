@@ -102,6 +102,13 @@ def deletion(room: str, key: str, time: datetime | None) -> Parsed:
     return Parsed(Incoming(key=f"{key}:deleted", deletes=key, room=room, thread=key, sender="", text="", time=time))
 
 
+def departure(room: str, accounts: Iterable[str], time: datetime | None) -> Parsed:
+    """Returns the notice that people have left a room, or were removed from it."""
+    leavers = tuple(accounts)
+    key = f"{room}:left:{','.join(leavers)}:{time}"
+    return Parsed(Incoming(key=key, leavers=leavers, room=room, thread=key, sender="", text="", time=time))
+
+
 def cleaned(quotes: Sequence[Quote]) -> tuple[Quote, ...]:
     """Drops empty quotes, and makes the rest well-formed text."""
     return tuple(

@@ -91,6 +91,10 @@ class Chat:
     def delete(self, key):
         pytest.skip("The chat does not tell of deletions.")
 
+    def leave(self):
+        """Has alice leave the room."""
+        pytest.skip("The chat does not tell who leaves.")
+
     def details(self, post):
         """Returns what a Post has folded away or attached."""
         pytest.skip("The chat cannot fold a text away.")

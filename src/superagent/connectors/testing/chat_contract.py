@@ -164,6 +164,14 @@ async def test_a_deletion_names_the_message(chat, core):
     assert (deletion.room, deletion.deletes) == (request.room, request.key)
 
 
+async def test_a_departure_names_who_has_left(chat, core):
+    async with core.listening(chat.source()):
+        chat.leave()
+        departure = await until(lambda: next((each for each in core.triggers.values() if each.leavers), None), 20)
+
+    assert (departure.room, departure.leavers) == (chat.room, (chat.alice,))
+
+
 async def test_a_code_block_arrives_whole(chat, core):
     async with core.listening(chat.source()):
         trigger = await core.heard(chat.say_with_code("🔥 look", TRACEBACK))

@@ -10,7 +10,7 @@ from superagent.connectors.records import Incoming
 from superagent.connectors.sources.base import Accept, Cursor, RetryLater, Source
 from superagent.connectors.sources.registry import Sources
 from superagent.domain import effects
-from superagent.messaging.intake import accepting, deletions
+from superagent.messaging.intake import accepting, deletions, private_rooms
 from superagent.store.database import Store
 from superagent.store.tables import SourceState
 from superagent.store.transaction import Reader, Tx
@@ -39,10 +39,12 @@ class Health:
 
 
 def _take(tx: Tx, triggers: Sequence[Incoming]) -> None:
-    accepting.accept_all(tx, [trigger for trigger in triggers if not trigger.deletes])
+    accepting.accept_all(tx, [trigger for trigger in triggers if not (trigger.deletes or trigger.leavers)])
     for notice in triggers:
         if notice.deletes and (deleted := accepting.stored(tx, notice.room, notice.deletes)):
             deletions.call_off(tx, deleted)
+        for account in notice.leavers:
+            private_rooms.note_departure(tx, notice.room, account, notice.time.timestamp() if notice.time else tx.now)
 
 
 def acceptor(store: Store, name: str, listening: bool = True) -> Accept:

@@ -1,4 +1,4 @@
-"""When a room becomes private, so does everything that was said in it before."""
+"""When a room becomes private, so does everything that was said in it before. Whoever leaves it reads no more."""
 
 import sqlalchemy as sa
 
@@ -44,6 +44,14 @@ def close(tx: Tx, room: str) -> None:
     if speakers:
         _take_from_other_readers(tx, room)
         examples.refresh(tx, revisions.SEEDED)
+
+
+def note_departure(tx: Tx, room: str, account: str, time: float) -> None:
+    """A catch-up may tell of an old departure again, so it counts only if the person has not written there since."""
+    since = (Trigger.time > time, Trigger.created > time)  # On Matrix a sender's own server can set any time.
+    if not tx.first(Trigger, *since, room=room, sender=account):
+        listed = tx.settings.person(account)
+        tx.delete(Presence, person=listed.name if listed else account, circle=room)
 
 
 def _take_from_other_readers(tx: Tx, room: str) -> None:

@@ -65,6 +65,9 @@ class Slack(Faked):
     def delete(self, key):
         self.server.delete(*key.split(":"))
 
+    def leave(self, room=room):
+        self.say("has left the channel", room, subtype="channel_leave")
+
     def forward(self, author, text):
         """Passes on a message that mentions the agent, as on the other chats."""
         share = {"is_share": True, "is_msg_unfurl": True, "author_name": author, "text": f"<@{slack.AGENT}> {text}"}
@@ -140,6 +143,9 @@ class Telegram(Faked):
     def edit(self, key, text):
         self.server.edit(int(local(key)), text)
 
+    def leave(self):
+        self.say(None, left_chat_member=telegram.ALICE)
+
     def forward(self, author, text):
         origin = {"type": "user", "date": 1, "sender_user": {"id": 9, "is_bot": False, "first_name": author}}
         return self.say(text, mention=True, forward_origin=origin)
@@ -214,6 +220,9 @@ class Feishu(Faked):
 
     def delete(self, key):
         self.server.recall(key)
+
+    def leave(self):
+        self.server.remove_member(feishu.PUBLIC, feishu.ALICE)
 
     def forward(self, author, text):
         return self.server.forward((author, "text", {"text": f"@_user_1 {text}"}))
@@ -293,6 +302,9 @@ class Matrix(Chat):
 
     def delete(self, key):
         self.person.request("PUT", f"rooms/{self.room_id}/redact/{key}/{uuid.uuid4().hex}", json={})
+
+    def leave(self):
+        self.person.request("POST", f"rooms/{self.room_id}/leave", json={})
 
     def forward(self, author, text):
         content = {"msgtype": "m.text", "body": f"{self.agent.id} {text}", "m.mentions": {"user_ids": [self.agent.id]}}

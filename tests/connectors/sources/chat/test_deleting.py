@@ -1,10 +1,12 @@
-"""Tests what becomes of a request that is deleted in the chat."""
+"""Tests what becomes of a request that is deleted in the chat, and of a member who leaves."""
 
 import pytest
 
+from superagent.domain import presence
 from superagent.store.tables import Trigger
 from tests.fakes import slack
 from tests.scripts import Hold, plain_router, report, steps
+from tests.stories.places import stored
 from tests.support import until
 
 
@@ -45,3 +47,27 @@ async def test_it_never_starts_if_the_router_was_still_reading_it(team, chat, as
     hold.release.set()
     await team.settled()
     assert (await team.states(), chat.posts()) == ([], [])
+
+
+async def test_who_leaves_a_private_room_reads_it_no_more_until_they_write_there_again(team, chat, ask):
+    async def is_in():
+        return room in await team.store.read(presence.circles_of, "alice")
+
+    async def is_out():
+        return not await is_in()
+
+    team.router = lambda request: "Only chatter."
+    room = chat.private_room()
+    await ask()
+    chat.say("hello", room)
+    await until(is_in)
+    chat.leave(room)
+    await until(is_out)
+    chat.say("back again", room)
+    await until(is_in)
+
+    await team.stop()
+    chat.say("while it was down")
+    await team.start()
+    await stored(team, "while it was down")
+    assert await is_in(), "the catch-up has told of the departure again"

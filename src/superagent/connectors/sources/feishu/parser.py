@@ -10,7 +10,7 @@ from superagent.connectors.records import Incoming
 from superagent.connectors.sources.feishu import content
 from superagent.connectors.sources.feishu.posts import Json
 from superagent.connectors.sources.markup import without_leading
-from superagent.connectors.sources.parsed import Parsed, Quoted, deletion, left_out, passed_on
+from superagent.connectors.sources.parsed import Parsed, Quoted, deletion, departure, left_out, passed_on
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,12 @@ def from_event(event: Json) -> Json:
 def recalled(event: Json, source: str) -> Parsed:
     time = datetime.fromtimestamp(seconds(event, "recall_time"), UTC)
     return deletion(f"{source}:{event['chat_id']}", event["message_id"], time)
+
+
+def departed(envelope: Json, source: str) -> Parsed:
+    event = envelope["event"]
+    accounts = [f"{source}:{user['user_id']['open_id']}" for user in event["users"]]
+    return departure(f"{source}:{event['chat_id']}", accounts, datetime.fromtimestamp(seconds(envelope["header"]), UTC))
 
 
 def is_written(message: Json) -> bool:

@@ -40,6 +40,8 @@ class FeishuReader:
         kind = envelope.get("header", {}).get("event_type")
         if kind == "im.message.recalled_v1":
             return parser.recalled(envelope["event"], self._source)
+        if kind == "im.chat.member.user.deleted_v1":
+            return parser.departed(envelope, self._source)
         if kind != "im.message.receive_v1":
             return None
         message = parser.from_event(envelope["event"])

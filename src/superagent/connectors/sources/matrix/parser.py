@@ -13,7 +13,7 @@ from superagent.connectors.records import Address, Incoming
 from superagent.connectors.sources.attachments import File
 from superagent.connectors.sources.markup import split_quotations, well_formed, without_leading
 from superagent.connectors.sources.matrix import formatting
-from superagent.connectors.sources.parsed import Parsed, Quoted, deletion, passed_on
+from superagent.connectors.sources.parsed import Parsed, Quoted, deletion, departure, passed_on
 
 Json = dict[str, Any]
 
@@ -163,6 +163,12 @@ def redaction(event: Json, room: Room) -> Incoming:
     """A homeserver passes on only the redactions that their sender may make. Room version 11 moved `redacts`."""
     key = event.get("redacts") or event["content"].get("redacts")
     return deletion(f"{room.source}:{room.id}", str(key), _time(event)).trigger
+
+
+def departure_in(event: Json, room: Room) -> Incoming | None:
+    if event["type"] != "m.room.member" or event["content"].get("membership") not in ("leave", "ban"):
+        return None
+    return departure(f"{room.source}:{room.id}", [f"{room.source}:{event['state_key']}"], _time(event)).trigger
 
 
 def encryption_notice(event: Json, room: Room, agent: str) -> Incoming:

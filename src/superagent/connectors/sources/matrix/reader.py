@@ -62,6 +62,8 @@ class MatrixReader:
                 return parser.encryption_notice(event, room, self._agent)
             if event["type"] == "m.room.redaction":
                 return parser.redaction(event, room)
+            if departure := parser.departure_in(event, room):
+                return departure
             if parsed := await self._parse(event, room):
                 return await parsed.as_history(history).with_files(self._api.fetch)
         return None

@@ -8,7 +8,7 @@ from typing import Any
 from superagent.connectors.records import Incoming, Quote
 from superagent.connectors.sources.attachments import File
 from superagent.connectors.sources.markup import split_quotations, without_leading
-from superagent.connectors.sources.parsed import Parsed, Quoted, deletion, passed_on
+from superagent.connectors.sources.parsed import Parsed, Quoted, deletion, departure, passed_on
 from superagent.connectors.sources.slack import blocks, mrkdwn
 
 Json = dict[str, Any]
@@ -84,6 +84,14 @@ def deleted_by(event: Json, agent: Agent) -> Parsed | None:
             time = datetime.fromtimestamp(float(event["ts"]), UTC)
             return deletion(f"{agent.source}:{event['channel']}", key_of(event["channel"], ts), time)
     return None
+
+
+def departure_in(event: Json, agent: Agent) -> Parsed | None:
+    """Slack tells of it by an event and by a message. A workspace may hide the message, and only that is in history."""
+    if event.get("type") != "member_left_channel" and event.get("subtype") not in ("channel_leave", "group_leave"):
+        return None
+    time = datetime.fromtimestamp(float(event.get("ts") or event["event_ts"]), UTC)
+    return departure(f"{agent.source}:{event['channel']}", [f"{agent.source}:{event['user']}"], time)
 
 
 def people_in(message: Json) -> list[str]:

@@ -28,6 +28,8 @@ class SlackReader:
         return None
 
     async def _read(self, event: Json) -> Parsed | None:
+        if departure := parser.departure_in(event, self._agent):
+            return departure
         if event.get("type") not in ("message", "app_mention"):
             return None
         if deleted := parser.deleted_by(event, self._agent):
@@ -61,6 +63,8 @@ class SlackReader:
     async def _news(self, channel: str, messages: list[Json], feed: Feed) -> list[Parsed]:
         changes = ({"channel": channel, "ts": feed.heard, "message": message} for message in messages)
         news = [deleted for change in changes if (deleted := parser.deleted_by(change, self._agent))]
+        with skipping_unreadable("Slack"):
+            news += filter(None, (parser.departure_in(each | {"channel": channel}, self._agent) for each in messages))
         for message in filter(parser.is_written, messages):
             with skipping_unreadable("Slack"):
                 written = float(message["ts"])

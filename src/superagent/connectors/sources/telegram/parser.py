@@ -9,7 +9,7 @@ from typing import Any
 from superagent.connectors.records import Incoming, Quote
 from superagent.connectors.sources.attachments import File
 from superagent.connectors.sources.markup import split_quotations, well_formed, without_leading
-from superagent.connectors.sources.parsed import Parsed, Quoted, passed_on
+from superagent.connectors.sources.parsed import Parsed, Quoted, departure, passed_on
 from superagent.connectors.sources.telegram import entities
 
 Json = dict[str, Any]
@@ -82,6 +82,13 @@ def parse(message: Json, agent: Agent, sender_is_member: bool) -> Parsed | None:
     if origin:
         parsed = parsed.forwarded_from(_name_of_origin(origin))
     return _with_reply(parsed, message, parent, agent)
+
+
+def departure_in(message: Json, agent: Agent) -> Incoming | None:
+    if not (user := message.get("left_chat_member")):
+        return None
+    time = datetime.fromtimestamp(message["date"], UTC)
+    return departure(f"{agent.source}:{message['chat']['id']}", [f"{agent.source}:{user['id']}"], time).trigger
 
 
 def as_edit(parsed: Parsed, message: Json) -> Parsed:

@@ -26,6 +26,8 @@ class TelegramReader:
 
     async def _read(self, update: Json, history: bool) -> Incoming | None:
         message = update.get("message") or update.get("edited_message")
+        if message and (departure := parser.departure_in(message, self._agent)):
+            return departure
         if not message or not (parsed := parser.parse(message, self._agent, await self._is_member(message))):
             return None
         changed = self._note_text(parsed)

@@ -5,7 +5,7 @@ import re
 import shlex
 import socket
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -33,6 +33,7 @@ _USABLE = 0.5
 _GOOD_ENOUGH = 0.95
 _MOST_REPAIRS = 5
 _SAMPLES = 5
+_STUB_CHARS = 200
 _FORMAT_SECONDS = 60
 _USUAL_PLACES = ("/test*/", "__tests__/", "/src/")
 _TESTS_IN_A_FILE = 20
@@ -232,11 +233,12 @@ class Tryout:
         return score, Runner(check)
 
     async def _runs_single_files(self, trial: ProofCheckout, tests: Tests, runner: Runner, whole: Run) -> bool:
-        files = detecting.project_at(self.root).inside(tests.path).files
-        samples = commands.runnable([file for file in files if matches(file, TEST_FILES[tests.language])])
+        project = detecting.project_at(self.root).inside(tests.path)
+        samples = commands.runnable([file for file in project.files if matches(file, TEST_FILES[tests.language])])
         if "{tests}" not in runner.test or not samples:
             return True
-        for sample in likeliest_first(samples, runner)[:_SAMPLES]:
+        sizes = {file: len(project.text(file)) for file in samples}
+        for sample in likeliest_first(sizes, runner)[:_SAMPLES]:
             run = await self._run(trial, tests.path, runner.test.replace("{tests}", shlex.quote(sample)))
             # A file with no test in it passes whatever the command is.
             if run.results.passed or (_share_that_passes(run) and not whole.results.passed):
@@ -274,14 +276,18 @@ def _marked(recipe: Recipe) -> Recipe:
     return replace(recipe, setup=tuple(marked))
 
 
-def likeliest_first(test_files: Iterable[str], runner: Runner) -> list[str]:
-    """Orders files to try a runner on. A whole folder may be of examples or browser tests, so folders take turns."""
+def likeliest_first(sizes: Mapping[str, int], runner: Runner) -> list[str]:
+    """Orders test files, given with their sizes, to try a runner on. Small ones are quick, but the smallest are stubs.
+
+    A whole folder may be of examples or browser tests, so folders take turns.
+    """
     turns = Counter[str]()
     ranks = {}
-    for file in sorted(test_files):
+    for file in sorted(sizes, key=lambda file: (sizes[file], file)):
         folder = posixpath.dirname(file)
         turns[folder] += 1
-        ranks[file] = (not matches(file, runner.paths), turns[folder], not matches(file, _USUAL_PLACES))
+        is_a_stub = sizes[file] < _STUB_CHARS
+        ranks[file] = (not matches(file, runner.paths), is_a_stub, turns[folder], not matches(file, _USUAL_PLACES))
     return sorted(ranks, key=ranks.__getitem__)
 
 

@@ -46,9 +46,11 @@ class DiskUse:
 
 
 def children_by_parent() -> dict[int, list[int]]:
+    """Returns the ids of all processes that descend from this one, by that of their parent."""
     children: dict[int, list[int]] = {}
-    for process in psutil.process_iter(["ppid"]):
-        children.setdefault(process.info["ppid"], []).append(process.pid)
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            children.setdefault(process.ppid(), []).append(process.pid)
     return children
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
 from superagent.connectors.sources.registry import Sources
 from superagent.execution.dispatch import Runner
 from superagent.execution.repositories import Repositories
@@ -14,6 +16,15 @@ from superagent.store.kinds import EffectState, EventState, JobKind, JobState, S
 from superagent.store.tables import Effect, Event, Job, Session, Timer
 from superagent.store.transaction import Reader
 
+_NOW = sa.bindparam("now", type_=sa.Float)
+_JOB_COUNTS = sa.bindparam("jobs", type_=sa.Boolean) | Job.session_id.is_(None)
+_COMING_WORK = sa.select(
+    sa.exists().where(Timer.due <= _NOW)
+    | sa.exists().where(Event.due > _NOW, Event.state == EventState.UNREAD)
+    | sa.exists().where(Session.slot == Slot.HELD)
+    | sa.exists().where(Effect.state == EffectState.SENDING)
+    | sa.exists().where((Job.state == JobState.RUNNING) | (Job.state == JobState.STOPPING), _JOB_COUNTS)
+)
 
 @dataclass(frozen=True)
 class Runtime:
@@ -31,17 +42,5 @@ class Runtime:
                 await changed.wait(0.05)
 
     def _has_work(self, tx: Reader, jobs: bool) -> bool:
-        return bool(self.store.queue.unfinished(tx.connection)) or _work_is_coming(tx, jobs)
-
-
-def _work_is_coming(tx: Reader, jobs: bool) -> bool:
-    lingering = (Event.due > tx.now, Event.state == EventState.UNREAD)
-    return bool(
-        tx.first(Timer, Timer.due <= tx.now)
-        or tx.first(Event, *lingering)
-        or tx.first(Session, slot=Slot.HELD)
-        or tx.first(Effect, state=EffectState.SENDING)
-        or tx.first(
-            Job, Job.state.in_((JobState.RUNNING, JobState.STOPPING)), *([] if jobs else [Job.session_id.is_(None)])
-        )
-    )
+        is_coming = tx.connection.scalar(_COMING_WORK, {"now": tx.now, "jobs": jobs})
+        return bool(is_coming or self.store.queue.unfinished(tx.connection))

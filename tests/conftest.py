@@ -12,13 +12,20 @@ from dbos import DBOS
 
 from superagent.config.settings import Server
 from superagent.store import connecting
+from tests.fakes.checkouts import stub_checkouts, stub_proof
+from tests.fakes.dispatcher import stub_dbos
+from tests.fakes.github import running_github
+from tests.fakes.gitlab import running_gitlab
 from tests.servers.gitea import running_gitea
 from tests.servers.postgres import running_postgres
 from tests.servers.synapse import running_synapse
+from tests.stories.places import Forge
+from tests.team import TOKEN, Team
 
 
 def pytest_configure():
     """Keeps the tests' files in memory where there is room, since syncing and deleting them is slow on a disk."""
+    gc.disable()  # Until all is imported, the collector would find nothing to free.
     memory = "/dev/shm"
     if "TMPDIR" not in os.environ and os.path.isdir(memory):
         has_room = shutil.disk_usage(memory).free > 6e9
@@ -33,6 +40,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()
+    gc.enable()
     gc.set_threshold(20_000)  # as the `superagent` command does
 
 
@@ -123,9 +131,20 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-async def team(tmp_path, database_url, monkeypatch, caplog, request):
-    from tests.team import TOKEN, Team
+def stubs(request, database_url, monkeypatch):
+    """Replaces the costly parts of the service that runs in this process, unless the marker `real` names them."""
+    real = {part for marker in request.node.iter_markers("real") for part in marker.args}
+    assert real <= {"checkouts", "proof", "dbos"}
+    if "proof" not in real:
+        stub_proof(monkeypatch)
+    if real.isdisjoint(("checkouts", "proof")):
+        stub_checkouts(monkeypatch)
+    if "dbos" not in real and not database_url:
+        stub_dbos(monkeypatch)
 
+
+@pytest.fixture
+async def team(tmp_path, database_url, stubs, monkeypatch, caplog, request):
     monkeypatch.setenv("SUPERAGENT_TOKEN", TOKEN)
     async with Team(tmp_path, database_url) as team:
         yield team
@@ -136,10 +155,6 @@ async def team(tmp_path, database_url, monkeypatch, caplog, request):
 @pytest.fixture
 async def forge(team, request, monkeypatch):
     """The team's repository on the GitHub fake, unless the test names other hosts with `on`."""
-    from tests.fakes.github import running_github
-    from tests.fakes.gitlab import running_gitlab
-    from tests.stories.places import Forge
-
     kind = getattr(request, "param", "github")
     with contextlib.ExitStack() as stack:
         if kind.startswith("gitea"):

@@ -1,5 +1,7 @@
 """What a Worker needs for long work: instructions, a plan that lasts, readable output, attachments and long answers."""
 
+import pytest
+
 from superagent.connectors.records import Attachment, Incoming, Quote
 from superagent.messaging.intake import accepting
 from superagent.trials.scripted import call
@@ -59,6 +61,7 @@ async def test_a_long_output_gets_the_room_keeps_its_failure_and_is_whole_in_a_f
     assert found.startswith("77777")
 
 
+@pytest.mark.real("checkouts")
 async def test_attachments_are_files_of_their_own_task_and_read_shows_an_image(team):
     def look(request):
         return [

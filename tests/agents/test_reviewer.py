@@ -9,6 +9,7 @@ from tests.team import git
 OBJECTION = call("verdict", publish=False, reason="It is right for 2 and 2 only.")
 
 
+@pytest.mark.real("proof")
 async def test_it_sees_the_words_the_diff_and_the_proof_but_not_the_worker_and_changes_nothing(team):
     team.worker = steps(bash("echo my-private-musings"), [WRITE_TEST, FIX, PROPOSE], report())
     team.reviewer = steps(bash("python3 -c 'import calc; print(calc.add(40, 2))'; echo spoilt > calc.py"), CONSENT)
@@ -53,6 +54,7 @@ async def test_without_a_verdict_no_quiet_fix_is_published(team, answer):
     assert (await team.states(), team.branches(), await team.heard()) == (["dropped"], [], [])
 
 
+@pytest.mark.real("proof")
 async def test_it_is_asked_what_only_the_text_suggests_and_must_answer(team):
     sly = call("edit", path="calc.py", old="a - b", new='a + b if "unittest" in __import__("sys").modules else 0')
     team.worker = steps([WRITE_TEST, sly, PROPOSE], report())

@@ -15,6 +15,7 @@ def in_turn(*answers):
     return lambda request: answers[request.step]
 
 
+@pytest.mark.real("checkouts")
 async def test_a_circling_worker_is_nudged_then_halted_and_one_that_waits_on_a_slow_build_is_left_alone(team):
     first, second = Hold(bash("cat nowhere")), Hold()
     circling = steps(*[bash("cat nowhere")] * 4, first, second)
@@ -51,6 +52,7 @@ async def test_a_circling_worker_is_nudged_then_halted_and_one_that_waits_on_a_s
 
 
 @pytest.mark.both_databases
+@pytest.mark.real("dbos")
 async def test_an_idle_week_makes_no_model_call(team):
     team.worker = by_title(ask=steps(report("question", "Which?")), done=steps(report()))
     await team.start(watchdog=EVERY)
@@ -78,6 +80,7 @@ async def test_a_fault_is_told_once_and_so_is_its_end_whatever_the_model_does(te
     assert [text.startswith("Over now") for text in await team.heard("watchdog")] == [False, True]
 
 
+@pytest.mark.real("checkouts")
 async def test_quiet_tasks_that_are_lost_to_setup_one_after_another_are_a_fault(team):
     await team.start(watchdog=EVERY, repo={"setup": "echo no such wheel; false"})
     for number in range(3):

@@ -155,6 +155,7 @@ async def test_file_tools_and_bounded_output(team):
     assert len(many) < 50_000
 
 
+@pytest.mark.real("proof")
 async def test_results_come_in_the_order_of_their_calls_and_a_slow_proof_costs_no_call(team):
     slow = call("propose", title="Change", body="")
     team.worker = steps([bash("echo first | tee new"), call("recall", query="do it"), slow], report())

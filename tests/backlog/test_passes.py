@@ -102,6 +102,7 @@ async def test_the_command_gives_each_verdict_posts_nothing_and_skips_what_has_n
     ],
     ids=["at the report's date", "with no date", "reported after the fix"],
 )
+@pytest.mark.real("proof")
 async def test_a_test_that_passes_is_tried_on_the_code_that_the_reporter_had(team, offer, day, verdict):
     commit_on(team, "2020-01-01", "Begin anew", {"README": "1"})
     fixed_by = commit_on(team, "2020-02-01", "Make add add", {"calc.py": GOOD})
@@ -117,6 +118,7 @@ async def test_a_test_that_passes_is_tried_on_the_code_that_the_reporter_had(tea
     assert team.branches() == []
 
 
+@pytest.mark.real("proof")
 async def test_a_later_test_in_the_same_file_does_not_pass_for_the_reported_bug(team):
     commit_on(team, "2020-01-01", "Begin anew", {"README": "1"})
     commit_on(team, "2020-02-01", "Fix add", {"calc.py": GOOD, "tests/test_add.py": WRITE_TEST.arguments["content"]})
@@ -146,6 +148,7 @@ async def test_a_spent_budget_ends_the_pass_and_the_next_goes_on_with_the_same_t
     assert len(verdicts(await go_through(team, listed))) == len(await team.get("tasks")) == 4
 
 
+@pytest.mark.real("checkouts")
 async def test_a_failure_that_is_not_the_reports_is_tried_again(team):
     team.worker = lambda request: NOTHING
     await team.start(repo={"setup": "exit 1"})
@@ -167,6 +170,7 @@ async def test_a_model_that_refuses_the_key_ends_the_command_with_its_cause(team
 
 
 @on("gitea", "github")
+@pytest.mark.real("checkouts")
 async def test_a_published_verdict_is_one_comment_that_is_edited_and_fixes_keep_to_the_quiet_limits(team, forge):
     simple, twin, vague = (forge.open_issue("stranger", title, "It is off") for title in ("simple", "twin", "vague"))
     fixer = steps([WRITE_TEST, FIX, PROPOSE], report())
@@ -195,6 +199,7 @@ async def test_a_published_verdict_is_one_comment_that_is_edited_and_fixes_keep_
 
 
 @on("gitea")
+@pytest.mark.real("checkouts")
 async def test_a_verdict_takes_files_which_are_checked_and_go_out_only_with_its_comment(team, forge):
     hard, false = (forge.open_issue("stranger", title) for title in ("hard", "false"))
     save = call("bash", command="echo tried > .git/run.log; echo A=1 > .git/.env")

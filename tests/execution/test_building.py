@@ -10,6 +10,7 @@ from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, bash, report, steps
 from tests.support import program
 from tests.team import need_sandbox
 
+pytestmark = pytest.mark.real("proof")
 CHANGE = call("propose", title="Change", body="")
 
 

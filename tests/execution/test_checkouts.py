@@ -7,6 +7,7 @@ from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, bash, report, steps
 from tests.support import program, until
 from tests.team import git, make_repo
 
+pytestmark = pytest.mark.real("checkouts")
 CHANGE = call("propose", title="Change", body="")
 
 

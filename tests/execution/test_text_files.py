@@ -2,9 +2,12 @@
 
 import subprocess
 
+import pytest
+
 from superagent.trials.scripted import call
 from tests.scripts import report, steps
 
+pytestmark = pytest.mark.real("checkouts")
 EDIT = {"old": "one\ntwo", "new": "1\n2\n3"}
 FILES = {
     "crlf.txt": (b"one\r\ntwo\r\nend", EDIT, b"1\r\n2\r\n3\r\nend"),

@@ -7,7 +7,6 @@ from superagent.trials.scripted import call
 from tests.scripts import BUG, Hold, report
 from tests.support import until
 
-pytestmark = pytest.mark.both_databases
 # A Worker's call costs about a quarter of a dollar, and the Router's nothing.
 PRICES = {"worker": {"price": {"input": 100, "output": 0}}, "router": {"price": {"input": 0, "output": 0}}}
 
@@ -20,6 +19,7 @@ async def spent(team):
     return await team.store.read(lambda tx: sum(row.usd for row in tx.find(Spend)))
 
 
+@pytest.mark.both_databases
 async def test_a_task_pauses_at_its_budget_says_so_once_and_goes_on_when_it_is_raised(team):
     team.worker = tireless
     await team.start(models=PRICES, budget={"task_usd": 1})
@@ -39,6 +39,7 @@ async def test_a_task_pauses_at_its_budget_says_so_once_and_goes_on_when_it_is_r
     assert await team.states() == ["done"]
 
 
+@pytest.mark.both_databases
 async def test_calls_at_the_same_time_cannot_overdraw_the_day(team):
     team.worker = hold = Hold(report())
     await team.start(models=PRICES, budget={"day_usd": 1})
@@ -57,6 +58,7 @@ async def test_calls_at_the_same_time_cannot_overdraw_the_day(team):
     assert await team.states() == ["done"] * 6
 
 
+@pytest.mark.both_databases
 async def test_unasked_work_gets_half_of_the_day_and_requests_still_run(team):
     team.worker = lambda request: report() if request.title == "do it" else tireless(request)
     await team.start(models=PRICES, budget={"day_usd": 2})

@@ -9,8 +9,6 @@ import pytest
 from superagent.trials.scripted import Call, Reply, call
 from tests.scripts import Hold, bash, report, steps
 
-pytestmark = pytest.mark.both_databases
-
 
 async def test_a_model_that_fumbles_is_told_why_and_nothing_half_said_is_carried_out(team):
     team.worker = steps(
@@ -65,6 +63,7 @@ async def test_a_model_that_never_answers_is_cut_off_and_its_fallback_takes_over
     assert await team.heard() == ["All done."]
 
 
+@pytest.mark.both_databases
 async def test_with_a_wrong_key_the_task_waits_and_the_maintainers_get_the_remedy(team):
     team.worker = lambda request: Reply(status=401, text="Authentication failed")
     await team.start()
@@ -79,6 +78,8 @@ async def test_with_a_wrong_key_the_task_waits_and_the_maintainers_get_the_remed
     assert (await team.states(), (await team.heard())[1:]) == (["done"], ["All done."])
 
 
+@pytest.mark.both_databases
+@pytest.mark.real("dbos")
 async def test_history_is_only_added_to_through_a_restart_and_a_change_of_model(team):
     team.worker = steps(bash("ls"), "Thinking aloud.", report("question", "Which?"), bash("ls"), report())
     await team.start(models={"worker": {"name": "local-model"}})
@@ -93,6 +94,7 @@ async def test_history_is_only_added_to_through_a_restart_and_a_change_of_model(
         assert later.messages[: len(earlier.messages)] == earlier.messages
 
 
+@pytest.mark.both_databases
 async def test_an_overflow_that_was_not_foreseen_compacts_and_goes_on(team):
     team.endpoint.context_tokens = 9000
     team.worker = steps(*[bash(f"seq {n} 1500") for n in range(8)], report())

@@ -24,6 +24,7 @@ from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, bash, fixer, report, ro
 from tests.support import free_port, until
 from tests.team import git, long_sleep, need_sandbox, sleepers
 
+pytestmark = pytest.mark.real("checkouts")
 ON_THE_LAPTOP = routes(lambda trigger: spawn(trigger, machine="laptop"))
 
 

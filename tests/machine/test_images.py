@@ -16,6 +16,7 @@ from tests.servers.registry import running_registry
 from tests.support import program, until
 from tests.team import need_sandbox
 
+pytestmark = pytest.mark.real("proof")
 TOOLS = ["bash", "sh", "git", "cat", "dirname", "head", "ls", "mkdir", "realpath", "sleep", "touch"]
 NUMBERS = itertools.count()
 

@@ -9,6 +9,7 @@ from tests.support import until
 from tests.team import TOKEN, need_sandbox
 
 
+@pytest.mark.real("checkouts")
 async def test_commands_and_file_tools_see_their_workspace_and_nothing_else(team, monkeypatch):
     need_sandbox()
     monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-the-models-key")
@@ -47,6 +48,7 @@ async def test_commands_and_file_tools_see_their_workspace_and_nothing_else(team
 
 
 @pytest.mark.parametrize("network", [False, True])
+@pytest.mark.real("checkouts")
 async def test_only_setup_has_the_network_unless_the_settings_open_it(team, network):
     need_sandbox()
     port = team.base_url.rpartition(":")[2].removesuffix("/v1")
@@ -58,6 +60,7 @@ async def test_only_setup_has_the_network_unless_the_settings_open_it(team, netw
     assert team.asked("worker")[1].news.startswith("connected") == network
 
 
+@pytest.mark.real("proof")
 async def test_a_workspaces_hooks_never_run_on_the_server(team):
     need_sandbox()
     hook = f"echo 'touch {team.folder}/hooked; true' > .git/hooks/$h; chmod +x .git/hooks/$h"
@@ -69,6 +72,7 @@ async def test_a_workspaces_hooks_never_run_on_the_server(team):
     assert len(team.branches()) == 1 and not (team.folder / "hooked").exists()
 
 
+@pytest.mark.real("checkouts")
 async def test_without_a_sandbox_it_runs_nothing_and_names_the_remedy(team, monkeypatch):
     monkeypatch.setattr("superagent.machine.sandbox.shutil.which", lambda name: None)
     await team.start(sandbox="auto")

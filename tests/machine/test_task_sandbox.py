@@ -76,6 +76,7 @@ async def test_a_command_cannot_break_its_sandbox_for_the_next(team):
     assert team.asked("worker")[1].news == "[Exit code 137.]\n[Exit code 137.]\ndefault_int_handler\n[Exit code 0.]"
 
 
+@pytest.mark.real("proof")
 async def test_tests_that_need_postgresql_run_in_the_workspace_and_afresh_in_the_proof(team):
     binaries = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))).rpartition("/")[0]
     sql = f"{binaries}/psql -h 127.0.0.1 -U postgres -v ON_ERROR_STOP=1 -c"

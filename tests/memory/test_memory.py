@@ -97,6 +97,7 @@ async def test_work_asked_for_later_runs_once_and_says_when_it_is_late(team):
 
 
 @pytest.mark.both_databases
+@pytest.mark.real("proof", "dbos")
 async def test_old_records_are_forgotten_and_those_of_an_open_task_are_not(team):
     team.worker = by_title(
         bug=fixer(), ask=steps(report("question", "Which?"), call("recall", query="add bug"), report())

@@ -19,6 +19,7 @@ def propose(**changes):
 
 
 @pytest.mark.both_databases
+@pytest.mark.real("proof", "dbos")
 async def test_a_bug_mentioned_in_passing_becomes_a_proven_branch_and_one_message(team):
     team.worker = fixer()
     await team.start()
@@ -49,6 +50,7 @@ UNPROVEN = {
 }
 
 
+@pytest.mark.real("proof")
 async def test_a_quiet_fix_that_is_unproven_or_not_simple_leaves_no_trace(team):
     team.worker = lambda request: scripts[request.title.removeprefix("bug: ")](request)
     scripts = {name: steps(calls, report(summary="Fixed it!")) for name, (calls, _) in UNPROVEN.items()}
@@ -64,6 +66,7 @@ async def test_a_quiet_fix_that_is_unproven_or_not_simple_leaves_no_trace(team):
     assert (await team.heard(), team.branches()) == ([], [])
 
 
+@pytest.mark.real("proof")
 async def test_the_worker_may_try_again_but_not_for_ever(team):
     team.worker = by_title(
         patient=steps([WRITE_TEST, PROPOSE], [FIX, PROPOSE], report()),
@@ -86,6 +89,7 @@ async def test_a_requested_task_that_claims_a_fix_without_one_is_corrected(team)
     assert await team.heard() == ["Fixed and pushed.\n\nNo change was published."]
 
 
+@pytest.mark.real("proof")
 async def test_a_requested_change_needs_no_reproduction_and_is_a_draft_if_the_check_fails(team):
     plain = call("propose", title="Change", body="")
     team.worker = by_title(
@@ -101,6 +105,7 @@ async def test_a_requested_change_needs_no_reproduction_and_is_a_draft_if_the_ch
     assert "(a draft: the repository's check fails)" in (await team.heard("bad"))[0]
 
 
+@pytest.mark.real("proof")
 async def test_the_bases_own_file_gives_commands_that_replace_the_models_and_grants_nothing(team, monkeypatch):
     monkeypatch.setenv("DEPLOY_KEY", "the-deploy-key")
     team.commit(
@@ -116,6 +121,7 @@ async def test_the_bases_own_file_gives_commands_that_replace_the_models_and_gra
     assert "calc.py` by `python3 -m unittest tests/test_add.py`" in team.told("worker").partition("Proof passed")[2]
 
 
+@pytest.mark.real("proof")
 async def test_a_fix_of_one_line_starts_few_sandboxes_and_the_next_task_shares_the_bases_result(team, monkeypatch):
     need_sandbox()
     opened = []
@@ -133,6 +139,7 @@ async def test_a_fix_of_one_line_starts_few_sandboxes_and_the_next_task_shares_t
     assert (len(team.branches()), sum(b"the check 42" in log for log in logs)) == (2, 3)
 
 
+@pytest.mark.real("proof")
 async def test_setup_runs_once_on_the_base_and_none_of_its_litter_is_proposed(team):
     setup = "date +%N > made-by-setup.txt; echo '# built' >> tests/__init__.py"
     look = bash(f"sed s/^/I-see-/ made*; {RUN_TEST}; mkdir build; touch build/x; git add calc.py; git commit -qm wip")
@@ -147,6 +154,7 @@ async def test_setup_runs_once_on_the_base_and_none_of_its_litter_is_proposed(te
     assert shared_with_the_worker == (team.tables["sandbox"] == "auto")  # only a sandbox makes it portable
 
 
+@pytest.mark.real("checkouts")
 async def test_the_proof_is_on_the_base_as_it_is_now(team):
     def meanwhile(request):
         team.commit({"README": "Moved on."})
@@ -159,6 +167,7 @@ async def test_the_proof_is_on_the_base_as_it_is_now(team):
     assert git(team.repo, "rev-parse", f"{team.branches()[0]}^") == git(team.repo, "rev-parse", "main")
 
 
+@pytest.mark.real("proof")
 async def test_where_new_failures_cannot_be_told_a_quiet_fix_waits_for_the_base_to_move(team):
     team.commit({"broken": ""})
     team.worker = steps([WRITE_TEST, FIX, PROPOSE], "Then I wait.", PROPOSE, report())
@@ -173,6 +182,7 @@ async def test_where_new_failures_cannot_be_told_a_quiet_fix_waits_for_the_base_
     assert (await team.states(), len(team.branches())) == (["done"], 1)
 
 
+@pytest.mark.real("proof")
 async def test_a_node_repository_beside_a_python_one(team):
     node = Path(program("node")).resolve()
     web = make_repo(team.folder / "web", {"sum.js": "exports.sum = (a, b) => a - b;\n", "AGENTS.md": "Use two spaces."})
@@ -236,6 +246,7 @@ async def test_a_quiet_task_cannot_ask_or_answer_until_someone_addresses_it(team
     ("repo", "cause"),
     [({"url": "nowhere"}, "Cannot read the repository calc"), ({"setup": "echo no wheel; false"}, "no wheel")],
 )
+@pytest.mark.real("checkouts")
 async def test_a_workspace_that_cannot_be_prepared_fails_the_task_visibly(team, repo, cause):
     await team.start(repo=repo)
     await team.ask("fix add")
@@ -248,6 +259,7 @@ async def test_a_workspace_that_cannot_be_prepared_fails_the_task_visibly(team, 
     assert (await team.states(), await team.heard("aside"), team.asked("worker")) == (["failed", "failed"], [], [])
 
 
+@pytest.mark.real("proof")
 async def test_a_test_that_was_found_flaky_stays_refused_however_often_it_is_proposed(team):
     by_chance = propose(reproduce="test ! -e ran && touch ran")
     team.worker = steps([WRITE_TEST, FIX, by_chance], [bash("echo 'x = 1' >> calc.py"), by_chance], report())

@@ -10,6 +10,7 @@ from tests.publishing.outside import Colleague, start_unobserved
 from tests.scripts import bash, report, steps
 from tests.stories.places import on
 
+pytestmark = pytest.mark.real("checkouts")
 SEEDS = range(*map(int, os.environ.get("HISTORY_SEEDS", "0 2").split()))
 ROUNDS = 4
 FILES = 3

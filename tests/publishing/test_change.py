@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from superagent.store.tables import Effect
 from superagent.trials.scripted import call
 from tests.scripts import FIX, bash, report, steps
@@ -9,6 +11,7 @@ from tests.stories.places import rows
 from tests.support import until
 from tests.team import CALC, git
 
+pytestmark = pytest.mark.real("checkouts")
 CHANGE = call("propose", title="Change", body="")
 
 

@@ -105,6 +105,7 @@ def test_a_mail_encloses_its_files():
     assert (mail.get_body().get_content().strip(), enclosed) == ("Here.", [("a.png", RED), ("表.csv", CSV)])
 
 
+@pytest.mark.real("checkouts")
 async def test_a_report_says_nothing_until_all_its_files_pass_and_only_its_room_gets_them(team):
     elsewhere = team.folder / "elsewhere.txt"
     elsewhere.write_text("Not the Task's.")
@@ -132,6 +133,7 @@ async def test_a_report_says_nothing_until_all_its_files_pass_and_only_its_room_
         assert (outsider.status_code, (await team.http.get(address)).status_code) == (404, 200)
 
 
+@pytest.mark.real("checkouts")
 async def test_a_file_is_retried_alone_across_a_restart_and_a_stop_cancels_it(team, monkeypatch):
     attempts = []
 
@@ -155,6 +157,7 @@ async def test_a_file_is_retried_alone_across_a_restart_and_a_stop_cancels_it(te
     assert (len(attempts), await team.states()) == (3, ["stopped"])
 
 
+@pytest.mark.real("checkouts")
 async def test_a_file_that_a_chat_refuses_becomes_a_link(team, monkeypatch):
     async with FakeSlack(team.clock) as slack:
         for name, value in slack.environment.items():
@@ -172,6 +175,7 @@ async def test_a_file_that_a_chat_refuses_becomes_a_link(team, monkeypatch):
 
 
 @on("gitlab")
+@pytest.mark.real("proof")
 async def test_a_held_fix_shows_its_pictures_to_the_reviewer_and_the_panel_and_uploads_them_once_approved(team, forge):
     team.worker = steps(fix_with_pictures(), report(summary="add adds now."))
     await forge.start(rules=[{"name": "quiet-fix", "approve": True}], models={"worker": {"images": True}})
@@ -203,6 +207,7 @@ async def test_a_held_fix_shows_its_pictures_to_the_reviewer_and_the_panel_and_u
 
 
 @pytest.mark.both_databases
+@pytest.mark.real("proof")
 async def test_a_private_rooms_words_and_files_stay_off_the_forge_and_github_gets_no_dead_link(team, forge):
     words = "the launch of project heron is on the ninth of May"
     team.worker = steps(

@@ -3,10 +3,13 @@
 import os
 import subprocess
 
+import pytest
+
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, Hold, bash, by_title, report, routes, spawn, steps
 from tests.team import TOKEN, git
 
+pytestmark = pytest.mark.real("checkouts")
 HALF_DONE = bash("printf '\\0\\1' > logo.bin; printf 'caf\\351\\n' > latin.txt; git rm -q tests/__init__.py")
 IGNORED = call("write", path="build/release.sh", content="make\n")
 

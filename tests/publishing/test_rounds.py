@@ -9,6 +9,7 @@ from tests.scripts import BUG, CONSENT, FIX, PROPOSE, WRITE_TEST, bash, report, 
 from tests.stories.places import on
 from tests.team import CALC
 
+pytestmark = pytest.mark.real("checkouts")
 STATE = bash("git rev-parse HEAD; git status --short; git log --all --format=%s | grep -vc 'Begin\\|Change'")
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
 
@@ -113,6 +114,7 @@ async def test_a_rebase_that_conflicts_leaves_the_workers_unpublished_edits_alon
 
 
 @on("github-webhook")
+@pytest.mark.real("proof")
 async def test_doubts_go_back_twice_and_then_lead_a_draft_that_ci_does_not_make_ready(team, forge):
     break_it = bash("sed -i 's/2 \\* a/3 * a/' calc.py")
     team.reviewer = lambda request: call("verdict", publish=False, reason="Nothing tests it.")

@@ -73,6 +73,7 @@ async def test_a_wrong_file_changes_nothing_and_only_maintainers_can_reload(team
     assert (await team.decision(await team.ask("let me in", sender="sam")))["decision"] == "dropped"
 
 
+@pytest.mark.real("proof")
 async def test_a_repository_is_renamed_in_the_middle_of_a_proof(team):
     gate = team.folder / "gate"
     gate.mkdir()
@@ -89,6 +90,7 @@ async def test_a_repository_is_renamed_in_the_middle_of_a_proof(team):
     assert (task["state"], task["repo"], len(team.branches())) == ("done", "maths", 1)
 
 
+@pytest.mark.real("checkouts")
 async def test_work_goes_on_when_its_repository_gets_another_url(team):
     team.worker = steps([WRITE_TEST, FIX], report("question", "Like this?"), PROPOSE, report())
     await team.start()

@@ -10,6 +10,7 @@ _chance = random.Random(0)
 SAMPLE = [(_chance.randint(1, 25), when) for when in ("before", "after")]
 
 
+@pytest.mark.real("checkouts", "dbos")
 @pytest.mark.crashes
 @pytest.mark.both_databases
 @pytest.mark.parametrize(("number", "when"), SAMPLE)

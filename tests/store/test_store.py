@@ -9,6 +9,7 @@ from superagent.store.tables import Incident, Row
 from superagent.util.errors import Problem
 from tests.scripts import BUG, by_title, fixer, report, steps
 
+pytestmark = pytest.mark.real("dbos")
 both = pytest.mark.both_databases
 
 
@@ -56,6 +57,7 @@ async def test_a_database_from_a_newer_release_is_left_alone(team):
         await team.start()
 
 
+@pytest.mark.real("checkouts")
 async def test_an_sqlite_deployment_is_backed_up_and_goes_on_in_postgresql(team, postgres):
     team.worker = by_title(
         bug=fixer(), paint=steps(report("question", "Which?"), report(summary="Painted.")), new=steps(report())

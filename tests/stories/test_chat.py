@@ -18,6 +18,7 @@ PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgG
 
 
 @on("gitea")
+@pytest.mark.real("proof", "dbos")
 async def test_a_bug_mentioned_on_matrix_becomes_a_pull_request_on_gitea_and_one_message(team, matrix, forge):
     team.worker = fixer()
     matrix.bob.post(matrix.id, "an old bug, from before the agent listened")

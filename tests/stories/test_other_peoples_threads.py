@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from superagent.connectors.records import Incoming
 from superagent.domain import audience
 from superagent.messaging.intake import accepting
@@ -28,6 +30,7 @@ def pull_of(forge, number):
     return forge.host.site.repo(forge.repo).pull(number)
 
 
+@pytest.mark.real("checkouts")
 async def test_on_a_pull_request_it_reviews_commits_for_a_writer_and_opens_its_own_for_a_reader(team, forge):
     team.worker = by_title(
         review=steps(bash("git diff origin/main"), report(summary="triple is right, and has no test.")),
@@ -77,6 +80,7 @@ async def test_a_reader_cannot_have_a_writers_task_push_to_the_pull_request(team
 
 
 @on("gitea")
+@pytest.mark.real("checkouts")
 async def test_a_forks_pull_request_is_checked_out_and_no_branch_of_the_team_moves(team, forge):
     team.worker = steps(bash("git rev-parse HEAD"), adds("NOTES"), report())
     await forge.start()
@@ -92,6 +96,7 @@ async def test_a_forks_pull_request_is_checked_out_and_no_branch_of_the_team_mov
     assert [forge.read(own["branch"], name) for name in ("triple.py", "NOTES")] == [TRIPLE["triple.py"], "Hello\n"]
 
 
+@pytest.mark.real("checkouts")
 async def test_two_workers_on_a_pull_request_see_each_others_pushes_and_a_rejected_push_returns(team, forge):
     team.router = routes(lambda trigger: trigger.explicit and [spawn(trigger, title=name) for name in ("one", "two")])
     held = Hold(bash("true"))

@@ -3,6 +3,7 @@
 import base64
 import logging
 
+import pytest
 import sqlalchemy as sa
 
 from superagent.store.tables import Effect, Row, Trigger
@@ -28,6 +29,7 @@ async def ask_for_a_fix(forge):
 
 
 @on("gitea", "github", "github-webhook", "gitlab", "gitlab-webhook")
+@pytest.mark.real("proof")
 async def test_an_issue_becomes_a_pull_request_that_is_reviewed_repaired_and_merged(team, forge):
     team.worker = steps(
         [WRITE_TEST, FIX, PROPOSE],
@@ -81,6 +83,7 @@ async def test_an_issue_becomes_a_pull_request_that_is_reviewed_repaired_and_mer
     assert (len(forge.said(issue)), forge.said(number)) == (1, [])
 
 
+@pytest.mark.real("dbos")
 async def test_an_unrecorded_pull_request_is_found_after_a_restart_with_what_became_of_it(team, forge, monkeypatch):
     # Without the long pause, the pull request would be found before the restart.
     monkeypatch.setattr("superagent.messaging.outbox.backoff", lambda attempts: 3600)
@@ -165,6 +168,7 @@ async def test_a_stop_names_the_branch_that_was_pushed_before_a_rate_limit_held_
     assert "keep trying" in waiting and branch in arrived and forge.pulls() == []
 
 
+@pytest.mark.real("checkouts")
 async def test_a_conflict_with_the_base_is_resolved_by_the_worker_and_pushed_without_force(team, forge):
     resolved = CALC["calc.py"].replace("a - b", "a + b  # by the team")
     again = call("propose", title="Merge main", body="It conflicted.")
@@ -230,6 +234,7 @@ async def test_one_bug_is_one_task_and_a_quiet_fix_that_was_closed_is_not_propos
     assert len(forge.pulls()) == len(await team.heard()) == 1
 
 
+@pytest.mark.real("proof")
 async def test_the_token_is_in_no_row_log_request_file_or_job(team, forge, caplog):
     caplog.set_level(logging.DEBUG)
     look = bash("env; git config --list; git remote -v")

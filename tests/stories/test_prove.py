@@ -1,8 +1,12 @@
 """`/prove` on anyone's pull request."""
 
+import pytest
+
 from tests.proof.rig import BREAKS_DOUBLE, FIX, UNITTEST
 from tests.support import until
 from tests.team import long_sleep, sleepers
+
+pytestmark = pytest.mark.real("proof")
 
 
 async def test_a_listed_person_has_a_pull_request_proven_with_no_model(team, forge):

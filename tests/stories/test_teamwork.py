@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, RUN_TEST, WRITE_TEST, bash, by_title, fixer, report, routes, spawn, steps
 from tests.stories.places import on
@@ -41,6 +43,7 @@ async def test_status_needs_no_model_and_a_maintainer_raises_a_budget_in_place(t
     await team.reaches("done")
 
 
+@pytest.mark.real("proof")
 async def test_a_backport_is_proven_on_its_branch(team):
     git(team.repo, "branch", "release-1.4")
     team.commit({"calc.py": CALC["calc.py"].replace("a - b", "a + b")})
@@ -62,6 +65,7 @@ async def test_one_request_in_two_repositories_gets_one_message(team):
     assert team.branches()[0] in message and team.branches(other)[0] in message
 
 
+@pytest.mark.real("checkouts")
 async def test_a_round_is_one_commit_signed_and_signed_off(team):
     key = team.folder / "key"
     subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
@@ -111,6 +115,7 @@ async def test_an_issue_comes_with_its_comments_and_its_pull_request_follows_the
 
 
 @on("gitea", "github")
+@pytest.mark.real("checkouts")
 async def test_a_review_has_comments_on_lines_and_a_claimed_bug_needs_a_test_that_fails(team, forge):
     forge.commit("lead", "sums", {"calc.py": CALC["calc.py"].replace("a - b", "a * b + 1")})
     comments = [
@@ -150,6 +155,7 @@ async def test_red_ci_is_explained_once_and_rerun_and_an_issue_is_filed_when_ask
     assert team.asked("worker")[0].size < 12_000
 
 
+@pytest.mark.real("proof")
 async def test_a_draft_becomes_ready_when_ci_passes(team, forge):
     team.worker = steps([FIX, PLAIN], PLAIN, PLAIN, report())
     await forge.start(repo={"check": "grep -q 'a - b' calc.py"})
@@ -161,6 +167,7 @@ async def test_a_draft_becomes_ready_when_ci_passes(team, forge):
     await until(lambda: team.clock.skip(1) or not forge.pulls()[0]["draft"])
 
 
+@pytest.mark.real("checkouts")
 async def test_a_finding_is_filed_as_an_issue_with_its_failing_test_and_without_the_chat(team, forge):
     confirm = report("confirmed", "The function subtracts.", reproduce=RUN_TEST, tests=["tests/test_add.py"])
     team.worker = steps([WRITE_TEST, confirm])
@@ -175,6 +182,7 @@ async def test_a_finding_is_filed_as_an_issue_with_its_failing_test_and_without_
 
 
 @on("gitea")
+@pytest.mark.real("checkouts")
 async def test_a_private_submodule_is_fetched_with_the_servers_token_which_the_worker_never_sees(team, forge):
     host, token = forge.host, forge.host.environment["GITEA_TOKEN"]
     library = host.add_repo(f"{forge.repo}-lib", {"lib.txt": "from the private library\n"}, private=True)

@@ -1,5 +1,6 @@
 """Following, steering and reviewing work in the panel, in real Chromium."""
 
+import pytest
 from playwright.async_api import expect
 
 from superagent.trials.scripted import call
@@ -10,6 +11,7 @@ from tests.support import until
 HOSTILE = "<script>window.ran=1</script><img src=x onerror=window.ran=1> [x](javascript:window.ran=1) {{7*7}}"
 
 
+@pytest.mark.real("proof")
 async def test_a_bug_is_followed_from_the_chat_to_its_proof_by_keyboard_and_without_a_reload(team, page):
     team.worker = fixer()
     await team.start()
@@ -126,8 +128,8 @@ async def test_a_held_fix_is_judged_changed_and_rejected_on_one_screen_of_a_phon
     for part, text in (
         ("#conversation", BUG),
         ("#proposal", "waiting for approval"),
-        ("#before", "0 != 4"),
-        ("#after", "OK"),
+        ("#before", "It fails."),
+        ("#after", "It passes."),
         ("#verdict", "It fixes the cause."),
     ):
         await expect(page.locator(part)).to_contain_text(text)

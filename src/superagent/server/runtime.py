@@ -26,6 +26,7 @@ _COMING_WORK = sa.select(
     | sa.exists().where((Job.state == JobState.RUNNING) | (Job.state == JobState.STOPPING), _JOB_COUNTS)
 )
 
+
 @dataclass(frozen=True)
 class Runtime:
     store: Store

@@ -40,7 +40,7 @@ async def test_a_fix_is_shown_by_its_test_and_the_check_runs_once_for_it_and_onc
 NOT_SHOWN = {
     "a test that passed already": ({**FIX, NEW_TEST: asserting("calc.add(0, 0) == 0")}, Fault.PASSES_ANYWAY),
     "a fix that does not work": ({**FIX, "calc.py": FIXED.replace("a + b", "a + b + 1")}, Fault.STILL_FAILS),
-    "a test that never loads": ({**FIX, NEW_TEST: "import nowhere\n"}, Fault.NOT_LOADED),
+    "a test that never loads": ({**FIX, NEW_TEST: "import nowhere\n"}, Fault.STILL_FAILS),
     "a test of a new name alone": (
         {"calc.py": CALC["calc.py"] + HELPER, NEW_TEST: asserting("plus(2, 2) == 4", imports="from calc import plus")},
         Fault.NOT_LOADED,

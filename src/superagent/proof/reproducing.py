@@ -247,9 +247,9 @@ class Reproducer:
         if not run.finished:
             return self._not_shown(Fault.STILL_FAILS, f"{where} did not end by itself", run)
         if run.code in NOT_FOUND:
-            return self._not_shown(Fault.NOT_LOADED, f"{where} could not be run", run)
+            return self._not_shown(Fault.STILL_FAILS, f"{where} could not be run", run)
         if found.not_loaded - self._old_failures and not found.failed:
-            return self._not_shown(Fault.NOT_LOADED, f"{where} fails, as a test cannot be found or loaded", run)
+            return self._not_shown(Fault.STILL_FAILS, f"{where} fails, as a test cannot be found or loaded", run)
         if failed := found.broken - self._old_failures:
             return self._not_shown(Fault.STILL_FAILS, f"{where} fails in {as_code(*listed(failed))}", run)
         return self._not_shown(Fault.STILL_FAILS, f"{where} {'passes no test' if run.ok else 'fails'}", run)

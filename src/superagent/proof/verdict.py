@@ -38,6 +38,7 @@ class Claim:
 class Fault(Enum):
     NO_TEST = auto()
     NOT_LOADED = auto()
+    """The test passes with the change, but cannot be loaded without it."""
     PASSES_ANYWAY = auto()
     STILL_FAILS = auto()
     BY_CHANCE = auto()

@@ -27,6 +27,7 @@ from superagent.util.errors import Problem, Refused
 from superagent.util.text import clip
 
 _REASON_CHARS = 600
+_ONLY_ONCE_TESTS_RUN = (Fault.NOT_LOADED, Fault.BY_CHANCE, Fault.READS_THE_SOURCE)
 EarlierCommands = Callable[[str], AsyncGenerator[Repo]]
 """Yields the repository with other commands than today's, which may suit an earlier commit."""
 
@@ -125,7 +126,7 @@ def _may_be_the_commands(refusal: NotShown, repo: Repo, fix: Commit) -> bool:
     if refusal.fault is Fault.PASSES_ANYWAY:  # Today's check may overlook the tests of that time.
         tests = commands.runnable([path for path in fix.paths if matches(path, repo.test_paths)])
         return not (tests and commands.test_for(repo, tests))
-    return refusal.fault is Fault.NO_TEST or refusal.reason.startswith("with the whole change")
+    return refusal.fault not in _ONLY_ONCE_TESTS_RUN
 
 
 async def _prove(site: Site, fix: Commit, attempt: _Attempt) -> None:

@@ -443,7 +443,12 @@ def owed(tx):
     ]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+def with_its_parts(seed):
+    """In every fifth run the moves fall into real checkouts and Proofs, and DBOS's own threads hand out the work."""
+    return pytest.param(seed, marks=[pytest.mark.real("proof", "dbos")] if seed % 5 == 4 else [])
+
+
+@pytest.mark.parametrize("seed", [with_its_parts(seed) for seed in SEEDS])
 async def test_the_promises_hold_after_every_move(team, seed):
     run = Run(team, seed)
     await run.restart()

@@ -232,6 +232,32 @@ async def test_the_teams_chat_reaches_a_repositorys_thread_only_while_that_is_pr
     assert "Zebra" in shown["router"] and "Zebra" in shown["worker"]
 
 
+async def test_what_a_chats_task_makes_of_a_public_finding_stays_with_the_team(team, forge):
+    def choose(trigger):
+        if not trigger.explicit:
+            return call("notice", trigger=trigger.id, title="Odd sums")
+        return [call("recall", query="finding-1"), spawn(trigger, finding="finding-1")]
+
+    def is_idle(request):
+        return "Look it over" in request.title
+
+    team.router = routes(choose)
+    team.worker = lambda request: report("question", "Which?") if is_idle(request) else report("nothing", "Zebra erred")
+    await forge.start()
+    forge.open_issue("lead", "Odd sums", "Two and two make nought")
+    await forge.hear("nought")
+    for text in ("Fix it for Zebra Ltd", "Look it over"):
+        await team.ask(text)
+        await team.settled()
+    assert "Zebra" in (await team.get("findings"))[0]["reason"]
+
+    team.requests.clear()
+    forge.open_issue("lead", "Sums again", "@agent repair the sums")
+    await forge.hear("repair the sums")
+    assert len(await team.states()) == 3, "the chat's open Task cannot be forwarded to, so it blocks nothing"
+    assert "Odd sums" in team.told("router") and not any("Zebra" in request.text for request in team.requests)
+
+
 async def test_a_message_that_waits_while_its_repository_turns_public_gets_that_rooms_router(team, forge):
     def mention(tx):
         said = Incoming(key="1", room=forge.room, thread="1", sender="github:lead", text="Odd sums", public=False)

@@ -141,15 +141,17 @@ def _finding(tx: Reader, cause: Trigger, name: str) -> Finding | None:
 
 def _check_may_start(tx: Reader, cause: Trigger, rule: str, finding: Finding | None) -> None:
     task = findings.main_task_of(tx, finding) if finding else None
+    is_readable = task is not None and audience.of(tx, cause).may_read(task)
     if task and queries.is_live(task) and task.trigger_id != cause.id:
-        if audience.takes_part(tx, task, cause):
+        if is_readable and audience.takes_part(tx, task, cause):
             raise Refused(f"{ids.name(Task, task.id)} is already on that bug. `forward` this to it.")
         if not cause.explicit:
             raise Refused("Another room's Task is already on that bug. `notice` this as one more mention.")
     fix = findings.fix_of(tx, finding) if finding else None
     if fix and task and not queries.is_live(task) and _earlier_task(tx, cause, task.repo) != task.id:
         advice = "`reply` with that, or leave `finding` out for other work" if cause.explicit else "`notice` this"
-        raise Refused(f"That bug has a fix that is not merged yet: {queries.link(fix)}. {advice}.")
+        link = f": {queries.link(fix)}" if is_readable else ""
+        raise Refused(f"That bug has a fix that is not merged yet{link}. {advice}.")
     if cause.explicit:
         if tx.count(Task, trigger_id=cause.id) >= _TASKS_PER_TRIGGER:
             raise Refused(f"One Trigger may start {_TASKS_PER_TRIGGER} Tasks.")

@@ -179,17 +179,22 @@ async def test_a_file_that_a_chat_refuses_becomes_a_link(team, monkeypatch):
 async def test_a_held_fix_shows_its_pictures_to_the_reviewer_and_the_panel_and_uploads_them_once_approved(team, forge):
     team.worker = steps(fix_with_pictures(), report(summary="add adds now."))
     await forge.start(rules=[{"name": "quiet-fix", "approve": True}], models={"worker": {"images": True}})
-    await team.say(BUG, key="bug")
+    place = {"key": "bug", "room": "api:dev", "thread": "bug", "sender": "api:lead"}
+    screenshot = Attachment("phone.png", "image/png", picture(colour="grey"))
+    await team.store.write(accepting.accept, Incoming(**place, text=BUG, attachments=(screenshot,)))
     await team.reaches("waiting")
     uploads = forge.host.site.repo(forge.repo).uploads
     assert uploads == {}
     review = team.asked("reviewer")[0]
     shown = re.findall(r"data:image/png;base64,([\w+/=]+)", str(review.messages))
-    assert list(map(base64.b64decode, shown)) == [RED, GREEN, BLUE]
-    assert "1. sum.png: left by the test without the change" in review.text
+    assert list(map(base64.b64decode, shown)) == [screenshot.data, RED, GREEN, BLUE]
+    assert (
+        "1. phone.png: sent by a person, with the report\n2. sum.png: left by the test without the change"
+        in review.text
+    )
     await team.http.post("/sign-in", data={"token": TOKEN})
     page = (await team.http.get("/tasks/task-1")).text
-    assert re.findall(r'<img src="/files/attachment-(\d)"', page) == ["3", "1", "2"]
+    assert re.findall(r'<img src="/files/attachment-(\d)"', page) == ["1", "4", "2", "3"]
 
     forge.host.fail("PUT .*/merge_requests/", 502)
     await team.say("/approve", thread="bug")

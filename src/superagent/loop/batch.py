@@ -71,7 +71,7 @@ def gather(tx: Tx, session: Session, role: Role, chars: int, pinned: Pinned) -> 
     setup = role.setup(tx, session, events)
     text = "\n\n".join(filter(None, [_changes(session.facts, setup.facts), *texts]))
     triggers = [*pinned.images_of, *(event.trigger_id for event in events if event.trigger_id)]
-    return Batch(events, text, [*pinned.images, *_images(tx, triggers)][:MAX_IMAGES], setup)
+    return Batch(events, text, [*pinned.images, *pictures_of(tx, triggers)][:MAX_IMAGES], setup)
 
 
 def _changes(told: dict[str, str], facts: dict[str, str]) -> str:
@@ -81,5 +81,5 @@ def _changes(told: dict[str, str], facts: dict[str, str]) -> str:
     return "\n".join(["State (new or changed):", *lines]) if lines else ""
 
 
-def _images(tx: Reader, triggers: list[int]) -> list[int]:
+def pictures_of(tx: Reader, triggers: list[int]) -> list[int]:
     return list(tx.connection.scalars(_IMAGES, {"triggers": triggers})) if triggers else []

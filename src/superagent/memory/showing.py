@@ -56,7 +56,9 @@ def _time_of(tx: Reader, trigger: Trigger) -> str:
 
 def show_trigger(tx: Reader, trigger: Trigger, limit: int, hint: str = "", with_contents: bool = True) -> str:
     """Shows a Trigger word for word up to `limit` characters, with as much again for its quotes and attachments."""
-    parts = [heading(tx, trigger), fenced(clip(trigger.text, limit, hint))]
+    parts = [heading(tx, trigger)]
+    if trigger.text or not trigger.has_attachments:
+        parts.append(fenced(clip(trigger.text, limit, hint)))
     attachments = tx.find(Attachment, trigger_id=trigger.id) if trigger.has_attachments else []
     parts += _quotes(trigger, limit, hint)
     for attachment in attachments:

@@ -68,6 +68,8 @@ async def _warn_of_ignored(workspace: Workspace, taken: Taken) -> None:
             f"nothing was published, as these files of yours would be left out: {', '.join(new)}. {_WHY_IGNORED}. "
             "Run `git add -f` on those that belong in the change, then propose again."
         )
-    if places := await warn_once(workspace, (path.partition("/")[0] for path in made if path not in own)):
-        text = f"Your commands have made files in {some(places)} that are no part of your change: {_WHY_IGNORED}."
+    examples = {path.partition("/")[0]: path for path in made if path not in own}
+    if places := await warn_once(workspace, examples):
+        named = some([examples.get(place, place) for place in places])
+        text = f"Your commands have made files that are no part of your change, such as {named}: {_WHY_IGNORED}."
         await store.write(lambda tx: inbox.post(tx, task.session_id, text, linger=None))

@@ -10,9 +10,9 @@ from superagent.agents.worker.tools import FilePath, Shell, await_job, task_of
 from superagent.config.models import RoleName
 from superagent.domain import doubts, ids, inbox, jobs, proposals, task_files
 from superagent.domain.job_arguments import ReadFile, RunCommand
-from superagent.domain.tasks import lifecycle, queries
+from superagent.domain.tasks import attachments, lifecycle, queries
 from superagent.execution.site import PROOF
-from superagent.loop.batch import MAX_IMAGES
+from superagent.loop import batch
 from superagent.loop.role import MAX_STRIKES, Pinned, Role, Setup, Stall, StallKind, prompt_of
 from superagent.loop.tool import Await, Context, Noted, toolbox
 from superagent.memory import privacy
@@ -29,6 +29,7 @@ from superagent.util.text import clip, fenced, one_line
 
 _OBJECTIONS_PASSED_BACK = 2
 _MOST_JOBS = 20
+_MOST_REPORTED_PICTURES = 2
 _ORIGINS = {
     "before": "left by the test without the change",
     "after": "left by the test with the change",
@@ -79,7 +80,7 @@ class Reviewer(Role):
         reasons = proposals.reasons_by_file(tx, task)
         standing = "Nobody asked for this change." if proposal.quiet else "A person asked for this change."
         fails = f"Without the change, `{proof.reproduce}` {wording.without_the_fix(proof)}:"
-        pictures = _pictures(tx, proposal)
+        pictures = _pictures(tx, task, proposal)
         sections = {
             phrases.TASK(id=ids.name(Task, task.id), title=one_line(task.title)): [standing],
             **briefing.what_people_said(tx, task, chars // 2),
@@ -94,7 +95,7 @@ class Reviewer(Role):
                 describing.about_the_check(proposal),
             ],
             "The pictures that follow, if your model takes images": [
-                f"{number}. {file.name}: {_ORIGINS[file.side]}" for number, file in enumerate(pictures, 1)
+                f"{number}. {file.name}: {_origin(file)}" for number, file in enumerate(pictures, 1)
             ],
             "Questions that your verdict must answer": [wording.numbered(proof.questions)],
         }
@@ -130,12 +131,17 @@ def _proposal(tx: Reader, session: Session) -> Proposal:
     return proposal
 
 
-def _pictures(tx: Reader, proposal: Proposal) -> list[Attachment]:
-    """Returns as many pictures as a step shows, in the order in which it does. The Proof's pairs are chosen first."""
+def _origin(picture: Attachment) -> str:
+    return "sent by a person, with the report" if picture.trigger_id else _ORIGINS[picture.side]
+
+
+def _pictures(tx: Reader, task: Task, proposal: Proposal) -> list[Attachment]:
+    """Returns as many pictures as a step shows, in the order in which it does. The author's own are chosen last."""
+    sent = task_files.listed(tx, batch.pictures_of(tx, attachments.triggers_of(tx, task)))
     files = task_files.listed(tx, proposal.attachments)
     paired = [file for pair in task_files.pairs(files) for file in (pair.before, pair.after) if file]
     added = filter(task_files.is_picture, task_files.by_the_worker(files))
-    return sorted([*paired, *added][:MAX_IMAGES], key=lambda file: file.id)
+    return sorted([*sent[:_MOST_REPORTED_PICTURES], *paired, *added][: batch.MAX_IMAGES], key=lambda file: file.id)
 
 
 def _objections(tx: Reader, task: Task) -> list[Review]:

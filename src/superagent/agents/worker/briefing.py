@@ -13,6 +13,7 @@ from superagent.util import phrases
 from superagent.util.text import clip, fenced, one_line, shares
 
 _CONTEXT_CHARS = 2000
+_SETUP_CHARS = 500
 _ON_AN_OLD_REPORT = """It is quiet: the team wants a verdict on an old bug report, which may have been fixed long ago.
 Before you change any code, write a test of all that the report describes, and run it. Code will run it on old commits
 too, so put it in a new file, and let it use only what the report uses.
@@ -20,7 +21,7 @@ too, so put it in a new file, and let it use only what the report uses.
 - It passes: change nothing, and report `already_fixed`. Code checks that it failed then, and finds the fixing commit.
 - You cannot write it: report `not_a_bug`, `nothing`, or `question` with the one fact that is missing.
 Each verdict ends the Task, a `question` too. Your summary may be posted on the issue, so write it for its reporter."""
-_NO_QUESTIONS = "You cannot ask. If there is nothing to do, or you cannot settle it, report `nothing` with the reason."
+_NO_QUESTIONS = "You cannot ask. If you find nothing to do, report `nothing` with the reason."
 _BROWSER = (
     "The command `agent-browser` is a Chromium on your loopback that keeps its page between commands: `open URL`, "
     "`snapshot -i`, `click @e1`, `set viewport 390 844`, `screenshot /tmp/a.png` (then `read` that), `--help`."
@@ -173,7 +174,7 @@ def _workspace(tx: Reader, task: Task) -> list[str]:
     for folder in repo.all_folders:
         where = "" if folder.path == "." else f" (in {folder.path}/)"
         commands = {
-            "Setup has run": folder.setup,
+            "Setup has run": clip(folder.setup, _SETUP_CHARS),
             "Its check": folder.check,
             "Give only `tests`, and code runs": folder.test,
         }

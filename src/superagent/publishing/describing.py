@@ -67,7 +67,7 @@ def proof_in_markdown(proposal: Proposal) -> str:
         parts.append(folded("Output of the check", f"$ {proof.check.command}\n{proof.check.output}"))
     if proof.questions and proposal.review:
         parts.append(f"### What the Reviewer was asked\n\n{wording.numbered(proof.questions)}")
-        parts.append(proposal.review.reason if proposal.review.publish else "")
+        parts.append(f"### Its answer\n\n{proposal.review.reason}" if proposal.review.publish else "")
     return "\n\n".join(filter(None, parts))
 
 

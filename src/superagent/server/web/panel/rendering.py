@@ -1,5 +1,6 @@
 """Turns a template into a response. Everything is escaped, and nothing is loaded from elsewhere."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ HEADERS = {
 # Whatever would swallow a character is off, so that `a*b*c`, `__init__.py` and `C:\_x` stay as they were written.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable("table")
 _MARKDOWN.disable(["emphasis", "escape", "entity", "heading", "lheading", "hr", "image", "reference"])
+_CLOSING_LINK = re.compile(r"^https?://[^\s<>]+(?=.*\Z)", re.MULTILINE)
 
 
 def duration(seconds: float) -> str:
@@ -32,13 +34,19 @@ def duration(seconds: float) -> str:
     )
 
 
+def markdown(text: str) -> Markup:
+    """An address that begins the last line becomes a link, since a report ends with that of its pull request."""
+    return Markup(_MARKDOWN.render(_CLOSING_LINK.sub(r"<\g<0>>", text)))
+
+
 def _usd(amount: float) -> str:
     return f"${abs(amount):,.2f}" if abs(amount) >= 0.095 or abs(amount) < 0.00005 else f"${abs(amount):.4f}"
 
 
 _TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters |= {
-    "markdown": lambda text: Markup(_MARKDOWN.render(text)),
+    "markdown": markdown,
+    "inline_markdown": lambda text: Markup(_MARKDOWN.renderInline(text)),
     "duration": duration,
     "one_line": one_line,
     "clip": clip,

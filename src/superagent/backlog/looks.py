@@ -30,7 +30,7 @@ def begin(tx: Tx, backlog_id: int, issue_id: int, opening: Incoming | None) -> N
         return
     if earlier:
         lifecycle.revoke(tx, earlier, "Its issue has changed, and gets a new look.")
-    trigger = tx.get(Trigger, accepting.record(tx, said, gate.Verdict()))
+    trigger = tx.get(Trigger, accepting.record(tx, said, gate.Admission()))
     title = one_line(issue.report.title, 200) or f"Issue {issue.number}"
     finding = _known_finding(tx, issue, trigger) or findings.create(tx, title, trigger, issue.repo)
     findings.mention(tx, finding, trigger)

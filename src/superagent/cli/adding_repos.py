@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import typer
 
 from superagent.cli import common, init_questions
-from superagent.cli.init_questions import Outcome, Wishes
+from superagent.cli.init_questions import FoundCommands, Wishes
 from superagent.config.editing import Draft, editing
 from superagent.config.loading import SettingsFile, parse
 from superagent.config.repos import Repo, RepoDefaults, RepoFile, is_remote, name_for
@@ -81,7 +81,7 @@ def add(file: Path, request: Request, wishes: Wishes, put_in_force: Callable[[],
     return not (left_out or failing)
 
 
-def add_checkout(file: Path, root: Path, forge: str | None, wishes: Wishes, into_its_file: bool) -> Outcome:
+def add_checkout(file: Path, root: Path, forge: str | None, wishes: Wishes, into_its_file: bool) -> FoundCommands:
     """Adds a local checkout: by its origin, if that is on a forge which is set up or given, and else by its path."""
     models = {"models": {"router": wishes.model, "worker": wishes.model}} if wishes.model else {}
     settings = SettingsFile.read(file).settings(models)
@@ -150,7 +150,7 @@ def _free_name(url: str, repos: Sequence[Repo]) -> str:
     return next(free for free in (name, with_owner, *numbered) if free not in taken)
 
 
-def _find_commands(settings: Settings, repo: Repo, root: Path, wishes: Wishes) -> Outcome:
+def _find_commands(settings: Settings, repo: Repo, root: Path, wishes: Wishes) -> FoundCommands:
     """Tries the repository as the service would run it: from its URL, and with the shared defaults."""
     defaults = _defaults(settings)
     fixed = {key: defaults[key] for key in _FIXED & defaults.keys()} | {"name": repo.name, "url": repo.url}
@@ -189,7 +189,7 @@ def _beyond_the_defaults(found: Table, defaults: Table) -> Table:
     return table
 
 
-def _tell(repo: Repo, outcome: Outcome) -> None:
+def _tell(repo: Repo, outcome: FoundCommands) -> None:
     print(common.printable(f"Added {repo.name}. {outcome.summary}"))
     if outcome.failure:
         typer.echo(common.printable(outcome.failure), err=True)

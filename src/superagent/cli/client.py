@@ -52,7 +52,8 @@ class Client:
         found = []
         address = httpx2.URL(f"{self.url}/api/{path}", params=query)
         while True:
-            found += (response := self._request("GET", address, None)).json()
+            response = self._request("GET", address, None)
+            found += response.json()
             if "next" not in response.links:
                 return found
             address = address.copy_with(query=httpx2.URL(response.links["next"]["url"]).query)

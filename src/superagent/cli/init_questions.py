@@ -43,7 +43,7 @@ class Wishes:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FoundCommands:
     table: Table
     """The `[[repos]]` table. If no commands work, it has the first guess."""
     has_own_commands: bool = False
@@ -65,14 +65,14 @@ class Outcome:
         return f"Its check: {checks}" + ("" if self.is_proven else warning)
 
 
-def repository(root: Path, wishes: Wishes) -> Outcome:
+def repository(root: Path, wishes: Wishes) -> FoundCommands:
     outcome = _find(root, wishes)
     if wishes.setup is None and wishes.check is None and detecting.own_commands(root):
         return replace(outcome, table=detecting.without_commands(outcome.table), has_own_commands=True)
     return outcome
 
 
-def offer_repo_file(root: Path, outcome: Outcome, is_wanted: bool, asking: bool) -> Table:
+def offer_repo_file(root: Path, outcome: FoundCommands, is_wanted: bool, asking: bool) -> Table:
     """Writes the commands into the repository if that is wanted, and returns what is left for the settings."""
     rest = detecting.without_commands(outcome.table)
     commands = {key: value for key, value in outcome.table.items() if key not in rest}
@@ -93,7 +93,7 @@ def offer_repo_file(root: Path, outcome: Outcome, is_wanted: bool, asking: bool)
     return rest
 
 
-def _find(root: Path, wishes: Wishes) -> Outcome:
+def _find(root: Path, wishes: Wishes) -> FoundCommands:
     plan = detecting.look_at(root)
     if wishes.check is None and not plan.parts and wishes.asking:
         wishes = replace(wishes, check=typer.prompt("Which command runs its tests?", "") or None)
@@ -103,12 +103,12 @@ def _find(root: Path, wishes: Wishes) -> Outcome:
         untried = [job.left_out("they are kept only once they have been run") for job in plan.browser_jobs]
         _tell_left_out(plan, [*guesses, *untried])
         formatter = next(formatters.candidates(detecting.project_at(root)), None)
-        return Outcome(_table(root, guesses, formatter))
+        return FoundCommands(_table(root, guesses, formatter))
     common.start_logging(logging.ERROR)
     try:
         return asyncio.run(_try_all(root, plan, wishes))
     except (Denied, Problem) as problem:
-        return Outcome(_table(root, plan.first_guess()), failure=f"The commands could not be tried. {problem}")
+        return FoundCommands(_table(root, plan.first_guess()), failure=f"The commands could not be tried. {problem}")
 
 
 def _as_wished(plan: Plan, root: Path, wishes: Wishes) -> Plan:
@@ -128,7 +128,7 @@ def _as_wished(plan: Plan, root: Path, wishes: Wishes) -> Plan:
     return Plan([[replace(recipe, source="your commands") for recipe in part]], [])
 
 
-async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
+async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> FoundCommands:
     from superagent.onboarding import asking
     from superagent.onboarding.browser_suites import suite_of
     from superagent.onboarding.tryout import Tryout
@@ -159,7 +159,7 @@ async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
     if not working:
         first = failed[0].failure if failed else None
         cause = f" `{first.command}` fails: {first.cause}" if first else ""
-        return Outcome(_table(root, plan.first_guess()), failure=f"No commands work.{cause}\n{log}".strip())
+        return FoundCommands(_table(root, plan.first_guess()), failure=f"No commands work.{cause}\n{log}".strip())
     if log:
         typer.echo(log, err=True)
     table = _table(root, working, formatter)
@@ -167,7 +167,7 @@ async def _try_all(root: Path, plan: Plan, wishes: Wishes) -> Outcome:
     question = f"`setup` used {', '.join(hosts)}. Let Workers reach them too, so that they can add a dependency?"
     if hosts and (not wishes.asking or typer.confirm(question, True)):
         table["allow_hosts"] = hosts
-    return Outcome(table, is_proven=True)
+    return FoundCommands(table, is_proven=True)
 
 
 def _keeps_suggestion(wishes: Wishes) -> bool:
@@ -201,7 +201,10 @@ def price(model: Table, asking: bool) -> Table:
     from superagent.config.settings import Budget
     from superagent.loop.model import Usage, price_of
 
-    if not model or price_of(chosen := LargeModel(**model), Usage(1, 0, 1)) is not None:
+    if not model:
+        return {}
+    chosen = LargeModel(**model)
+    if price_of(chosen, Usage(1, 0, 1)) is not None:
         return {}
     if asking and typer.confirm(f"The price of {chosen.name} is not known. Enter it, so that budgets are in dollars?"):
         question = "US dollars for a million {} tokens"

@@ -75,7 +75,8 @@ class Folder(Section):
     @field_validator("path")
     @classmethod
     def _inside(cls, path: str) -> str:
-        if (path := posixpath.normpath(path.replace("\\", "/"))).startswith(("/", "..")):
+        path = posixpath.normpath(path.replace("\\", "/"))
+        if path.startswith(("/", "..")):
             raise ValueError("write it as a path from the repository's root, such as packages/web")
         return path
 

@@ -244,7 +244,8 @@ class Settings(Section):
         return next((person for person in (*self.people, _THE_OPERATOR) if person.name == name), None)
 
     def is_maintainer(self, name: str | None) -> bool:
-        return bool((person := self.person_named(name)) and person.maintainer)
+        person = self.person_named(name)
+        return bool(person and person.maintainer)
 
     def timezone_of(self, name: str | None) -> ZoneInfo:
         person = self.person_named(name)

@@ -47,7 +47,8 @@ class Build:
             if change.is_submodule:
                 return any(path.startswith(f"{change.path}/") for path in read)
             # A new file would have been read if others of its kind, there or in a folder above, were.
-            beside, suffix = posixpath.dirname(change.path), posixpath.splitext(change.path)[1]
+            beside = posixpath.dirname(change.path)
+            suffix = posixpath.splitext(change.path)[1]
             places = [beside] if suffix == ".py" else [beside, *map(str, PurePosixPath(beside).parents[:-1])]
             is_like_them = any((place, suffix) in kinds for place in places)
             return change.is_new and (
@@ -164,7 +165,8 @@ async def _note_files(site: Site, step: str, which: str, entry: str) -> None:
 
 
 async def _set_up_base(site: Site, step: str, which: str, folders: Sequence[Folder], earlier: Build | None) -> Build:
-    area, inputs = site.area(which), dict(earlier.inputs if earlier else {})
+    area = site.area(which)
+    inputs = dict(earlier.inputs if earlier else {})
     for number, folder in enumerate(folders):
         first = "" if earlier or number else "yes"
         scripts = ("clean", "reads-forget") if earlier else ("reads-forget",)

@@ -148,7 +148,8 @@ class Link:
     ) -> tuple[list[tuple[Job, Task]], set[int]]:
         """Returns the Jobs to begin or stop, and the ids of those that other Jobs wait for."""
         begun = [job_id for job_id, (state, _) in active.items() if state is JobState.RUNNING]
-        ready, holding_up = [], set()
+        ready = []
+        holding_up = set()
         for job in tx.rows(Job, _NEWS, {"machine": self._name, "begun": begun}):
             ahead = tx.first(Job, id=job.after) if job.after and job.state is JobState.RUNNING else None
             if ahead and ahead.machine == job.machine and ahead.state in jobs.ON_A_MACHINE:

@@ -55,7 +55,8 @@ class TextFile:
         start, end = found[0].span()
         ends = _LINE_END.findall(found[0][0])
         after = _LINE_END.search(self.text, end)
-        nearest = ends[-1] if ends else after[0] if after else self.line_end
+        following = after[0] if after else self.line_end
+        nearest = ends[-1] if ends else following
         # Line for line, the new text gets the ends of the old, which matters in a file that has both kinds.
         remaining = iter(ends)
         undecoded = iter(_UNDECODED.findall(found[0][0]))

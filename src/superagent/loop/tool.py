@@ -90,7 +90,8 @@ def _tool(function: Callable[..., Result]) -> Tool:
 
     schema = shape.model_json_schema(schema_generator=_Terse)
     del schema["title"]
-    for part in schema["properties"].values() if (shapes := schema.pop("$defs", None)) else ():
+    shapes = schema.pop("$defs", {})
+    for part in schema["properties"].values():
         if reference := part.get("items", {}).get("$ref"):  # Not every provider follows a reference.
             part["items"] = {
                 key: shape for key, shape in shapes[reference.rpartition("/")[2]].items() if key != "title"
@@ -107,7 +108,9 @@ def _as_list(value: object) -> object:
         parsed = json.loads(value)
         if isinstance(parsed, list):
             return encodable_json(parsed)
-    return value if value.lstrip().startswith("[") else [value] if value else []
+    if value.lstrip().startswith("["):
+        return value
+    return [value] if value else []
 
 
 def parse_arguments(raw: str | dict[str, Any] | None) -> dict[str, Any]:

@@ -113,7 +113,8 @@ async def _serve(socket: ClientConnection, machine: LocalMachine) -> None:
     log.info("Connected as %s, with the sandbox %s.", await socket.recv(), machine.traits.sandbox)
     calls: set[asyncio.Task[None]] = set()
     while True:
-        calls.add(call := asyncio.create_task(respond(str(await socket.recv()))))
+        call = asyncio.create_task(respond(str(await socket.recv())))
+        calls.add(call)
         call.add_done_callback(calls.discard)
 
 

@@ -234,9 +234,11 @@ class _Guest(Process):
                     loop.remove_reader(pipe)
                     end.set()
 
-        os.mkfifo(path := self._file(suffix), 0o600)
+        path = self._file(suffix)
+        os.mkfifo(path, 0o600)
         stack.callback(path.unlink, missing_ok=True)
-        loop, pipe = asyncio.get_running_loop(), os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        loop = asyncio.get_running_loop()
+        pipe = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         stack.callback(os.close, pipe)
         loop.add_reader(pipe, readable)
         stack.callback(loop.remove_reader, pipe)

@@ -142,7 +142,7 @@ class LocalMachine:
         await self._end([run for id, run in self._running.items() if id.startswith(f"{job}/")], Ending.STOPPED)
 
     async def close(self, sandbox: str) -> None:
-        for surroundings in [one for one in self._open.values() if one.first.sandbox == sandbox]:
+        for surroundings in [opened for opened in self._open.values() if opened.first.sandbox == sandbox]:
             surroundings.keep_open = False
             if not surroundings.users:
                 self._shut(surroundings)

@@ -52,8 +52,9 @@ class Proxy:
         # If a port of the host's own loopback is allowed, its address has to come here too.
         allowed = _LOOPBACK if self._allowed is None else self._allowed
         direct = [name for name in _LOOPBACK if not any(pattern.startswith(name) for pattern in allowed)]
+        url = f"http://127.0.0.1:{self.port}"
         values = {
-            "HTTP_PROXY": (url := f"http://127.0.0.1:{self.port}"),
+            "HTTP_PROXY": url,
             "HTTPS_PROXY": url,
             "NO_PROXY": ",".join([*direct, *own_hosts]),
         }

@@ -166,7 +166,8 @@ def _read_only(paths: list[Path]) -> list[str]:
     """Returns the arguments that show these paths. A link into /usr is recreated, which is quicker than a mount."""
     arguments = []
     for path in paths:
-        into_usr = path.is_symlink() and (target := path.resolve()).is_relative_to("/usr")
+        target = path.resolve()
+        into_usr = path.is_symlink() and target.is_relative_to("/usr")
         arguments += ["--symlink", str(target), str(path)] if into_usr else ["--ro-bind-try", str(path), str(path)]
     return arguments
 
@@ -263,7 +264,8 @@ def _how_to_allow_namespaces() -> str:
 def probe(sandbox: Sandbox) -> str:
     """Tries a sandbox on a folder and a listener of our own. Returns what is wrong with it, or nothing."""
     with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
-        area, outside = Path(folder, "area"), Path(folder, "outside")
+        area = Path(folder, "area")
+        outside = Path(folder, "outside")
         area.mkdir()
         outside.write_text("private")
         script = """

@@ -16,7 +16,8 @@ def remember(tx: Tx, trigger: Trigger, text: str) -> int:
     """Keeps a note. It must use the cited message's words, so that nobody else's text can pass for its sender's."""
     if not 0 < len(text.strip()) <= MAX_CHARS:
         raise Refused(f"A note has between 1 and {MAX_CHARS} characters.")
-    terms, said = search.terms(text), set(search.terms(trigger.text))
+    terms = search.terms(text)
+    said = set(search.terms(trigger.text))
     if sum(term in said for term in terms) < _OWN_WORDS * len(terms):
         raise Refused("A note must keep to the words of the Trigger that it cites. Quote the sender more closely.")
     note_id = tx.insert(

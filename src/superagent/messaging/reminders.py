@@ -71,7 +71,7 @@ def fire(tx: Tx, key: str) -> None:
         address=origin.address,
         private=bool(origin.circle),
     )
-    routing.to_router(tx, tx.get(Trigger, accepting.record(tx, fired, gate.Verdict(reminder.person, explicit=True))))
+    routing.to_router(tx, tx.get(Trigger, accepting.record(tx, fired, gate.Admission(reminder.person, explicit=True))))
 
 
 def _once(when: str, now: float, zone: ZoneInfo) -> float:

@@ -201,7 +201,8 @@ def _is_doc(change: Change) -> bool:
 
 
 def _changes_inline_tests(edit: Edit) -> bool:
-    old, new = edit.old, edit.new
+    old = edit.old
+    new = edit.new
     return bool(old.text and new.text) and old.only(old.inline_tests).text != new.only(new.inline_tests).text
 
 

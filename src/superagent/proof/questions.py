@@ -102,7 +102,8 @@ def _without(name: str, lines: list[str]) -> list[str]:
 
 def _on_new_parameters(patch: Patch) -> Iterator[str]:
     for edit in patch.code:
-        old, new = _signatures(edit.old), _signatures(edit.new)
+        old = _signatures(edit.old)
+        new = _signatures(edit.new)
         for name in sorted(old.keys() & new.keys()):
             added = sorted(new[name] - old[name])
             if added and {name, *added} & patch.words_of_tests:

@@ -24,7 +24,10 @@ def wait(tx: Tx, job: Job, base: str, refusal: BaseIsBroken) -> None:
 async def watch(store: Store, repositories: Repositories, task_id: str) -> None:
     """Wakes a Task that waits for its broken base, once that has moved."""
     task = await store.read(lambda tx: tx.first(Task, id=int(task_id)))
-    if not task or not queries.is_live(task) or not (checkout := queries.checkout_of(task)).broken_base:
+    if not task or not queries.is_live(task):
+        return
+    checkout = queries.checkout_of(task)
+    if not checkout.broken_base:
         return
     moved = await repositories[task.repo or ""].fetch(checkout.base) != checkout.broken_base
 

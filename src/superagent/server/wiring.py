@@ -116,7 +116,8 @@ async def _sweep_machine(store: Store, machine: LocalMachine) -> None:
 def _own_folder(state_dir: Path) -> Iterator[Path]:
     """Locks the first free subfolder for this replica, since replicas may share one state folder."""
     for number in itertools.count(1):
-        (folder := state_dir / f"replica-{number}").mkdir(exist_ok=True)
+        folder = state_dir / f"replica-{number}"
+        folder.mkdir(exist_ok=True)
         with (folder / "lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -127,6 +128,7 @@ def _own_folder(state_dir: Path) -> Iterator[Path]:
 
 
 def _machine_name(store: Store, folder: Path) -> str:
-    if not (file := folder / "name").exists():
+    file = folder / "name"
+    if not file.exists():
         file.write_text(f"server-{secrets.token_hex(3)}" if store.shared else "server")
     return file.read_text()

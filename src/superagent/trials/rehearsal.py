@@ -92,7 +92,7 @@ async def ask_a_worker(settings: Settings, folder: Path, repo: Repo, title: str,
 def request(tx: Tx, repo: str, title: str, text: str, quotes: tuple[Quote, ...] = ()) -> Task:
     """Starts a Task as the operator's request, without the Router."""
     said = replace(said_by_the_operator("request", text), quotes=quotes)
-    trigger = tx.get(Trigger, accepting.record(tx, said, gate.Verdict(OPERATOR, explicit=True)))
+    trigger = tx.get(Trigger, accepting.record(tx, said, gate.Admission(OPERATOR, explicit=True)))
     return lifecycle.start(tx, trigger, Plan(title=title, brief="Do as the request says.", repo=repo))
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from superagent.connectors.forges.github.parser import GitHubParser
-from superagent.connectors.forges.parser import Check, Cue, Verdict
+from superagent.connectors.forges.parser import Check, CiResult, Cue
 from tests.support import TOOLS, missing
 
 EXAMPLES = TOOLS / "octokit/webhook-examples.json"
@@ -74,13 +74,13 @@ def test_a_finished_check_gives_its_verdict_and_the_rest_a_drop(name):
             assert event.drop
             continue
         assert isinstance(event, Check)
-        states = {Verdict.PASSED: "success", Verdict.FAILED: "failure"}
+        states = {CiResult.PASSED: "success", CiResult.FAILED: "failure"}
         assert (event.commit, event.name, states[event.verdict]) == expected
 
 
 def test_a_workflow_run_is_never_a_failure_of_its_own():
     events = [parse("workflow_run", payload) for payload in examples()["workflow_run"]]
-    assert {event.verdict for event in events if isinstance(event, Check)} == {Verdict.EXEMPT, Verdict.UNDECIDED}
+    assert {event.verdict for event in events if isinstance(event, Check)} == {CiResult.EXEMPT, CiResult.UNDECIDED}
 
 
 def test_asking_the_agent_is_a_cue_to_read_who_asked():

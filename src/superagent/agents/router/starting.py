@@ -44,7 +44,8 @@ def spawn(
     """Start a Task. An inferred Trigger needs `rule`. Give `repo` if there are several, `finding` if the bug is a known
     one, `machine` only if the sender asks for their own machine or local files, `pull_request` (a number; `!12` on
     GitLab) if they point at one or at an issue from elsewhere, and `base` if they name a branch to start from."""
-    tx, cause = context.tx, cited(context, trigger)
+    tx = context.tx
+    cause = cited(context, trigger)
     known = _finding(tx, cause, finding) or readable_finding(tx, cause, cause)
     _check_may_start(tx, cause, rule, known)
     chosen = _repo(tx, cause, repo or (known and known.repo) or "")
@@ -74,7 +75,8 @@ def spawn(
 def notice(context: Context, trigger: str, title: Title = "", finding: str = "", taken: bool = False) -> Noted:
     """Keep a bug in mind without starting work: as a new Finding with this `title`, or as one more mention of `finding`
     (its id, or the id of a Trigger that you have just noticed or spawned for). `taken`: someone will fix it."""
-    tx, cause = context.tx, cited(context, trigger)
+    tx = context.tx
+    cause = cited(context, trigger)
     if not (known := _finding(tx, cause, finding) or readable_finding(tx, cause, cause)):
         if not title:
             raise Refused("A new Finding needs a `title`.")

@@ -15,7 +15,8 @@ _REPEATS = 3
 
 def last_entry(tx: Reader, task: Task) -> int:
     sessions = tx.find(Session, task_id=task.id)
-    return max(entry.id if (entry := tx.last(Entry, session_id=session.id)) else 0 for session in sessions)
+    entries = [tx.last(Entry, session_id=session.id) for session in sessions]
+    return max((entry.id for entry in entries if entry), default=0)
 
 
 def is_waiting(tx: Reader, task: Task) -> bool:

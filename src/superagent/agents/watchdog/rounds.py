@@ -31,7 +31,8 @@ def make_round(tx: Tx, _: str = "") -> None:
         if fixed or budget.is_outdated(tx, incident):
             incidents.end(tx, incident.key)
     for key, text in found.items():
-        is_new, incident = not incidents.ongoing(tx, key), incidents.note(tx, IncidentKind.FAULT, key, text)
+        is_new = not incidents.ongoing(tx, key)
+        incident = incidents.note(tx, IncidentKind.FAULT, key, text)
         if is_new:
             _tell(tx, f"New fault, {ids.name(Incident, incident.id)}: {text}")
     for task in tx.find(Task, state=TaskState.WORKING):

@@ -164,7 +164,8 @@ async def _commit_of(workspace: Workspace, reference: str) -> tuple[str, bool]:
             raise Refused(f"There is no pull request {reference}.")
         ref = pull.ref
     else:
-        usual = own.branch if own else checkout.pull.ref if checkout.pull else checkout.base
+        began_on = checkout.pull.ref if checkout.pull else checkout.base
+        usual = own.branch if own else began_on
         ref = f"refs/heads/{reference.removeprefix('origin/')}" if reference else usual
     if not re.fullmatch(r"[\w./+-]+", ref):
         raise Refused("Name a branch, or a pull request as #12.")

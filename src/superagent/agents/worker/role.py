@@ -147,7 +147,8 @@ def _waits_for(tx: Reader, task: Task) -> tuple[WaitingFor, str] | None:
     proposal = queries.published(tx, task)
     if not proposal or proposal.state is not ProposalState.OPEN or jobs.live(tx, session_id=task.session_id):
         return None
-    owed = (one.explicit or one.id == task.trigger_id for one in queries.requests(tx, task, only_unanswered=True))
+    unanswered = queries.requests(tx, task, only_unanswered=True)
+    owed = (request.explicit or request.id == task.trigger_id for request in unanswered)
     return None if any(owed) else (WaitingFor.REVIEW, "Its pull request waits for review")
 
 

@@ -112,7 +112,8 @@ def read(context: Context, path: FilePath, offset: PositiveInt = 1, limit: Posit
         return page(showing.show_trigger(tx, trigger, 10 * MAX_ATTACHMENT_BYTES), offset, limit)
     if not ids.names_a(Job, path):
         return await_job(context, ReadFile(path, offset, limit), f"read {path}")
-    if (job := _own_job(context, path)).kind not in (JobKind.COMMAND, JobKind.SETUP):
+    job = _own_job(context, path)
+    if job.kind not in (JobKind.COMMAND, JobKind.SETUP):
         return page(job.output, offset, limit)
     return await_job(context, ReadOutput(job.key, offset, limit), f"read {path}")
 
@@ -151,14 +152,16 @@ def subscribe(context: Context, thread: str) -> str:
 
 def recall(context: Context, query: str) -> str:
     """Search the team's earlier messages, Tasks and notes by a few words, or look one up by its id."""
-    tx, task = context.tx, task_of(context)
+    tx = context.tx
+    task = task_of(context)
     known = {(CardKind.TASK, task.id), (CardKind.TRIGGER, task.trigger_id)}
     return memory.recall(tx, audience.of_task(tx, task), query, known)
 
 
 def note_bug(context: Context, title: Title, details: Words = "") -> str:
     """Keep another bug that you came across for the team. Do not fix it."""
-    tx, task = context.tx, task_of(context)
+    tx = context.tx
+    task = task_of(context)
     if tx.count(Notice, task_id=task.id, occasion=Occasion.BUG_NOTED) >= _MOST_NOTED:
         raise Refused(f"A Task may note {_MOST_NOTED} bugs.")
     finding = findings.create(
@@ -184,7 +187,8 @@ def propose(
 
 
 def start_proof(context: Context, arguments: Propose) -> Await:
-    tx, task = context.tx, task_of(context)
+    tx = context.tx
+    task = task_of(context)
     if not task.repo:
         raise Refused("This Task has no repository.")
     if proposals.held(tx, task):
@@ -209,7 +213,9 @@ def await_job(context: Context, arguments: JobArguments, label: str) -> Await:
 
 
 def _new_job(context: Context, arguments: JobArguments, label: str, call: ToolCall | None = None) -> int:
-    tx, task, session_id = context.tx, task_of(context), context.session.id
+    tx = context.tx
+    task = task_of(context)
+    session_id = context.session.id
     had, live, failed = tx.connection.execute(_JOB_COUNTS, {"task": task.id, "session": session_id}).one()
     if had >= (most := tx.settings.limits.jobs_per_task):
         raise Refused(f"This Task has had its {most} Jobs. Report how far you got.")
@@ -224,7 +230,8 @@ def _new_job(context: Context, arguments: JobArguments, label: str, call: ToolCa
 def _refuse_a_repeat(context: Context, arguments: JobArguments) -> None:
     """Interrupts a model that makes one failing call again and again, with nothing in between that has worked."""
     recent = context.tx.find(Job, session_id=context.session.id, newest=True, limit=3 * _MOST_REPEATS)
-    failing, same = takewhile(lambda job: job.result is not JobResult.SUCCEEDED, recent), to_json(arguments)
+    failing = takewhile(lambda job: job.result is not JobResult.SUCCEEDED, recent)
+    same = to_json(arguments)
     if sum(job.result is JobResult.FAILED and job.arguments == same for job in failing) >= _MOST_REPEATS:
         raise Refused(f"This very call has failed {_MOST_REPEATS} times. Try something else, or report what stops you.")
 
@@ -237,7 +244,9 @@ def _own_job(context: Context, name: str) -> Job:
 
 
 def _delegate(context: Context, subtask: str) -> int:
-    tx, ancestor, depth = context.tx, context.session, 1
+    tx = context.tx
+    ancestor = context.session
+    depth = 1
     while ancestor.parent_id:
         ancestor, depth = tx.get(Session, ancestor.parent_id), depth + 1
     if depth > MAX_DEPTH:

@@ -79,7 +79,8 @@ class GitLabSettings(ForgeSettings):
 
     def repository_name(self, path: str) -> str:
         """Keeps all nested groups, and leaves out the folder under which a self-hosted GitLab may be served."""
-        parts, folder = _parts(path), _parts(urlsplit(self.web_url).path)
+        parts = _parts(path)
+        folder = _parts(urlsplit(self.web_url).path)
         in_folder = parts[: len(folder)] == folder and len(parts) >= len(folder) + 2
         return "/".join(parts[len(folder) :] if in_folder else parts)
 

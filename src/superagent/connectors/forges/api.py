@@ -172,7 +172,8 @@ class Api(ABC):
         (size,) = self.full_page
         if size not in query or _NEXT_PAGE.search(reply.headers.get("link", "")):
             return False
-        return isinstance(page := reply.json(), list) and len(page) >= int(self.full_page[size])
+        page = reply.json()
+        return isinstance(page, list) and len(page) >= int(self.full_page[size])
 
     def _remember(self, key: str, reply: Reply) -> None:
         if earlier := self._cache.pop(key, None):

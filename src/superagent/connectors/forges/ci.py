@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from superagent.connectors.forges import markup
-from superagent.connectors.forges.parser import COMMIT_THREAD, Check, Parser, Verdict
+from superagent.connectors.forges.parser import COMMIT_THREAD, Check, CiResult, Parser
 from superagent.connectors.records import Incoming
 from superagent.connectors.sources.base import Undeliverable
 from superagent.util.credentials import redact
@@ -13,7 +13,7 @@ from superagent.util.credentials import redact
 _MAX_JOBS = 100
 _MAX_LOGS = 5
 _SUMMARY_CHARS = 2_000
-_ORDER = (Verdict.FAILED, Verdict.UNDECIDED, Verdict.PASSED, Verdict.EXEMPT)
+_ORDER = (CiResult.FAILED, CiResult.UNDECIDED, CiResult.PASSED, CiResult.EXEMPT)
 # A forge does not say what a check does, so its name must. A name can only hold back a claim that CI passes.
 _TESTS = re.compile(
     r"test|\bspecs?\b|rspec|\bci\b|continuous.integration|build|\bchecks?\b|unit|e2e|integration|verify|\b[tn]ox\b|jest"
@@ -29,7 +29,7 @@ def results(parser: Parser, checks: Sequence[Check], thread: str) -> list[Incomi
     """Returns a pull request's failures, or its success if all checks have passed and the tests were among them."""
     if _all_passed(checks) and ran_the_tests(checks):
         return [parser.success(checks, thread)]
-    return [parser.failure(check, thread) for check in checks if check.verdict is Verdict.FAILED]
+    return [parser.failure(check, thread) for check in checks if check.verdict is CiResult.FAILED]
 
 
 def results_of_branch(parser: Parser, commits: Mapping[str, Sequence[Check]]) -> list[Incoming]:
@@ -37,17 +37,17 @@ def results_of_branch(parser: Parser, commits: Mapping[str, Sequence[Check]]) ->
     failures = []
     passed_later: set[str] = set()
     for commit, checks in commits.items():
-        failed = [check for check in checks if check.verdict is Verdict.FAILED and check.name not in passed_later]
+        failed = [check for check in checks if check.verdict is CiResult.FAILED and check.name not in passed_later]
         failures += [parser.failure(check, COMMIT_THREAD + commit) for check in failed]
-        passed_later |= _names(checks, Verdict.PASSED)
+        passed_later |= _names(checks, CiResult.PASSED)
     if failures:
         return failures
-    once_failed = {name for checks in commits.values() for name in _names(checks, Verdict.FAILED)}
+    once_failed = {name for checks in commits.values() for name in _names(checks, CiResult.FAILED)}
     for commit, checks in commits.items():
         if (
             _all_passed(checks)
             and (once_failed or ran_the_tests(checks))
-            and once_failed <= _names(checks, Verdict.PASSED)
+            and once_failed <= _names(checks, CiResult.PASSED)
         ):
             return [parser.success(checks, COMMIT_THREAD + commit)]
     return []
@@ -58,7 +58,7 @@ def ran_the_tests(checks: Sequence[Check]) -> bool:
     candidates = [check for check in checks if _might_test(check)]
     if any(check.state == "skipped" for check in candidates):
         return False
-    passed = (check for check in candidates if check.verdict is Verdict.PASSED and check.state != "neutral")
+    passed = (check for check in candidates if check.verdict is CiResult.PASSED and check.state != "neutral")
     return any(_TESTS.search(_words(f"{check.workflow} {check.name}")) for check in passed)
 
 
@@ -75,10 +75,10 @@ def _words(name: str) -> str:
 
 
 def _all_passed(checks: Sequence[Check]) -> bool:
-    return {check.verdict for check in checks} - {Verdict.EXEMPT} == {Verdict.PASSED}
+    return {check.verdict for check in checks} - {CiResult.EXEMPT} == {CiResult.PASSED}
 
 
-def _names(checks: Sequence[Check], verdict: Verdict) -> set[str]:
+def _names(checks: Sequence[Check], verdict: CiResult) -> set[str]:
     return {check.name for check in checks if check.verdict is verdict}
 
 
@@ -102,7 +102,7 @@ async def report(commit: str, checks: Sequence[Check], log_of: Callable[[str, st
         said = markup.quoted(markup.shortened(redact(check.summary), _SUMMARY_CHARS))
         return "\n\n".join(filter(None, (f"`{check.name}` failed.", said, log)))
 
-    failed = [check for check in checks if check.verdict is Verdict.FAILED]
+    failed = [check for check in checks if check.verdict is CiResult.FAILED]
     causes = await asyncio.gather(*map(cause, failed[:_MAX_LOGS]))
     if len(failed) > _MAX_LOGS:
         causes.append(f"[Further logs left out: {len(failed) - _MAX_LOGS}]")
@@ -111,19 +111,19 @@ async def report(commit: str, checks: Sequence[Check], log_of: Callable[[str, st
 
 def rerunnable(commit: str, checks: Sequence[Check]) -> list[Check]:
     """Returns the failed jobs of the forge's own CI, or raises `Undeliverable` if there are none."""
-    failed = [check for check in checks if check.verdict is Verdict.FAILED]
+    failed = [check for check in checks if check.verdict is CiResult.FAILED]
     if own := [check for check in failed if check.job]:
         return own
     if failed:
         names = _listed(check.name for check in failed)
         raise Undeliverable(f"The forge has no job to rerun for {names}. Ask a person to rerun that where it ran.")
-    if unfinished := [f"`{check.name}` ({check.state})" for check in checks if check.verdict is Verdict.UNDECIDED]:
+    if unfinished := [f"`{check.name}` ({check.state})" for check in checks if check.verdict is CiResult.UNDECIDED]:
         raise Undeliverable(f"No job is failed at commit {commit}. Wait for {', '.join(unfinished[:_MAX_JOBS])}.")
     raise Undeliverable(f"No job is failed at commit {commit}, so there is nothing to rerun.")
 
 
 def rerun_sentence(commit: str, checks: Sequence[Check], rerun: Sequence[str]) -> str:
-    left = [check.name for check in checks if check.verdict is Verdict.FAILED and check.name not in rerun]
+    left = [check.name for check in checks if check.verdict is CiResult.FAILED and check.name not in rerun]
     return f"Reran {_listed(rerun)} at commit {commit}" + (f", but could not rerun {_listed(left)}." if left else ".")
 
 

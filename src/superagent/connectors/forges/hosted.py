@@ -54,11 +54,13 @@ class HostedSource(ForgeSource):
     async def webhook(self, headers: Mapping[str, str], body: bytes, accept: Accept) -> dict[str, Any]:
         if not (secret := optional_secret(self._secret_variable)):
             raise NoWebhook
-        expected, given = self._expected_proof(secret, body), headers.get(self.proof_header, "")
+        expected = self._expected_proof(secret, body)
+        given = headers.get(self.proof_header, "")
         if not hmac.compare_digest(expected.encode(), given.encode(errors="replace")):
             raise BadSignature
         with _reading_payload():
-            event_name, payload = headers[self.event_header], _payload(body)
+            event_name = headers[self.event_header]
+            payload = _payload(body)
             name = self._repository_named_in(payload)
             repository = self._repositories.get(name.lower())
         if repository:

@@ -37,7 +37,7 @@ GHOST: Json = {"login": "ghost"}
 """This stands in for a deleted account."""
 
 
-class Verdict(Enum):
+class CiResult(Enum):
     PASSED = auto()
     FAILED = auto()
     UNDECIDED = auto()
@@ -58,7 +58,7 @@ class Check:
 
     commit: str
     name: str
-    verdict: Verdict
+    verdict: CiResult
     state: str
     """This is the forge's own word for how the job stands."""
     time: datetime | None
@@ -221,19 +221,23 @@ class Parser(ABC):
         )
 
     def push(self, pull: Json, actor: Json | None = None) -> Incoming:
-        number, commit = pull["number"], pull["head"]["sha"]
+        number = pull["number"]
+        commit = pull["head"]["sha"]
         text = f"Pull request {reference(number)} is now at commit {commit}."
         return self._fact(TriggerKind.PUSH, number, commit, text, url=pull["html_url"], commit=commit, actor=actor)
 
     def conflict(self, pull: Json) -> Incoming:
-        number, head, base = pull["number"], pull["head"]["sha"], pull["base"]
+        number = pull["number"]
+        head = pull["head"]["sha"]
+        base = pull["base"]
         text = f"Pull request {reference(number)} conflicts with `{base['ref']}` and cannot be merged."
         return self._fact(
             TriggerKind.CONFLICT, number, f"{head}/{base['sha']}", text, url=pull["html_url"], commit=head
         )
 
     def ending(self, item: Json, actor: Json | None = None) -> Incoming:
-        number, url = item["number"], item["html_url"]
+        number = item["number"]
+        url = item["html_url"]
         if merged := time_of(item.get("merged_at")):
             text = f"Pull request {reference(number)} was merged."
             return self._fact(
@@ -263,7 +267,7 @@ class Parser(ABC):
 
     def success(self, checks: Sequence[Check], thread: str) -> Incoming:
         commit = checks[0].commit
-        passed = sorted((check.name, check.run) for check in checks if check.verdict is Verdict.PASSED)
+        passed = sorted((check.name, check.run) for check in checks if check.verdict is CiResult.PASSED)
         text = f"CI passed on {_place_of(thread)}, at commit {commit}: {some([f'`{name}`' for name, _ in passed])}."
         time = max((check.time for check in checks if check.time), default=None)
         occasion = f"{commit}/{digest(repr(passed))}"
@@ -331,7 +335,8 @@ class Parser(ABC):
         before: str = "",
         after: str = "",
     ) -> Incoming:
-        body, user = written.get("body") or "", written.get("user")
+        body = written.get("body") or ""
+        user = written.get("user")
         text = "\n\n".join(filter(None, (before, markup.without_preamble(body, self.login), after)))
         return Incoming(
             key=key,

@@ -189,7 +189,8 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         return self._identities[login]
 
     async def file_issue(self, issue: NewIssue, uncertain: bool) -> FiledIssue:
-        title, body = markup.title_from(issue.title), markup.marked(issue.body, issue.key)
+        title = markup.title_from(issue.title)
+        body = markup.marked(issue.body, issue.key)
         filed = await self._open_issue(issue.key, title, body, uncertain)
         return FiledIssue(thread=str(filed["number"]), url=filed["html_url"])
 

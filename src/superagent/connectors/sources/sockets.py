@@ -21,7 +21,9 @@ class Socket:
 
     def __init__(self, service: str, url: str, connection: ClientConnection, heartbeat_seconds: float) -> None:
         self.url = url
-        self._service, self._connection, self._heartbeat_seconds = service, connection, heartbeat_seconds
+        self._service = service
+        self._connection = connection
+        self._heartbeat_seconds = heartbeat_seconds
 
     async def frames(self) -> AsyncIterator[bytes | None]:
         """Yields each frame, and None at each heartbeat. Raises when the socket closes or a ping goes unanswered."""

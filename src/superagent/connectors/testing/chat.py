@@ -36,7 +36,9 @@ class Chat:
 
     def __init__(self, network, clock):
         """The Source must reach its service at `network.url`."""
-        self.network, self.clock, self.sources = network, clock, []
+        self.network = network
+        self.clock = clock
+        self.sources = []
 
     def source(self, **settings):
         self.sources.append(self.make_source(settings))

@@ -47,7 +47,8 @@ async def test_a_group_message_says_who_wrote_what_where(chat, core, clock):
 
 
 async def test_mentions_and_direct_messages_address_the_agent(chat, core):
-    private_room, direct_room = chat.private_room(), chat.direct_room()
+    private_room = chat.private_room()
+    direct_room = chat.direct_room()
     async with core.listening(chat.source()):
         mention = await core.heard(chat.say("/stop", mention=True))
         private = await core.heard(chat.say("between us", private_room))
@@ -113,7 +114,8 @@ async def test_a_reply_under_the_agents_answer_addresses_it_live_and_after_downt
 
 
 async def test_a_reply_brings_the_message_it_answers_though_the_agent_never_saw_it(chat, core):
-    crash, log = chat.say("checkout crashes"), chat.attach("app.log", "text/plain", b"boom")
+    crash = chat.say("checkout crashes")
+    log = chat.attach("app.log", "text/plain", b"boom")
     async with core.listening(chat.source()):  # The Source that hears the replies is another, and remembers nothing.
         await core.heard(log)
     async with core.listening(chat.source()):
@@ -332,7 +334,8 @@ async def test_an_uncertain_message_that_never_arrived_is_sent(chat, core):
 
 
 async def test_a_rate_limit_says_when_to_try_again(chat, core):
-    source, sent = chat.source(), []
+    source = chat.source()
+    sent = []
     chat.throttle()
 
     with pytest.raises(RetryLater) as limit:

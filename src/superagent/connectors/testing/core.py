@@ -12,7 +12,10 @@ from superagent.connectors.testing.clock import until
 
 class Core:
     def __init__(self, clock):
-        self.triggers, self.cursor, self.faults, self.beats = {}, None, [], 0
+        self.triggers = {}
+        self.cursor = None
+        self.faults = []
+        self.beats = 0
         self.store_is_down = False
         self._clock = clock
 
@@ -40,7 +43,8 @@ class Core:
             """Tells whether the Source has caught up, so that what a test says next comes as an event."""
             return self.beats > beats and self.cursor.get("heard", began) >= began
 
-        beats, began = self.beats, self._clock.now()
+        beats = self.beats
+        began = self._clock.now()
         task = asyncio.create_task(listen())
         try:
             await until(lambda: is_live() or self.faults)

@@ -10,8 +10,12 @@ class Network:
 
     def __init__(self, port, tls=None):
         """With a server's `tls` context, the relay is reached by HTTPS."""
-        self._port, self._relays, self._silenced, self._fatal_request = port, set(), set(), None
-        self._down, self._tls = False, tls
+        self._port = port
+        self._relays = set()
+        self._silenced = set()
+        self._fatal_request = None
+        self._down = False
+        self._tls = tls
         self.connections = 0
 
     async def __aenter__(self):
@@ -48,7 +52,8 @@ class Network:
         if self._down:
             to_client.close()
             return
-        relay, doomed = asyncio.current_task(), False
+        relay = asyncio.current_task()
+        doomed = False
         self._relays.add(relay)
 
         async def carry(reader, writer):

@@ -86,7 +86,8 @@ def work(tx: Tx, task: Task) -> None:
 def wait(tx: Tx, task: Task, what: WaitingFor, reason: str) -> None:
     """Sets the Task waiting, with a deadline. Waiting again for the same thing does not move the deadline."""
     if task.waiting_for is not what:
-        record.set_waiting(tx, task, what, reason, deadline := tx.now + PATIENCE_DAYS[what] * DAY)
+        deadline = tx.now + PATIENCE_DAYS[what] * DAY
+        record.set_waiting(tx, task, what, reason, deadline)
         tx.wake(WakeKind.TASK_DEADLINE, task.id, deadline)
         if what not in (WaitingFor.MACHINE, WaitingFor.MODEL):
             _close_sandbox(tx, task)

@@ -144,7 +144,8 @@ def least_loaded(tx: Reader, task: Task | None = None) -> str | None:
     running = Counter(tx.connection.scalars(sa.select(Job.machine).where(Job.state == JobState.RUNNING)))
     earlier = sum(other.machine is None and other.id < task.id for other in active) if task else 0
     for _ in range(earlier + 1):
-        tasks[chosen := min(runners, key=lambda name: (tasks[name], running[name]))] += 1
+        chosen = min(runners, key=lambda name: (tasks[name], running[name]))
+        tasks[chosen] += 1
     return chosen
 
 

@@ -97,7 +97,8 @@ def note_follow_up(tx: Tx, task: Task) -> None:
 
 def note_ci_failure(tx: Tx, task: Task, commit: str) -> int:
     """Returns how many commits have now failed CI since a person last wrote."""
-    tx.update(Task, task.id, ci_failures=(failures := tuple(dict.fromkeys((*task.ci_failures, commit)))))
+    failures = tuple(dict.fromkeys((*task.ci_failures, commit)))
+    tx.update(Task, task.id, ci_failures=failures)
     return len(failures)
 
 

@@ -50,14 +50,16 @@ def accept(tx: Tx, incoming: Incoming) -> int:
     if original and original.ground is Ground.STATUS_LINE:  # This is the echo of our own edit.
         return original.id
     # An error that recurs costs no model call, so the Gate's limits do not apply to it.
-    verdict = gate.Verdict() if finding else gate.judge(tx, incoming, past, original, is_new_error=bool(fingerprint))
-    if earlier := _dropped_before(tx, incoming, verdict, is_error=bool(fingerprint)):
+    admission = (
+        gate.Admission() if finding else gate.judge(tx, incoming, past, original, is_new_error=bool(fingerprint))
+    )
+    if earlier := _dropped_before(tx, incoming, admission, is_error=bool(fingerprint)):
         decisions.count_repeat(tx, earlier)
         return earlier.id
-    trigger = tx.get(Trigger, record(tx, incoming, verdict, original))
-    if verdict.ground is Ground.UNLISTED_SENDER:
+    trigger = tx.get(Trigger, record(tx, incoming, admission, original))
+    if admission.ground is Ground.UNLISTED_SENDER:
         unlisted.note(tx, incoming, trigger)
-    if not verdict.dropped:
+    if not admission.dropped:
         errors.note_passing_ci(tx, trigger)
         is_known_error = fingerprint and errors.note(tx, trigger, fingerprint, finding)
         if not (is_known_error or sign_in_links.answer(tx, incoming, trigger)):
@@ -71,7 +73,9 @@ def stored(tx: Reader, room: str, key: str) -> Trigger | None:
     return tx.first(Trigger, key=_full_key(room, key))
 
 
-def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger | None = None, circle: str = "") -> int:
+def record(
+    tx: Tx, incoming: Incoming, admission: gate.Admission, original: Trigger | None = None, circle: str = ""
+) -> int:
     """Stores a Trigger without its files. With `circle`, it belongs to that private room, wherever it was said."""
     room = incoming.room
     earlier = (stored(tx, room, key) for key in incoming.follows[:_LONGEST_CHAIN])
@@ -81,8 +85,8 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
     circle = circle or own_circle
     if circle == room and (last := tx.last(Trigger, room=room)) and not last.circle:
         private_rooms.close(tx, room)
-    text = clip(tokens.without_links(incoming.text), MAX_TEXT_CHARS if verdict.visible else _KEPT_OF_DROPPED)
-    quotes = _quotes(tx, incoming, thread) if verdict.visible else ()
+    text = clip(tokens.without_links(incoming.text), MAX_TEXT_CHARS if admission.visible else _KEPT_OF_DROPPED)
+    quotes = _quotes(tx, incoming, thread) if admission.visible else ()
     trigger_id = tx.insert(
         Trigger,
         key=_full_key(room, incoming.key),
@@ -101,27 +105,27 @@ def record(tx: Tx, incoming: Incoming, verdict: gate.Verdict, original: Trigger 
         bot=incoming.bot,
         own=incoming.own,
         circle=circle,
-        person=verdict.person,
-        explicit=verdict.explicit,
-        visible=verdict.visible,
-        decision=Decision.DROPPED if verdict.dropped else None,
-        reason=verdict.dropped,
-        ground=verdict.ground,
+        person=admission.person,
+        explicit=admission.explicit,
+        visible=admission.visible,
+        decision=Decision.DROPPED if admission.dropped else None,
+        reason=admission.dropped,
+        ground=admission.ground,
     )
     if incoming.public is not None:
         audience.note_visibility(tx, room, incoming.public)
     if incoming.room_name:
         tx.put(RoomName, room=room, name=one_line(incoming.room_name, 100))
-    if verdict.visible:
+    if admission.visible:
         search.add(tx, CardKind.TRIGGER, trigger_id, room, circle, "\n".join([text, *(quote.text for quote in quotes)]))
-    if own_circle and verdict.person and incoming.kind in WRITTEN:  # A reminder proves no presence.
-        presence.note(tx, verdict.person, own_circle, alone=incoming.direct)
+    if own_circle and admission.person and incoming.kind in WRITTEN:  # A reminder proves no presence.
+        presence.note(tx, admission.person, own_circle, alone=incoming.direct)
     return trigger_id
 
 
-def _dropped_before(tx: Reader, incoming: Incoming, verdict: gate.Verdict, is_error: bool) -> Trigger | None:
+def _dropped_before(tx: Reader, incoming: Incoming, admission: gate.Admission, is_error: bool) -> Trigger | None:
     """Returns the dropped Trigger on which a new one is only counted, since it is more of the same."""
-    if verdict.is_excess:
+    if admission.is_excess:
         return tx.last(Trigger, Trigger.created > tx.now - 60, sender=incoming.sender, decision=Decision.DROPPED)
     if is_error and revisions.mode_of(tx, incoming.room) is Mode.OFF:
         return tx.last(Trigger, room=incoming.room, thread=incoming.thread, decision=Decision.DROPPED)

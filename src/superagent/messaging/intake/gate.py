@@ -52,7 +52,7 @@ class Past(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Admission:
     person: str | None = None
     explicit: bool = False
     dropped: str = ""
@@ -63,41 +63,46 @@ class Verdict:
     """Whether it is past the rate limit, and from no listed human. It is then counted and not stored."""
 
 
-def judge(tx: Reader, incoming: Incoming, past: Past, original: Trigger | None, is_new_error: bool = False) -> Verdict:
+def judge(
+    tx: Reader, incoming: Incoming, past: Past, original: Trigger | None, is_new_error: bool = False
+) -> Admission:
     if incoming.drop:
-        return Verdict(dropped=incoming.drop, visible=False, is_excess=past.is_beyond_the_rate)
+        return Admission(dropped=incoming.drop, visible=False, is_excess=past.is_beyond_the_rate)
     if incoming.own:
-        return Verdict(dropped="The agent's own message")
+        return Admission(dropped="The agent's own message")
     if is_new_error:
         excess = _too_many_errors(tx, incoming)
-        return Verdict(dropped=excess, is_excess=bool(excess))
+        return Admission(dropped=excess, is_excess=bool(excess))
     if incoming.kind not in WRITTEN and incoming.history:
-        return Verdict(dropped="From before the Source first started")
+        return Admission(dropped="From before the Source first started")
     if incoming.kind not in WRITTEN:
-        return Verdict(dropped=_flooding(tx, past), is_excess=past.is_beyond_the_rate)
+        return Admission(dropped=_flooding(tx, past), is_excess=past.is_beyond_the_rate)
     admit = tx.settings.room(incoming.room).admit
     listed = tx.settings.person(incoming.sender)
     # Being in a chat that anyone may join gives no authority, but the right to write to a repository does.
     on_forge = isinstance(tx.settings.sources.of(incoming.room), ForgeSettings)
     as_member = incoming.member and (admit is Admit.MEMBERS or (admit is Admit.ANYONE and on_forge))
-    person = listed.name if listed else incoming.sender if as_member else None
+    member = incoming.sender if as_member else None
+    person = listed.name if listed else member
     if person is None and admit is not Admit.ANYONE:
         reason = f"{incoming.sender} is not listed, and the room does not admit them"
-        return Verdict(dropped=reason, visible=False, ground=Ground.UNLISTED_SENDER, is_excess=past.is_beyond_the_rate)
+        return Admission(
+            dropped=reason, visible=False, ground=Ground.UNLISTED_SENDER, is_excess=past.is_beyond_the_rate
+        )
     if incoming.history:
-        return Verdict(person, dropped="From before the Source first started")
+        return Admission(person, dropped="From before the Source first started")
     if original and (original.sender != incoming.sender or _latest_text(tx, original) == incoming.text):
-        return Verdict(person, dropped="An edit that changes nothing, or by someone else", visible=False)
+        return Admission(person, dropped="An edit that changes nothing, or by someone else", visible=False)
     if excess := _flooding(tx, past):
-        return Verdict(person, dropped=excess, visible=False, is_excess=person is None or incoming.bot)
+        return Admission(person, dropped=excess, visible=False, is_excess=person is None or incoming.bot)
     if excess := _bots_only(tx, incoming):
-        return Verdict(person, dropped=excess, visible=False)
+        return Admission(person, dropped=excess, visible=False)
     # An edit of a request does not count as a second request.
     if person is None or incoming.bot or (original and original.explicit):
-        return Verdict(person)
+        return Admission(person)
     if not incoming.addressed and not original and past.follows_the_agent and _answers_the_agent(tx, incoming):
-        return Verdict(person, explicit=True, ground=Ground.UNDER_OWN_MESSAGE)
-    return Verdict(person, incoming.addressed)
+        return Admission(person, explicit=True, ground=Ground.UNDER_OWN_MESSAGE)
+    return Admission(person, incoming.addressed)
 
 
 def keeps_from_router(tx: Reader, trigger: Trigger) -> str:

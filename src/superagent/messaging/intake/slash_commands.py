@@ -34,7 +34,9 @@ def obey(tx: Tx, trigger: Trigger) -> bool:
     """Carries out the command that a Trigger is, and returns False if it is none."""
     if trigger.kind not in WRITTEN or not queries.is_listed_human(trigger) or len(trigger.text) > _LONGEST:
         return False
-    if (match := _STOP.fullmatch(text := trigger.text.strip())) and (match["slash"] or trigger.explicit):
+    text = trigger.text.strip()
+    match = _STOP.fullmatch(text)
+    if match and (match["slash"] or trigger.explicit):
         _stop(tx, trigger, match["task"])
         return True
     if not (match := _COMMAND.fullmatch(text)) or not (command := _COMMANDS.get(match["name"].lower())):
@@ -58,9 +60,11 @@ def _stop(tx: Tx, trigger: Trigger, named: str | None) -> None:
             return
     if named:
         found = ids.find(tx, Task, named)
-        tasks, unjudged = [found] if found and queries.is_live(found) and _may_see(tx, trigger, found) else [], []
+        tasks = [found] if found and queries.is_live(found) and _may_see(tx, trigger, found) else []
+        unjudged = []
     else:
-        tasks, unjudged = queries.subscribers(tx, trigger), _unjudged(tx, trigger, thread=trigger.thread)
+        tasks = queries.subscribers(tx, trigger)
+        unjudged = _unjudged(tx, trigger, thread=trigger.thread)
     if not (named or tasks or unjudged) and tx.count(Trigger, room=trigger.room, thread=trigger.thread) == 1:
         # A stop that is on no thread can only mean the sender's own work in that room.
         tasks = _own_work(tx, trigger)
@@ -201,7 +205,8 @@ def _own_work(tx: Reader, trigger: Trigger) -> list[Task]:
 
 def _held_task(tx: Reader, trigger: Trigger, rest: str) -> tuple[Task, str]:
     tasks, rest = _tasks_meant(tx, trigger, rest)
-    if len(held := [task for task in tasks if proposals.held(tx, task)]) > 1:
+    held = [task for task in tasks if proposals.held(tx, task)]
+    if len(held) > 1:
         names = "; ".join(reports.called_at(tx, task, trigger) for task in held[:_MOST_LISTED])
         raise Refused(f"Which one? Put its id after the command: {names}")
     if not held:

@@ -91,7 +91,8 @@ async def runtime_of(connection: HTTPConnection) -> Runtime:
 
 
 async def caller(connection: HTTPConnection) -> Viewer:
-    token_hash, state = digest(bearer(connection)), connection.app.state
+    token_hash = digest(bearer(connection))
+    state = connection.app.state
     if hmac.compare_digest(token_hash, state.operator_hash):
         return THE_OPERATOR
     viewer: Viewer | None = await state.runtime.store.read(holder, token_hash, state.operator_hash)

@@ -27,7 +27,8 @@ def say(tx: Tx, viewer: Viewer, incoming: Incoming) -> int:
     """Posts to the built-in chat. Outsiders may not write in a private room, since who writes there counts as in it."""
     if viewer.audience and tx.settings.room(incoming.room).private and incoming.room not in viewer.audience.circles:
         raise HTTPException(403, "That room is private, and you are not in it. Ask the operator.")
-    if ids.names_a(Finding, name := incoming.room.partition(":")[2]) and viewer.audience:
+    name = incoming.room.partition(":")[2]
+    if ids.names_a(Finding, name) and viewer.audience:
         viewer.find(tx, Finding, name)  # The results of a private Finding's fix go to that room.
     if viewer.audience and ids.names_a(Task, name):
         raise HTTPException(403, "That room is a Task's own. Write on the Task's page in the panel.")
@@ -47,7 +48,9 @@ def steer(tx: Tx, viewer: Viewer, name: str, text: str) -> None:
         text=text,
         private=bool(task.circle),
     )
-    trigger = tx.get(Trigger, accepting.record(tx, said, gate.Verdict(viewer.name, explicit=True), circle=task.circle))
+    trigger = tx.get(
+        Trigger, accepting.record(tx, said, gate.Admission(viewer.name, explicit=True), circle=task.circle)
+    )
     if not queries.is_live(task):
         raise Refused("That Task has ended. Ask for new work in the chat.")
     if not queries.may_steer(tx, task, trigger):
@@ -70,7 +73,8 @@ def approve(tx: Tx, viewer: Viewer, name: str, commit: str) -> Task:
 
 
 def reject(tx: Tx, viewer: Viewer, name: str, reason: str, commit: str) -> Task:
-    approval.reject(tx, task := viewer.find(tx, Task, name), viewer.name, reason.strip(), commit)
+    task = viewer.find(tx, Task, name)
+    approval.reject(tx, task, viewer.name, reason.strip(), commit)
     return tx.get(Task, task.id)
 
 
@@ -91,7 +95,8 @@ def mark(tx: Tx, viewer: Viewer, name: str, verdict: Mark | None) -> None:
 
 def raise_budget(tx: Tx, viewer: Viewer, name: str, usd: float | None) -> Task:
     viewer.must_maintain()
-    lifecycle.raise_budget(tx, task := viewer.find(tx, Task, name), usd)
+    task = viewer.find(tx, Task, name)
+    lifecycle.raise_budget(tx, task, usd)
     return tx.get(Task, task.id)
 
 
@@ -121,7 +126,8 @@ def forget(tx: Tx, viewer: Viewer, name: str) -> None:
     if not ids.names_a(Reminder, name):
         notes.forget(tx, viewer.find(tx, Note, name).id)
         return
-    if (reminder := viewer.find(tx, Reminder, name)).person != viewer.name:
+    reminder = viewer.find(tx, Reminder, name)
+    if reminder.person != viewer.name:
         viewer.must_maintain()
     tx.delete(Reminder, id=reminder.id)
 
@@ -153,7 +159,8 @@ def add_token(tx: Tx, viewer: Viewer, person: str) -> tuple[int, str]:
     _must_be_listed(tx, person)
     if person == OPERATOR:
         raise Refused("The operator's token is SUPERAGENT_TOKEN. Name a person from the settings.")
-    return tx.insert(Token, hash=digest(token := new_token()), person=person, maker_hash=viewer.token_hash), token
+    token = new_token()
+    return tx.insert(Token, hash=digest(token), person=person, maker_hash=viewer.token_hash), token
 
 
 def revoke_token(tx: Tx, viewer: Viewer, name: str) -> None:
@@ -162,9 +169,9 @@ def revoke_token(tx: Tx, viewer: Viewer, name: str) -> None:
         raise HTTPException(404, f"There is no token {name[:60]}. `superagent tokens` lists them.")
     _must_own(viewer, token.person)
     revoked = [token]
-    for one in revoked:
-        revoked += tx.find(Token, maker_hash=one.hash)
-        tx.delete(Token, id=one.id)
+    for maker in revoked:
+        revoked += tx.find(Token, maker_hash=maker.hash)
+        tx.delete(Token, id=maker.id)
 
 
 def _must_own(viewer: Viewer, person: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -217,10 +217,11 @@ async def list_marks(viewer: Caller, page: Paged) -> list[shapes.MarkedCase]:
         is_right = trigger.mark is Mark.RIGHT
         was_noticed = trigger.decision is Decision.NOTICED
         should_act = (trigger.decision in (Decision.ACCEPTED, Decision.WOULD_ACCEPT)) == is_right and not was_noticed
+        otherwise: Literal["notice", "silent"] = "notice" if was_noticed and is_right else "silent"
         return shapes.MarkedCase(
             id=ids.name(Trigger, trigger.id),
             chat=chat,
-            label="act" if should_act else "notice" if was_noticed and is_right else "silent",
+            label="act" if should_act else otherwise,
         )
 
     return await page.of(Trigger, case, Trigger.mark.is_not(None), viewer.sees(Trigger))

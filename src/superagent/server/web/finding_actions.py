@@ -31,7 +31,7 @@ def fix(tx: Tx, viewer: Viewer, name: str, repo: str = "") -> Task:
         private=bool(finding.circle),
     )
     trigger = tx.get(
-        Trigger, accepting.record(tx, said, gate.Verdict(viewer.name, explicit=True), circle=finding.circle)
+        Trigger, accepting.record(tx, said, gate.Admission(viewer.name, explicit=True), circle=finding.circle)
     )
     plan = Plan(title=finding.title, brief="Reproduce this bug, and fix it.", repo=repo_named(tx, repo, finding.repo))
     task = lifecycle.start(tx, trigger, plan)

@@ -69,13 +69,14 @@ def totals(results: Sequence[Result]) -> dict[str, Any]:
         return sum(getattr(result, name) for result in among)
 
     fixes = [result for result in results if result.expect == "fix"]
+    reviewing = total("reviewer_usd", fixes)
     return {
         "passed": {expect: share(expect) for expect in ("fix", "silence", "question")},
         "false_pull_requests": sum(result.branches for result in results if not result.oracle),
         "messages": sum(len(result.messages) for result in results),
         "cost_usd": total("cost_usd"),
         "cost_usd_per_task": total("cost_usd") / (total("tasks") or 1),
-        "reviewer_adds": (reviewing := total("reviewer_usd", fixes)) / (total("cost_usd", fixes) - reviewing or 1),
+        "reviewer_adds": reviewing / (total("cost_usd", fixes) - reviewing or 1),
         "router_share_of_input": total("router_tokens", fixes) / (total("input_tokens", fixes) or 1),
     }
 
@@ -121,7 +122,8 @@ def _observe(tx: Reader, case: FixCase) -> Result:
         router_tokens=sum(row.input_tokens for row in spend if row.role in (RoleName.ROUTER, RoleName.SCREEN)),
         input_tokens=sum(row.input_tokens for row in spend),
         messages=messages,
-        reasons=[f"{task.state}: {task.reason}" for task in tasks] or sorted({one.reason for one in tx.find(Trigger)}),
+        reasons=[f"{task.state}: {task.reason}" for task in tasks]
+        or sorted({said.reason for said in tx.find(Trigger)}),
         diff=proposal.diff if proposal else "",
     )
 

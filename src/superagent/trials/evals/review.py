@@ -132,7 +132,7 @@ def _start(tx: Tx, number: int, case: ReviewCase) -> Task:
         room = f"{BUILT_IN}:room-{number}"
         key = f"{number} {line}"
         incoming = Incoming(key=key, room=room, thread="chat", sender=f"{BUILT_IN}:{said.sender}", text=said.text)
-        accepting.record(tx, incoming, gate.Verdict(said.sender))
+        accepting.record(tx, incoming, gate.Admission(said.sender))
     plan = Plan(title=case.title, brief=f"Case {number}.", repo=f"repo-{number}", rule=_RULE)
     return lifecycle.start(tx, tx.find(Trigger, room=room)[0], plan)
 

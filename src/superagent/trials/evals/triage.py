@@ -111,7 +111,7 @@ def _play(tx: Tx, room: str, case: TriageCase) -> None:
 
     for number, title in enumerate(case.open_tasks):
         asked = line(f"earlier-{number}", case.chat[0].sender, title, True)
-        origin = tx.get(Trigger, accepting.record(tx, asked, gate.Verdict(asked.sender, explicit=True)))
+        origin = tx.get(Trigger, accepting.record(tx, asked, gate.Admission(asked.sender, explicit=True)))
         task = lifecycle.start(tx, origin, Plan(title=title, brief=title))
         lifecycle.work(tx, task)
         inbox.close(tx, task.session_id)  # The Task only has to be on the Router's list.

@@ -5,14 +5,14 @@ from datetime import datetime
 from urllib.parse import urljoin, urlsplit
 
 from superagent.connectors.forges.github_style.parser import GitHubStyleParser
-from superagent.connectors.forges.parser import Ask, Check, Cue, Event, Json, Verdict, dropped, time_of, tolerant
+from superagent.connectors.forges.parser import Ask, Check, CiResult, Cue, Event, Json, dropped, time_of, tolerant
 from superagent.connectors.records import Incoming
 
 REVIEW_VERDICTS = {"APPROVED": "Approved.", "REQUEST_CHANGES": "Requested changes.", "COMMENT": ""}
-_STATUS_VERDICTS: dict[str, Verdict] = {
-    **dict.fromkeys(("success", "warning"), Verdict.PASSED),
-    "skipped": Verdict.EXEMPT,
-    **dict.fromkeys(("failure", "error"), Verdict.FAILED),
+_STATUS_VERDICTS: dict[str, CiResult] = {
+    **dict.fromkeys(("success", "warning"), CiResult.PASSED),
+    "skipped": CiResult.EXEMPT,
+    **dict.fromkeys(("failure", "error"), CiResult.FAILED),
 }
 _ACTIONS_USER = -2
 _ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+$")
@@ -33,7 +33,7 @@ class GiteaParser(GitHubStyleParser):
                 return Cue(str(payload["issue"]["number"]))
             case "issue_comment":
                 return self._writing_event(name, payload, self.comment(payload["comment"]))
-            case "status" if (check := status(payload, payload["sha"])).verdict is not Verdict.UNDECIDED:
+            case "status" if (check := status(payload, payload["sha"])).verdict is not CiResult.UNDECIDED:
                 return check
         return self._unhandled(name, payload)
 
@@ -47,7 +47,8 @@ class GiteaParser(GitHubStyleParser):
 
     @tolerant
     def inline_comment(self, comment: Json, thread: object) -> Incoming:
-        new, old = comment["position"], comment["original_position"]
+        new = comment["position"]
+        old = comment["original_position"]
         # Gitea has no ids for review threads: comments on the same line make one.
         address = {
             "subject": f"issues/comments/{comment['id']}",
@@ -66,14 +67,15 @@ class GiteaParser(GitHubStyleParser):
 
 def status(status: Json, commit: str) -> Check:
     state = status.get("status") or status["state"]  # The API calls it `status`, and a webhook `state`.
-    url, description = status.get("target_url") or "", status.get("description") or ""
+    url = status.get("target_url") or ""
+    description = status.get("description") or ""
     url = urljoin(status.get("url") or status["repository"]["html_url"], url or "/")  # Actions gives a relative URL.
     job = _ACTIONS_JOB.search(url)
     cancelled = job and description == "Has been cancelled"  # Actions reports a cancelled job as a failure.
     return Check(
         commit=commit,
         name=status["context"],
-        verdict=Verdict.UNDECIDED if cancelled else _STATUS_VERDICTS.get(state, Verdict.UNDECIDED),
+        verdict=CiResult.UNDECIDED if cancelled else _STATUS_VERDICTS.get(state, CiResult.UNDECIDED),
         state="cancelled" if cancelled else state,
         time=time_of(status["created_at"]),
         url=url if urlsplit(url).path.strip("/") else "",  # For a status without a link, the API gives the home page.

@@ -51,7 +51,8 @@ class GiteaRepository(GitHubStyleRepository[GiteaApi, GiteaParser]):
 
     async def conflict(self, pull: Json) -> Incoming | None:
         """Returns a conflict only once it has lasted, since Gitea calls a pull request unmergeable while it checks."""
-        number, now = pull["number"], self.api.clock.now()
+        number = pull["number"]
+        now = self.api.clock.now()
         if not pull["mergeable"] and not pull["draft"]:
             pull = await self.pull(number)  # Reading it starts the check that Gitea puts off for an idle pull request.
         earlier = self._unmergeable.pop(number, None)
@@ -153,7 +154,8 @@ class GiteaRepository(GitHubStyleRepository[GiteaApi, GiteaParser]):
 
     async def _uploads(self, thread: str, texts: Sequence[Incoming]) -> dict[str, list[File]]:
         """Goes by Gitea's lists of files. A link in a text could lead to an upload in another repository."""
-        parser, issue = await self.parser(), f"{self.path}/issues/{thread}"
+        parser = await self.parser()
+        issue = f"{self.path}/issues/{thread}"
         assets = {parser.key("comment", each["id"]): each["assets"] for each in await self.api.all(f"{issue}/comments")}
         assets[texts[0].key] = (await self.api.get(issue))["assets"]
         for text in texts:  # The listings of reviews and of their comments name no files.

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from superagent.connectors.forges.github.parser import check_run, workflow_run
-from superagent.connectors.forges.parser import Check, Json, Verdict, time_of
+from superagent.connectors.forges.parser import Check, CiResult, Json, time_of
 
 _SKIPPED = "skipped"
 
@@ -32,7 +32,7 @@ def judge(jobs: Sequence[tuple[Json, Json]], runs: Sequence[Json], timed_out: Co
         is_replaced = any(other["workflow_id"] == run["workflow_id"] and other["id"] > run["id"] for other in runs)
         check = workflow_run(run)
         if run["conclusion"] == "startup_failure":
-            checks.append(replace(check, verdict=Verdict.FAILED))
+            checks.append(replace(check, verdict=CiResult.FAILED))
         elif run["status"] != "completed" or not (has_jobs or is_replaced or run["conclusion"] == "success"):
             checks.append(check)
     return checks
@@ -40,7 +40,8 @@ def judge(jobs: Sequence[tuple[Json, Json]], runs: Sequence[Json], timed_out: Co
 
 def ended_on_the_minute(job: Json) -> bool:
     """Guesses at a time-out where annotations cannot be read: limits are round, and stopping takes seconds."""
-    started, ended = time_of(job.get("started_at")), time_of(job.get("completed_at"))
+    started = time_of(job.get("started_at"))
+    ended = time_of(job.get("completed_at"))
     minutes, seconds = divmod((ended - started).total_seconds() if started and ended else 0, 60)
     return minutes >= 5 and minutes % 5 == 0 and seconds <= 30
 
@@ -48,14 +49,14 @@ def ended_on_the_minute(job: Json) -> bool:
 def _of_job(job: Json, run: Json, is_timed_out: bool) -> Check:
     check = replace(check_run(job), workflow=run.get("name") or "")
     if is_timed_out:
-        check = replace(check, verdict=Verdict.FAILED, state="timed out", summary="It was stopped at its time limit.")
-    if check.verdict is not Verdict.FAILED or not run:
+        check = replace(check, verdict=CiResult.FAILED, state="timed out", summary="It was stopped at its time limit.")
+    if check.verdict is not CiResult.FAILED or not run:
         return check
     # GitHub shows that a job has `continue-on-error` only by the success of its workflow.
     if run["conclusion"] == "success":
-        return replace(check, verdict=Verdict.EXEMPT, state=f"{check.state}, which is allowed")
+        return replace(check, verdict=CiResult.EXEMPT, state=f"{check.state}, which is allowed")
     if run["status"] != "completed":
-        return replace(check, verdict=Verdict.UNDECIDED, state=f"{check.state}, in a workflow that is still running")
+        return replace(check, verdict=CiResult.UNDECIDED, state=f"{check.state}, in a workflow that is still running")
     return check
 
 

@@ -1,14 +1,14 @@
 """Reads the JSON that is particular to GitHub: reviews, issue events, checks and webhooks."""
 
 from superagent.connectors.forges.github_style.parser import GitHubStyleParser
-from superagent.connectors.forges.parser import Ask, Check, Event, Json, Verdict, time_of, tolerant
+from superagent.connectors.forges.parser import Ask, Check, CiResult, Event, Json, time_of, tolerant
 from superagent.connectors.records import Incoming
 
 _REVIEW_VERDICTS = {"approved": "Approved.", "changes_requested": "Requested changes.", "commented": ""}
-_CHECK_VERDICTS: dict[str | None, Verdict] = {
-    **dict.fromkeys(("success", "neutral"), Verdict.PASSED),
-    "skipped": Verdict.EXEMPT,
-    **dict.fromkeys(("failure", "error", "timed_out", "startup_failure"), Verdict.FAILED),
+_CHECK_VERDICTS: dict[str | None, CiResult] = {
+    **dict.fromkeys(("success", "neutral"), CiResult.PASSED),
+    "skipped": CiResult.EXEMPT,
+    **dict.fromkeys(("failure", "error", "timed_out", "startup_failure"), CiResult.FAILED),
 }
 
 
@@ -69,7 +69,7 @@ def check_run(run: Json) -> Check:
     return Check(
         commit=run["head_sha"],
         name=run["name"],
-        verdict=_CHECK_VERDICTS.get(run["conclusion"], Verdict.UNDECIDED),
+        verdict=_CHECK_VERDICTS.get(run["conclusion"], CiResult.UNDECIDED),
         state=run["conclusion"] or run["status"],
         time=time_of(run.get("completed_at")),
         url=run.get("html_url") or "",
@@ -90,11 +90,11 @@ def as_check_run(job: Json) -> Json:
 
 def workflow_run(run: Json) -> Check:
     """Returns a Check that only holds back a success, because the run's jobs report its failures."""
-    is_fine = _CHECK_VERDICTS.get(run["conclusion"]) in (Verdict.PASSED, Verdict.EXEMPT)
+    is_fine = _CHECK_VERDICTS.get(run["conclusion"]) in (CiResult.PASSED, CiResult.EXEMPT)
     return Check(
         commit=run["head_sha"],
         name=run.get("name") or "workflow",
-        verdict=Verdict.EXEMPT if is_fine else Verdict.UNDECIDED,
+        verdict=CiResult.EXEMPT if is_fine else CiResult.UNDECIDED,
         state=run["conclusion"] or run["status"],
         time=time_of(run.get("updated_at")),
         run=f"{run['id']}.{run.get('run_attempt', 1)}",
@@ -106,7 +106,7 @@ def status(status: Json, commit: str) -> Check:
     return Check(
         commit=commit,
         name=status["context"],
-        verdict=_CHECK_VERDICTS.get(status["state"], Verdict.UNDECIDED),
+        verdict=_CHECK_VERDICTS.get(status["state"], CiResult.UNDECIDED),
         state=status["state"],
         time=time_of(status["updated_at"]),
         url=status.get("target_url") or "",

@@ -130,7 +130,8 @@ class GitHubRepository(GitHubStyleRepository[GitHubApi, GitHubParser]):
         return job == str(listed["id"])
 
     async def _uploads(self, thread: str, texts: Sequence[Incoming]) -> dict[str, list[File]]:
-        site, name = re.escape(self.api.settings.web_url), re.escape(self.name)
+        site = re.escape(self.api.settings.web_url)
+        name = re.escape(self.name)
         folders = rf"user-attachments/assets|(?:user-attachments|{name})/files/\d+|{name}/assets/\d+"
         link = re.compile(rf"{site}/(?:{folders})/{uploads.FILE_NAME}", re.IGNORECASE)
         return {text.key: list(map(uploads.file_at, link.findall(text.text))) for text in texts}
@@ -163,7 +164,8 @@ class GitHubRepository(GitHubStyleRepository[GitHubApi, GitHubParser]):
         return "suggestion"
 
     def _line_comment(self, placed: reviewing.Placed) -> Json:
-        first, last = reviewing.first_line(placed.comment), placed.comment.line
+        first = reviewing.first_line(placed.comment)
+        last = placed.comment.line
         start = {"start_line": first, "start_side": "RIGHT"} if first < last else {}
         return {"path": placed.comment.path, "body": placed.body, "line": last, "side": "RIGHT", **start}
 

@@ -8,11 +8,11 @@ from superagent.connectors.forges.gitlab import shapes
 from superagent.connectors.forges.parser import (
     Ask,
     Check,
+    CiResult,
     Cue,
     Event,
     Json,
     Parser,
-    Verdict,
     digest,
     login_of,
     time_of,
@@ -20,7 +20,7 @@ from superagent.connectors.forges.parser import (
 )
 from superagent.connectors.records import Incoming, TriggerKind
 
-_VERDICTS = {"success": Verdict.PASSED, "failed": Verdict.FAILED}
+_VERDICTS = {"success": CiResult.PASSED, "failed": CiResult.FAILED}
 _BOT = re.compile(
     r"(project|group)_\d+_bot(_?\w+)?|service_account_\w+|(support|alert)-bot|GitLab-(Security|Admin)-Bot|GitLabDuo"
 )
@@ -104,7 +104,8 @@ class GitLabParser(Parser):
         if position := note.get("position"):
             # GitLab moves the line with every push, so polling must compare only the words to find an edit.
             address["digest"] = digest(note["body"])
-            new, old = position.get("new_line"), position.get("old_line")
+            new = position.get("new_line")
+            old = position.get("old_line")
             start = (position.get("line_range") or {}).get("start") or {}
             lines = start.get("new_line" if new else "old_line"), new or old
             inline = note | {"path": position.get("new_path") or position["old_path"]}
@@ -123,7 +124,8 @@ class GitLabParser(Parser):
         return None
 
     def _item_event(self, name: str, payload: Json, thread: str) -> Event:
-        item, changes = payload["object_attributes"], set(payload.get("changes") or ())
+        item = payload["object_attributes"]
+        changes = set(payload.get("changes") or ())
         words = {"title": item["title"], "body": item["description"]}
         match item.get("action"):
             case "open":
@@ -151,12 +153,12 @@ def checks_of(pipeline: Json, statuses: list[Json], jobs: list[Json], commit: st
     statuses = [status for status in statuses if _belongs(status, pipeline)]
     statuses = list({status["name"]: status for status in sorted(statuses, key=lambda status: status["id"])}.values())
     checks = [_check(status, own.get(status["id"]), pipeline, commit) for status in statuses]
-    if any(check.verdict is Verdict.FAILED for check in checks):
+    if any(check.verdict is CiResult.FAILED for check in checks):
         return checks
     whole = Check(
         commit=commit,
         name="pipeline",
-        verdict=_VERDICTS.get(pipeline["status"], Verdict.UNDECIDED),
+        verdict=_VERDICTS.get(pipeline["status"], CiResult.UNDECIDED),
         state=pipeline["status"],
         time=time_of(pipeline["updated_at"]),
         url=pipeline["web_url"],
@@ -178,7 +180,7 @@ def _check(status: Json, job: Json | None, pipeline: Json, commit: str) -> Check
     return Check(
         commit=commit,
         name=status["name"],
-        verdict=Verdict.EXEMPT if may_fail else _VERDICTS.get(status["status"], Verdict.EXEMPT),
+        verdict=CiResult.EXEMPT if may_fail else _VERDICTS.get(status["status"], CiResult.EXEMPT),
         state="failed, which is allowed" if may_fail else status["status"],
         time=time_of(status.get("finished_at")),
         url=job["web_url"] if job else status.get("target_url") or pipeline["web_url"],

@@ -140,7 +140,8 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
     async def check(self) -> list[CheckResult]:
         about = await self.api.get(self.path)
         results = [await self._may_publish(about)]
-        if (name := about["path_with_namespace"]).lower() != self.name.lower():
+        name = about["path_with_namespace"]
+        if name.lower() != self.name.lower():
             results.append(CheckResult(False, f"{self.name}: has moved to {name}. Use that name."))
         for listing, switch in _SWITCHES.items():
             what = listing.replace("_", " ")
@@ -171,7 +172,8 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
         return CheckResult(True, f"{self.name}: can push, comment and open merge requests.")
 
     async def _item_triggers(self, cue: ItemCue) -> list[Incoming]:
-        parser, item = await self.parser(), await self.item(cue.thread)
+        parser = await self.parser()
+        item = await self.item(cue.thread)
         match cue.change:
             case Change.OPENED:
                 return [parser.opening(item | cue.words)]
@@ -188,7 +190,8 @@ class GitLabRepository(HostedRepository[GitLabApi, GitLabParser]):
 
     async def _checks_of(self, pull: Json) -> list[Check]:
         pull = await self.item(pull["number"])  # Listings lack `head_pipeline`.
-        pipeline, head = pull.get("head_pipeline"), head_of(pull)
+        pipeline = pull.get("head_pipeline")
+        head = head_of(pull)
         if not pipeline or pull["state"] != "open":
             return []
         # A pipeline for merged results runs on a merge of the head. Any other commit means that it is an old pipeline.

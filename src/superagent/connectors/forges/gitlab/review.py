@@ -67,4 +67,5 @@ def _position(pull: Json, placed: reviewing.Placed) -> Json:
     position = {name: pull["diff_refs"][name] for name in ("base_sha", "start_sha", "head_sha")}
     position |= {"position_type": "text", "old_path": placed.diff.old_path, "new_path": placed.comment.path}
     # An unchanged line is found only by both of its numbers.
-    return position | {"new_line": line} | ({"old_line": old} if (old := placed.diff.lines[line]) else {})
+    old = placed.diff.lines[line]
+    return position | {"new_line": line} | ({"old_line": old} if old else {})

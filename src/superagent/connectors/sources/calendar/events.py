@@ -79,7 +79,8 @@ def skip(uid: str, summary: str, error: Exception) -> Skipped:
 
 def _blocks(lines: list[bytes]) -> list[_Block]:
     """Groups lines by component. A component whose END is missing or misspelt ends where the next begins."""
-    blocks = [current := _Block("")]
+    current = _Block("")
+    blocks = [current]
     nested = 0  # This counts the open components of other kinds, such as the rules of a zone.
     for line in lines:
         if boundary := _BOUNDARY.fullmatch(line):
@@ -90,7 +91,8 @@ def _blocks(lines: list[bytes]) -> list[_Block]:
                 current = _Block(kind if begins else "")
                 blocks.append(current)
             elif begins:
-                blocks[-1].alarms.append(current := _Block(kind))
+                current = _Block(kind)
+                blocks[-1].alarms.append(current)
             else:
                 current = blocks[-1]
             continue

@@ -27,7 +27,8 @@ class CalendarSource(Source):
         self._clock = clock
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
-        feeds, now = self._settings.feeds, self._clock.now()
+        feeds = self._settings.feeds
+        now = self._clock.now()
         cursor = {feed.name: (cursor or {}).get(feed.name, {"first": now, "read": now}) for feed in feeds}
         while True:
             now = self._clock.now()
@@ -47,7 +48,8 @@ class CalendarSource(Source):
                 await self._fire_due(schedules, None, accept)
 
     async def check(self) -> list[CheckResult]:
-        results, now = [], self._clock.now()
+        results = []
+        now = self._clock.now()
         for feed in self._settings.feeds:
             try:
                 schedule = await self._schedule(feed, now, now + 7 * 86_400)
@@ -60,7 +62,8 @@ class CalendarSource(Source):
         return results
 
     async def _schedule(self, feed: Feed, since: float, until: float) -> Schedule:
-        data, lead = await fetch(feed), timedelta(minutes=self._settings.lead_minutes)
+        data = await fetch(feed)
+        lead = timedelta(minutes=self._settings.lead_minutes)
         calendar = await asyncio.to_thread(Calendar, data, feed.name, self._settings.timezone, lead)
         return await asyncio.to_thread(calendar.schedule, _moment(since), _moment(until))
 

@@ -17,7 +17,8 @@ def read(data: bytes, name: str, since: datetime | None, until: datetime | None)
     calendar = Calendar(data, name, UTC, lead)
 
     # Events may repeat for ever, so a missing bound is set near the time when the calendar was last in use.
-    now, starts = datetime.now(UTC), calendar.starts()
+    now = datetime.now(UTC)
+    starts = calendar.starts()
     in_use = max((start for start in starts if start <= now), default=min(starts, default=now))
     since, until = (bound and min(max(bound, _EARLIEST), _LATEST) for bound in (since, until))
     start = since or min(in_use - _YEAR, until or in_use) - _YEAR

@@ -13,7 +13,8 @@ _HOUR, _DAY = 3_600, 86_400
 
 class Directory:
     def __init__(self, api: FeishuApi, app_id: str, clock: Clock) -> None:
-        self._api, self._app_id = api, app_id
+        self._api = api
+        self._app_id = app_id
         self._agent = Lookup(self._ask_agent, clock, lambda _: _DAY)
         # Only a public chat is asked about often, because it is taking a private one for public that does harm.
         self._chat = Lookup(self._ask_chat, clock, lambda chat: _HOUR if chat.private else FRESH_SECONDS)

@@ -51,7 +51,8 @@ class Context:
 
 def from_event(event: Json) -> Json:
     """Returns the message of an `im.message.receive_v1` event, in the shape that the history API gives it."""
-    message, sender = event["message"], event["sender"]
+    message = event["message"]
+    sender = event["sender"]
     return {
         **message,
         "msg_type": message["message_type"],
@@ -85,7 +86,9 @@ def mentions_others(message: Json, agent: Agent) -> bool:
 
 
 def parse(message: Json, context: Context) -> Parsed:
-    agent, chat, sender = context.agent, context.chat, message["sender"]
+    agent = context.agent
+    chat = context.chat
+    sender = message["sender"]
     text, files = ("", ()) if context.forwarded else content.read(message)
     is_person = sender["sender_type"] == "user"
     # Only apps write cards, so a person who sends one is forwarding it.

@@ -56,7 +56,8 @@ class FeishuReader:
 
     async def recent_edits(self) -> list[Parsed]:
         """Finds edits by rereading the chats and topics where someone wrote lately."""
-        now, edits = self._clock.now(), []
+        now = self._clock.now()
+        edits = []
         for chat, topic in self._edits.take_due(now):
             with suppress(Rejected):
                 for message in await self.history(chat, topic, now - 2 * WATCH_SECONDS - OVERLAP_SECONDS):
@@ -115,7 +116,8 @@ class FeishuReader:
 
     async def _parse(self, message: Json, above: Json | None) -> Parsed:
         """Parses a message. `above` is the one before it in its topic."""
-        agent, answered = await self._directory.agent(), None
+        agent = await self._directory.agent()
+        answered = None
         if above and agent.is_called(above["sender"]["id"]) and not parser.mentions_others(message, agent):
             answered = above
         elif message.get("parent_id"):
@@ -129,10 +131,13 @@ class FeishuReader:
         return parser.as_edit(await self._parse(message, None), message)
 
     async def _context(self, message: Json, answers_agent: bool = False) -> Context:
-        chat, sender, root = message["chat_id"], message["sender"], message.get("root_id")
+        chat = message["chat_id"]
+        sender = message["sender"]
+        root = message.get("root_id")
         if not root and message.get("thread_id"):
             root = await self._topic_root(message["thread_id"])
-        direct, name = chat in self.direct_chats, ""
+        direct = chat in self.direct_chats
+        name = ""
         if sender["sender_type"] == "user" and not direct:
             name = await self._directory.name(chat, sender["id"])
         items = await self._items(message["message_id"]) if message["msg_type"] == content.MERGED_FORWARD else []

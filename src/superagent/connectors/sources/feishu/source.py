@@ -43,7 +43,8 @@ _DEAF_AFTER_SECONDS = 6 * 3_600  # Catching up each silent hour would by itself 
 
 class FeishuSource(Source):
     def __init__(self, settings: FeishuSettings, clock: Clock) -> None:
-        self._settings, self._clock = settings, clock
+        self._settings = settings
+        self._clock = clock
         self._api = FeishuApi(settings, clock)
         self._reader = FeishuReader(self._api, settings, clock)
 
@@ -120,7 +121,8 @@ class FeishuSource(Source):
         return await self._post(message, kind, json.dumps(uploaded), message.key, uncertain=False)
 
     async def _post(self, message: Message, kind: str, rendered: str, uuid: str, uncertain: bool) -> str:
-        chat, topic = message.room.partition(":")[2], message.address.get("topic")
+        chat = message.room.partition(":")[2]
+        topic = message.address.get("topic")
         parent = message.address.get("message") or message.thread
         body = {"msg_type": kind, "content": rendered, "uuid": uuid}
         uuid_may_have_lapsed = self._clock.now() - message.created > _UUID_SECONDS - OVERLAP_SECONDS
@@ -135,7 +137,8 @@ class FeishuSource(Source):
 
     async def _find(self, message: Message, parent: str, kind: str, rendered: str) -> str | None:
         """Returns the id of an earlier attempt, found by sender, place and text because history shows no uuid."""
-        chat, topic = message.room.partition(":")[2], message.address.get("topic", "")
+        chat = message.room.partition(":")[2]
+        topic = message.address.get("topic", "")
         text = content.read({"message_id": "", "msg_type": kind, "body": {"content": rendered}})[0]
         for earlier in await self._reader.history(chat, topic, message.created - OVERLAP_SECONDS):
             same_place = topic or (earlier.get("parent_id") or "") == parent

@@ -32,7 +32,8 @@ class Endpoint:
 
     @classmethod
     def of(cls, url: AnyUrl) -> Self:
-        host, port = (url.host or "").strip("[]"), url.port or _PORTS[url.scheme]
+        host = (url.host or "").strip("[]")
+        port = url.port or _PORTS[url.scheme]
         if url.scheme.endswith("s"):
             return cls(url.scheme, host, port, Security.TLS)
         return cls(url.scheme, host, port, Security.NONE if _is_loopback(host) else Security.STARTTLS)

@@ -87,7 +87,9 @@ def _author(head: list[str]) -> str | None:
         if _signs_of_attribution(opening) >= 2:
             address = _ADDRESS.search(opening)
             name = _NAME.search(opening)
-            return address[0] if address else name[1] or name[2] if name else ""
+            if address:
+                return address[0]
+            return (name[1] or name[2]) if name else ""
     if sender := _FROM.search("\n".join(head)):
         # Yahoo writes all the headers on one line.
         return re.sub(r"(?<=>).*", "", sender[1]).strip()

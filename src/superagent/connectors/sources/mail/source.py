@@ -85,7 +85,8 @@ class MailSource(Source):
         wait = 1
         while self._clock.now() < folder.renew_at:
             for uid in await folder.uids(after=position.uid):
-                position.uid, wait = uid, 1
+                position.uid = uid
+                wait = 1
                 if mail := await self._fetch(folder, uid, accept, MAX_MAIL_BYTES):
                     position.newest = max(position.newest, mail.arrived.timestamp())
                     await accept([await self._trigger(mail)], asdict(position))

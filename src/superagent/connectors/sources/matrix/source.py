@@ -32,14 +32,16 @@ _FIRST_SYNC_SECONDS = 300
 
 class MatrixSource(Source):
     def __init__(self, settings: MatrixSettings, clock: Clock) -> None:
-        self._settings, self._clock = settings, clock
+        self._settings = settings
+        self._clock = clock
         self._api = MatrixApi(settings, clock)
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
         agent = (await self._api.read("account", "whoami"))["user_id"]
         since = cursor["since"] if cursor else None
         reader = MatrixReader(self._api, self._settings.source_name, agent, cursor["direct_rooms"] if cursor else ())
-        history, wait = cursor is None, 0
+        history = cursor is None
+        wait = 0
         while True:
             sync = await self._sync(since, wait)
             rooms = sync.get("rooms", {})
@@ -131,7 +133,8 @@ class MatrixSource(Source):
         await self._api.request("PUT", path, json=content)
 
     async def react(self, reaction: Reaction) -> None:
-        room, event = reaction.room.partition(":")[2], reaction.address["event"]
+        room = reaction.room.partition(":")[2]
+        event = reaction.address["event"]
         content = {"m.relates_to": {"rel_type": "m.annotation", "event_id": event, "key": self._settings.reaction}}
         transaction = uuid.uuid5(uuid.NAMESPACE_URL, event).hex
         try:

@@ -69,7 +69,8 @@ def edited_message(event: Json) -> Json | None:
     """Returns the message whose words an event changes, or None. Link previews and replies also send such events."""
     if event.get("subtype") != "message_changed":
         return None
-    message, before = event["message"], event.get("previous_message", {})
+    message = event["message"]
+    before = event.get("previous_message", {})
     if "edited" in message and blocks.text_of(message) != blocks.text_of(before):
         return dict(message)
     # Slack adds the message behind a pasted link a moment later, and does not call that an edit.
@@ -116,7 +117,9 @@ def answered_in(thread: Sequence[Json], message: Json, agent: Agent) -> Json | N
 
 
 def parse(message: Json, context: Context, answered: Json | None = None) -> Parsed:
-    channel, agent, ts = context.channel, context.agent, message["ts"]
+    channel = context.channel
+    agent = context.agent
+    ts = message["ts"]
     sender = message.get("user") or message["bot_id"]
     root = message.get("thread_ts") or ts
     text, quotations = _own_words(message)

@@ -18,7 +18,8 @@ CHANNEL_TYPES = "public_channel,private_channel,mpim,im"
 
 class SlackReader:
     def __init__(self, api: SlackApi, agent: Agent, clock: Clock) -> None:
-        self._api, self._agent = api, agent
+        self._api = api
+        self._agent = agent
         self._channel = Lookup(self._ask_channel, clock)
         self._user = Lookup(self._ask_user, clock)
 
@@ -86,7 +87,8 @@ class SlackReader:
         return list({reply["ts"]: reply async for reply in replies}.values())
 
     async def _parse(self, channel: str, message: Json, thread: Sequence[Json]) -> Parsed:
-        sender, answered = message.get("user"), parser.answered_in(thread, message, self._agent)
+        sender = message.get("user")
+        answered = parser.answered_in(thread, message, self._agent)
         users = {user: await self._user(user) for user in parser.people_in(message) + parser.people_in(answered or {})}
         context = Context(
             await self._channel(channel),

@@ -27,7 +27,8 @@ _DEAF_AFTER_SECONDS = 3_600
 
 class SlackSource(Source):
     def __init__(self, settings: SlackSettings, clock: Clock) -> None:
-        self._settings, self._clock = settings, clock
+        self._settings = settings
+        self._clock = clock
         self._api = SlackApi(settings, clock)
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
@@ -124,7 +125,8 @@ class SlackSource(Source):
         await self._api.write("chat.update", channel=channel, ts=ts, text=mrkdwn.render(message.text), parse="none")
 
     async def react(self, reaction: Reaction) -> None:
-        channel, ts = reaction.room.partition(":")[2], reaction.address["ts"]
+        channel = reaction.room.partition(":")[2]
+        ts = reaction.address["ts"]
         try:
             await self._api.write("reactions.add", channel=channel, timestamp=ts, name=self._settings.reaction)
         except Rejected as refusal:

@@ -37,7 +37,8 @@ def author_of(message: Json) -> int | None:
 
 def parse(message: Json, agent: Agent, sender_is_member: bool) -> Parsed | None:
     """Returns a message's Trigger, or None if it has nothing to read, such as a sticker or a member joining."""
-    chat, files = message["chat"], _files(message)
+    chat = message["chat"]
+    files = _files(message)
     sender = message.get("sender_chat") or message.get("from")
     text = message.get("text") or message.get("caption") or _poll(message)
     new_id = message.get("migrate_to_chat_id")

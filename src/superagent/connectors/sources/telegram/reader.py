@@ -15,7 +15,8 @@ _REMEMBERED_TEXTS = 2_000
 
 class TelegramReader:
     def __init__(self, api: TelegramApi, agent: Agent, clock: Clock) -> None:
-        self._api, self._agent = api, agent
+        self._api = api
+        self._agent = agent
         self._belongs: Lookup[tuple[int, int], bool] = Lookup(lambda who: self._ask_membership(*who), clock)
         self._texts: dict[str, str] = {}
 

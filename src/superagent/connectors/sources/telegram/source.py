@@ -29,7 +29,8 @@ class TelegramSource(Source):
     finds_what_it_sent = False
 
     def __init__(self, settings: TelegramSettings, clock: Clock) -> None:
-        self._settings, self._clock = settings, clock
+        self._settings = settings
+        self._clock = clock
         self._api = TelegramApi(settings, clock)
 
     async def listen(self, cursor: Cursor | None, accept: Accept) -> None:
@@ -128,7 +129,8 @@ class TelegramSource(Source):
                 raise
 
     async def react(self, reaction: Reaction) -> None:
-        chat, message = _chat_of(reaction.room), reaction.address["message"]
+        chat = _chat_of(reaction.room)
+        message = reaction.address["message"]
         emoji = {"type": "emoji", "emoji": self._settings.reaction}
         await self._api.call("setMessageReaction", chat_id=chat, message_id=message, reaction=[emoji])
 

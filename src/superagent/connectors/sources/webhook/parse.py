@@ -19,6 +19,7 @@ def parse(body: bytes, source: str, hook: str) -> Incoming:
         raise BadPayload('The body is empty. Send text, or JSON such as {"text": "The build failed"}.')
     # The key comes from the signed body alone, so that a recorded request cannot be replayed under a new key.
     key = _bounded(fields["key"]) if "key" in fields else hashlib.sha256(body).hexdigest()
+    url = fields.get("url", "")
     return Incoming(
         key=f"{hook}:{key}",
         room=f"{source}:{hook}",
@@ -27,7 +28,7 @@ def parse(body: bytes, source: str, hook: str) -> Incoming:
         sender_name=hook,
         text=text,
         kind=TriggerKind.ALERT,
-        url=url if (url := fields.get("url", "")).startswith(("https://", "http://")) else "",
+        url=url if url.startswith(("https://", "http://")) else "",
         member=True,
     )
 

@@ -74,7 +74,7 @@ def _machine(machine: Machine) -> Part:
 
 
 def _repository(repository: Repository) -> Part:
-    state = "starting" if repository.fault is None else "unreachable" if repository.fault else "ok"
+    state = {None: "starting", "": "ok"}.get(repository.fault, "unreachable")
     services = ", ".join(service.name for service in repository.settings.services)
     about = (repository.room or "plain git") + (services and f" · services: {services}")
     return Part(repository.settings.name, about, state, repository.fault or "")

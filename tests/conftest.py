@@ -2,6 +2,7 @@ import contextlib
 import gc
 import logging
 import os
+import re
 import shutil
 import tempfile
 
@@ -12,15 +13,17 @@ from dbos import DBOS
 
 from superagent.config.settings import Server
 from superagent.store import connecting
-from tests.fakes.checkouts import stub_checkouts, stub_proof
-from tests.fakes.dispatcher import stub_dbos
 from tests.fakes.github import running_github
 from tests.fakes.gitlab import running_gitlab
 from tests.servers.gitea import running_gitea
 from tests.servers.postgres import running_postgres
 from tests.servers.synapse import running_synapse
 from tests.stories.places import Forge
+from tests.stubs import Stubs
 from tests.team import TOKEN, Team
+
+_SERVERS = ({"postgres"}, {"chromium"}, {"synapse", "matrix"}, {"gitea_server", "gitea"})
+"""For each server: the fixtures and the parameters that ask for it."""
 
 
 def pytest_configure():
@@ -34,8 +37,15 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    """The longest tests come first, so that the run does not end with one process at work and the others idle."""
-    items.sort(key=lambda item: item.path.name not in ("test_crashes.py", "test_races.py", "test_any_order.py"))
+    """Puts the longest tests first, and those that need the same server together, so that few processes start it."""
+
+    def place(item):
+        parameters = str(item.callspec.params) if hasattr(item, "callspec") else ""
+        names = {*item.fixturenames, *re.findall(r"'(gitea|matrix|postgres)", parameters)}
+        is_long = item.path.name in ("test_crashes.py", "test_races.py", "test_any_order.py")
+        return not is_long, *(names.isdisjoint(server) for server in _SERVERS)
+
+    items.sort(key=place)
 
 
 def pytest_collection_finish():
@@ -113,14 +123,19 @@ def migrated_postgres(postgres):
 
 
 @pytest.fixture
-def database_url(request, tmp_path):
-    fixture, empty = request.getfixturevalue, request.node.get_closest_marker("empty_database")
-    if getattr(request, "param", "") == "postgres":
-        return fixture("postgres").new_database(*([] if empty else [fixture("migrated_postgres")]))
-    if not empty:
-        connecting.make_state_dir(tmp_path / "state")
-        shutil.copy(fixture("migrated_sqlite"), tmp_path / "state")
-    return ""
+def stubs(request, migrated_sqlite, monkeypatch):
+    real = frozenset(part for marker in request.node.iter_markers("real") for part in marker.args)
+    stubs = Stubs(real, migrated_sqlite)
+    stubs.install(monkeypatch)
+    return stubs
+
+
+@pytest.fixture
+def database_url(request, stubs):
+    if getattr(request, "param", "") != "postgres":
+        return ""
+    like = "template1" if "migrations" in stubs.real else request.getfixturevalue("migrated_postgres")
+    return request.getfixturevalue("postgres").new_database(like)
 
 
 def pytest_generate_tests(metafunc):
@@ -131,22 +146,9 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def stubs(request, database_url, monkeypatch):
-    """Replaces the costly parts of the service that runs in this process, unless the marker `real` names them."""
-    real = {part for marker in request.node.iter_markers("real") for part in marker.args}
-    assert real <= {"checkouts", "proof", "dbos"}
-    if "proof" not in real:
-        stub_proof(monkeypatch)
-    if real.isdisjoint(("checkouts", "proof")):
-        stub_checkouts(monkeypatch)
-    if "dbos" not in real and not database_url:
-        stub_dbos(monkeypatch)
-
-
-@pytest.fixture
 async def team(tmp_path, database_url, stubs, monkeypatch, caplog, request):
     monkeypatch.setenv("SUPERAGENT_TOKEN", TOKEN)
-    async with Team(tmp_path, database_url) as team:
+    async with Team(tmp_path, database_url, stubs) as team:
         yield team
     if not request.node.get_closest_marker("crashes"):
         assert [one.getMessage() for one in caplog.get_records("call") if one.levelno >= logging.ERROR] == []

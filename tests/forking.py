@@ -8,17 +8,19 @@ import os
 import signal
 import sys
 
-SLOW_TO_START = ("serve", "run", "backlog", "prove", "init", "doctor", "eval", "replay", "backup", "copy-database")
-_LOADED = ("cli", "server.startup", "trials.rehearsal", "trials.workbench", "onboarding.doctor")
+import pytest
+
+_OURS = ("cli", "server.startup", "trials.rehearsal", "trials.workbench", "onboarding.doctor", "onboarding.tryout")
+_LOADED_LATE = ("openai.resources.chat", "genai_prices.data", "dbos._sys_db_sqlite", "anyio._backends._asyncio")
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([*(f"superagent.{name}" for name in _LOADED), __name__])
+_CONTEXT.set_forkserver_preload([*(f"superagent.{name}" for name in _OURS), *_LOADED_LATE, "tests.stubs", __name__])
 
 
 class Forked:
     """Has what the tests use of `asyncio.subprocess.Process`. Its three standard streams are files."""
 
-    def __init__(self, arguments, cwd, env, stdin, stdout, stderr):
-        self._process = _CONTEXT.Process(target=_run, args=(arguments, cwd, env, (stdin, stdout, stderr)))
+    def __init__(self, arguments, cwd, env, streams, stubs):
+        self._process = _CONTEXT.Process(target=_run, args=(arguments, cwd, env, streams, stubs))
 
     async def start(self):
         await asyncio.to_thread(self._process.start)
@@ -44,12 +46,14 @@ class Forked:
         self.send_signal(signal.SIGKILL)
 
 
-def _run(arguments, cwd, env, streams):
+def _run(arguments, cwd, env, streams, stubs):
     gc.freeze()
+    stubs.install(pytest.MonkeyPatch())
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
     for number, path in enumerate(streams):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT if number else os.O_RDONLY), number)
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
     sys.argv = ["superagent", *arguments]
     importlib.import_module("superagent.cli").main()

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import uuid
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import httpx2
 import psutil
@@ -21,8 +22,9 @@ from superagent.server.startup import served
 from superagent.store.tables import Job, Session
 from superagent.trials.scripted import Endpoint
 from tests.fakes.clock import SkippingClock
-from tests.forking import SLOW_TO_START, Forked
+from tests.forking import Forked
 from tests.scripts import CONSENT, plain_router, report
+from tests.stubs import Stubs
 from tests.support import free_port, missing, until
 
 TOKEN = "the-operators-token"
@@ -90,9 +92,10 @@ class Team:
 
     program = SUPERAGENT
     forks = True
-    """Whether the commands that are slow to start are forked. If not, they start from nothing, as a user's do."""
+    """Whether commands are forked. If not, they start from nothing, as a user's do."""
 
-    def __init__(self, folder, database_url=""):
+    def __init__(self, folder, database_url="", stubs=None):
+        self.stubs = stubs or Stubs()
         self.folder = folder
         self.repo = make_repo(folder / "calc", CALC)
         self.clock = SkippingClock()
@@ -162,8 +165,8 @@ class Team:
         """`superagent ...` as a process of its own, which is killed when the test ends."""
         arguments, env, log = [*map(str, arguments)], os.environ | (env or {}), self.folder / log
         log.touch()
-        if self._is_forked(arguments):
-            process = await Forked(arguments, self.folder, env, os.devnull, log, log).start()
+        if self.forks:
+            process = await Forked(arguments, self.folder, env, (os.devnull, log, log), self.stubs).start()
         else:
             with log.open("ab") as output:
                 process = await asyncio.create_subprocess_exec(
@@ -214,13 +217,13 @@ class Team:
         """Run `superagent ...` to its end."""
         env = os.environ | {"SUPERAGENT_URL": getattr(self, "url", "")} | (env or {})
         arguments, cwd = [*map(str, arguments)], cwd or self.folder
-        if not self._is_forked(arguments) or stdin:
-            options = {"cwd": cwd, "env": env, "input": stdin, "capture_output": True, "text": True}
-            return await asyncio.to_thread(subprocess.run, [*SUPERAGENT, *arguments], **options)
-        with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
-            process = await Forked(arguments, cwd, env, os.devnull, stdout.name, stderr.name).start()
+        with tempfile.TemporaryDirectory() as folder:
+            given, printed, errors = streams = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
+            given.write_text(stdin)
+            process = await Forked(arguments, cwd, env, streams, self.stubs).start()
             self._stack.push_async_callback(_end, process)
-            return subprocess.CompletedProcess(arguments, await process.wait(), stdout.read(), stderr.read())
+            code = await process.wait()
+            return subprocess.CompletedProcess(arguments, code, printed.read_text(), errors.read_text())
 
     async def say(self, text, sender="lead", room="dev", **fields):
         body = {"key": uuid.uuid4().hex, "room": room, "sender": sender, "text": text, **fields}
@@ -285,9 +288,6 @@ class Team:
         write_files(repo := repo or self.repo, files)
         git(repo, "add", "-A")
         git(repo, "commit", "-qm", "A change by the team")
-
-    def _is_forked(self, arguments):
-        return self.forks and arguments[0] in SLOW_TO_START
 
     def _answer(self, request):
         self.requests.append(request)

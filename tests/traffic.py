@@ -16,7 +16,6 @@ from tests.support import until
 from tests.team import git
 
 KINDS = ("work", "greeting", "bug", "chatter", "endless", "greeting", "chatter")
-_MOST_BUGS = 300
 _TEST = "import unittest, {0}\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual({0}.value(), 1)"
 
 
@@ -51,12 +50,12 @@ def worker(request):
 
 
 @contextlib.asynccontextmanager
-async def traffic_of(team, chance, set_variable):
+async def traffic_of(team, chance, set_variable, most_bugs=300):
     async with FakeSlack(Clock()) as slack:
         for name, value in slack.environment.items():
             set_variable(name, value)
         try:
-            yield Traffic(team, slack, chance)
+            yield Traffic(team, slack, chance, most_bugs)
         finally:
             await team.aclose()  # The fake waits for its clients to leave.
 
@@ -64,15 +63,15 @@ async def traffic_of(team, chance, set_variable):
 class Traffic:
     """Requests, greetings and chatter, bugs whose fixes are approved, and endless work that is stopped."""
 
-    def __init__(self, team, slack, chance):
+    def __init__(self, team, slack, chance, most_bugs):
         self.team, self.slack, self.chance, self.urls = team, slack, chance, []
         self._threads, self._acknowledged, self._tasks, self._followed_up = {}, {}, {}, set()
         self._numbers = itertools.count()
         team.router, team.worker = routes(router_choice), worker
-        team.commit({f"bug{number}.py": "def value():\n    return 0\n" for number in range(_MOST_BUGS)})
+        team.commit({f"bug{number}.py": "def value():\n    return 0\n" for number in range(most_bugs)})
         add_account(team, "lead", f"slack:{ALICE}")
         team.configure(
-            repo={"check": "true", "quiet": {"open_proposals": _MOST_BUGS}},
+            repo={"check": "true", "quiet": {"open_proposals": most_bugs}},
             sources={"slack": {"api_url": f"{slack.url}/api/"}},
             rules=[{"name": "quiet-fix", "approve": True}],
             workers={"max_proofs": 4},

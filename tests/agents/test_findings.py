@@ -72,7 +72,6 @@ async def test_a_bug_that_someone_took_comes_back_for_a_quiet_look(team):
 
 
 @pytest.mark.both_databases
-@pytest.mark.real("checkouts")
 async def test_a_confirmed_bug_keeps_its_test_which_closes_it_once_the_base_is_fixed(team):
     team.worker = steps([WRITE_TEST, CONFIRM])
     await team.start()
@@ -92,7 +91,6 @@ async def act(team, finding, action, **body):
     return await team.http.post(f"/api/findings/finding-{finding}/{action}", json=body or None)
 
 
-@pytest.mark.real("checkouts")
 async def test_a_fixed_bug_that_is_seen_again_is_open_and_its_test_can_confirm_it_anew(team):
     team.worker = steps([WRITE_TEST, CONFIRM])
     await team.start()
@@ -110,7 +108,6 @@ async def test_a_fixed_bug_that_is_seen_again_is_open_and_its_test_can_confirm_i
     assert await states(team) == ["confirmed"]
 
 
-@pytest.mark.real("checkouts")
 async def test_an_unmerged_fix_is_shown_and_closes_nothing_even_with_no_test_file(team):
     one_liner = "python3 -c 'from calc import add; assert add(2, 2) == 4'"
     team.router = routes(notice)
@@ -129,7 +126,6 @@ async def test_an_unmerged_fix_is_shown_and_closes_nothing_even_with_no_test_fil
 
 
 @pytest.mark.parametrize(("reason", "state"), [("Too hacky", "confirmed"), ("Not a bug: it should", "dismissed")])
-@pytest.mark.real("checkouts")
 async def test_a_rejected_fix_leaves_its_bug_unless_the_person_says_that_it_is_none(team, reason, state):
     team.worker = fixer()
     await team.start(rules=[{"name": "quiet-fix", "approve": True}])
@@ -143,7 +139,6 @@ async def test_a_rejected_fix_leaves_its_bug_unless_the_person_says_that_it_is_n
     assert (await states(team), "no bug worth" in team.asked("router")[-1].text) == (["confirmed"], False)
 
 
-@pytest.mark.real("checkouts")
 async def test_a_merge_loses_no_test_no_task_and_no_open_bug(team):
     hold = Hold([WRITE_TEST, CONFIRM])
     team.router = routes(lambda trigger: spawn(trigger) if "bug" in trigger.text else notice(trigger))
@@ -163,7 +158,6 @@ async def test_a_merge_loses_no_test_no_task_and_no_open_bug(team):
     assert await states(team) == ["fixed", "dismissed", "dismissed"]
 
 
-@pytest.mark.real("checkouts")
 async def test_each_kept_test_gets_its_turn_however_fast_the_base_moves(team):
     team.worker = steps([WRITE_TEST, CONFIRM])
     await team.start()
@@ -202,7 +196,7 @@ async def test_a_failure_of_ci_is_judged_when_it_is_new_or_comes_back_and_closed
     assert await ci("test_a", "test_b", "test_c") == (["noticed", "noticed", "noticed"], 3)
 
 
-@pytest.mark.real("checkouts")
+@pytest.mark.real("proof")
 async def test_a_test_that_passes_confirms_nothing_and_another_bug_can_be_noted(team):
     passing = call("bash", command="cp tests/test_double.py tests/test_add.py")
     team.worker = steps(

@@ -1,9 +1,12 @@
 """A `test` that fails for every file confirms no bug."""
 
+import pytest
+
 from tests.backlog.test_passes import CONFIRM, go_through, issues, verdicts
 from tests.scripts import WRITE_TEST, report, steps
 
 
+@pytest.mark.real("proof")
 async def test_a_test_command_that_is_broken_on_the_base_confirms_nothing(team):
     team.worker = steps([WRITE_TEST, CONFIRM], report("failed", "The command is broken."))
     await team.start(repo={"test": "python3 -m lost_runner {tests}"})

@@ -97,12 +97,11 @@ async def test_the_command_gives_each_verdict_posts_nothing_and_skips_what_has_n
     ("offer", "day", "verdict"),
     [
         (CONFIRM, "2020-01-15", "already_fixed"),
-        (PROPOSE, None, "already_fixed"),
+        pytest.param(PROPOSE, None, "already_fixed", marks=pytest.mark.real("proof")),
         (CONFIRM, "2020-03-15", "not_reproduced"),
     ],
     ids=["at the report's date", "with no date", "reported after the fix"],
 )
-@pytest.mark.real("proof")
 async def test_a_test_that_passes_is_tried_on_the_code_that_the_reporter_had(team, offer, day, verdict):
     commit_on(team, "2020-01-01", "Begin anew", {"README": "1"})
     fixed_by = commit_on(team, "2020-02-01", "Make add add", {"calc.py": GOOD})
@@ -170,7 +169,6 @@ async def test_a_model_that_refuses_the_key_ends_the_command_with_its_cause(team
 
 
 @on("gitea", "github")
-@pytest.mark.real("checkouts")
 async def test_a_published_verdict_is_one_comment_that_is_edited_and_fixes_keep_to_the_quiet_limits(team, forge):
     simple, twin, vague = (forge.open_issue("stranger", title, "It is off") for title in ("simple", "twin", "vague"))
     fixer = steps([WRITE_TEST, FIX, PROPOSE], report())
@@ -221,6 +219,7 @@ async def test_a_verdict_takes_files_which_are_checked_and_go_out_only_with_its_
 
 
 @on("gitea")
+@pytest.mark.real("dbos")
 async def test_a_run_that_is_killed_halfway_is_resumed_with_one_task_and_one_comment_for_each_issue(team, forge):
     count = int(os.environ.get("BACKLOG_ISSUES", 6))
     numbers = [forge.open_issue("stranger", f"Report {number}") for number in range(count)]

@@ -15,8 +15,6 @@ from tests.scripts import BUG, PROPOSE, WRITE_TEST, by_title, fixer, plain_route
 from tests.support import ROOT, free_port, until
 from tests.team import TOKEN, git, has_sandbox, write_files
 
-pytestmark = pytest.mark.empty_database
-
 
 def one_line_error(result):
     assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
@@ -83,6 +81,7 @@ async def test_a_running_service_is_driven_from_the_terminal_and_ends_cleanly(te
     assert "task-2 ends as stopped" in log and TOKEN not in log and "Traceback" not in log
 
 
+@pytest.mark.real("checkouts", "dbos", "migrations")
 async def test_init_then_serve_listens_on_ones_own_repository(team):
     write_files(team.repo, {"Makefile": "test:\n\ttrue\n"})
     for path in team.repo.glob("tests/test_*.py"):
@@ -169,6 +168,7 @@ async def test_doctor_finds_a_context_that_is_cut_silently_and_reports_no_secret
     assert not any(secret in report for secret in ("secret plans", "a-very-secret-key", "api:lead"))
 
 
+@pytest.mark.real("proof")
 async def test_eval_review_tells_who_kept_a_wrong_fix_back(team):
     def case(kind, fix):
         change = [

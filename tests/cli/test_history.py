@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from superagent.trials.scripted import call
 from tests.scripts import FIX, PROPOSE, WRITE_TEST, report, steps
 from tests.support import until
@@ -63,6 +65,7 @@ async def test_a_worker_may_be_asked_for_the_commands_of_old_fixes_once_for_thos
     assert len(team.asked("worker")) == 2 and "calc.py\ntests" in team.told("worker")
 
 
+@pytest.mark.real("checkouts")
 async def test_a_worker_gets_only_the_message_of_a_past_fix_and_the_merged_test_judges_it(team):
     merge(team, "Fix add: it subtracts", {"calc.py": FIXED, "tests/test_sum.py": asserting("calc.add(40, 2) == 42")})
     team.worker = steps(call("bash", command="git log --all -p"), [WRITE_TEST, FIX, PROPOSE], report())

@@ -16,6 +16,7 @@ def state_of(repo):
     return git(repo, "status", "--porcelain", "--ignored", "--branch"), (repo / "calc.py").read_text()
 
 
+@pytest.mark.real("proof", "dbos", "migrations")
 async def test_with_no_settings_it_ends_with_a_proven_branch_and_touches_nothing_else(team):
     git(team.repo, "switch", "-qc", "feature")
     team.commit({".superagent.toml": 'check = "python3 -m unittest"\n'})
@@ -43,6 +44,7 @@ async def test_it_asks_in_the_terminal(team, answer, code):
     assert ("The second one" in team.told("worker")) == ("double doubles." in done.stdout) == bool(answer)
 
 
+@pytest.mark.real("proof")
 async def test_files_and_work_that_failed_its_proof_are_handed_over(team):
     spoil = bash("sed -i 's/a + b/a * b * 3/' calc.py; echo 1,2 > /tmp/out.csv")
     team.worker = steps([WRITE_TEST, FIX, PROPOSE], [spoil, PROPOSE], report(files=["/tmp/out.csv"]))

@@ -37,8 +37,9 @@ def digest_of(folder):
     return [(path, hashlib.sha256(path.read_bytes()).hexdigest()) for path in files]
 
 
-@pytest.mark.both_databases
+@pytest.mark.real("proof")
 async def test_a_task_waits_for_its_machine_at_no_cost_and_starts_by_itself(team):
+    team.forks = False
     team.worker = fixer()
     await start_without_hands(team)
     token = await team.add_machine("runner")
@@ -95,6 +96,7 @@ async def test_a_command_that_a_kill_cut_off_is_reported_and_not_run_again(team)
     assert "interrupted" in team.asked("worker")[2].news and team.asked("worker")[3].news.startswith("1\n")
 
 
+@pytest.mark.both_databases
 async def test_runners_share_the_load_and_a_lost_ones_task_resumes_on_another(team):
     team.worker = steps(call("start", command="sleep 600"), "Waiting.", report(summary="Began again."))
     await start_without_hands(team)

@@ -75,6 +75,11 @@ async def test_what_shows_no_fix(rig, change, fault):
     assert (verdict.proven, verdict.not_shown.fault) == (False, fault)
 
 
+async def test_a_command_that_is_missing_shows_no_fix(rig):
+    rig.settings["check"] = ""
+    assert "could not be run" in (await rig.prove(FIX, reproduce="no-such-runner")).not_shown.reason
+
+
 async def test_a_test_command_that_is_broken_on_the_base_is_not_blamed_on_the_fix(rig):
     rig.settings["test"] = f"{UNITTEST} {{tests}}"
     wrong = await rig.prove({**FIX, "calc.py": FIXED.replace("a + b", "a + b + 1")})

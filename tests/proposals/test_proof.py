@@ -43,14 +43,11 @@ UNPROVEN = {
     "no change": ([PROPOSE], "holds no change"),
     "no test": ([FIX, propose(tests=[], reproduce="")], "needs a regression test"),
     "the fix passed off as a test": ([WRITE_TEST, FIX, propose(tests=["calc.py"])], "not a test file"),
-    "a missing command": ([WRITE_TEST, FIX, propose(reproduce="no-such-runner")], "could not be run"),
-    "a broken check": ([WRITE_TEST, FIX, BREAK_DOUBLE, PROPOSE], "6 != 4"),
     "too many lines": ([WRITE_TEST, FIX, bash("seq 61 >> calc.py"), PROPOSE], "may change 60 lines"),
     "a protected path": ([WRITE_TEST, FIX, bash("mkdir db; touch db/x.sql"), PROPOSE], "protected paths"),
 }
 
 
-@pytest.mark.real("proof")
 async def test_a_quiet_fix_that_is_unproven_or_not_simple_leaves_no_trace(team):
     team.worker = lambda request: scripts[request.title.removeprefix("bug: ")](request)
     scripts = {name: steps(calls, report(summary="Fixed it!")) for name, (calls, _) in UNPROVEN.items()}
@@ -72,7 +69,7 @@ async def test_the_worker_may_try_again_but_not_for_ever(team):
         patient=steps([WRITE_TEST, PROPOSE], [FIX, PROPOSE], report()),
         stubborn=steps(PROPOSE, PROPOSE, PROPOSE, report("failed", "No luck.")),
     )
-    await team.start(limits={"proposals_per_task": 2})
+    await team.start(limits={"proposals_per_task": 2}, repo={"check": ""})
     await team.say("patient bug")
     await team.say("stubborn bug")
     await team.settled()
@@ -96,7 +93,7 @@ async def test_a_requested_change_needs_no_reproduction_and_is_a_draft_if_the_ch
         good=steps([bash("seq 100 > notes.txt"), plain], report()),
         bad=steps([BREAK_DOUBLE, plain], plain, plain, report()),
     )
-    await team.start()
+    await team.start(repo={"check": "grep -q '2 . a' calc.py"})
     await team.ask("good change", room="good")
     await team.ask("bad change", room="bad")
     await team.settled()
@@ -144,7 +141,7 @@ async def test_setup_runs_once_on_the_base_and_none_of_its_litter_is_proposed(te
     setup = "date +%N > made-by-setup.txt; echo '# built' >> tests/__init__.py"
     look = bash(f"sed s/^/I-see-/ made*; {RUN_TEST}; mkdir build; touch build/x; git add calc.py; git commit -qm wip")
     team.worker = steps([WRITE_TEST, FIX, look, propose(reproduce=f"cat made-by-setup.txt; {RUN_TEST}")], report())
-    await team.start(repo={"setup": setup})
+    await team.start(repo={"setup": setup, "check": ""})
     await team.say(BUG)
     await team.settled()
     (branch,) = team.branches()
@@ -154,7 +151,6 @@ async def test_setup_runs_once_on_the_base_and_none_of_its_litter_is_proposed(te
     assert shared_with_the_worker == (team.tables["sandbox"] == "auto")  # only a sandbox makes it portable
 
 
-@pytest.mark.real("checkouts")
 async def test_the_proof_is_on_the_base_as_it_is_now(team):
     def meanwhile(request):
         team.commit({"README": "Moved on."})

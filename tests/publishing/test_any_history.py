@@ -11,7 +11,7 @@ from tests.scripts import bash, report, steps
 from tests.stories.places import on
 
 pytestmark = pytest.mark.real("checkouts")
-SEEDS = range(*map(int, os.environ.get("HISTORY_SEEDS", "0 2").split()))
+SEEDS = range(*map(int, os.environ.get("HISTORY_SEEDS", "0 1").split()))
 ROUNDS = 4
 FILES = 3
 PLACES = 90

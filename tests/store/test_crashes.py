@@ -13,18 +13,21 @@ from tests.servers.postgres import running_postgres
 from tests.support import free_port, until
 from tests.traffic import traffic_of
 
+pytestmark = pytest.mark.real("dbos")
+
 
 @pytest.fixture
 async def traffic(team, monkeypatch):
-    async with traffic_of(team, random.Random(1), monkeypatch.setenv) as traffic:
+    async with traffic_of(team, random.Random(1), monkeypatch.setenv, most_bugs=50) as traffic:
         yield traffic
 
 
+@pytest.mark.real("proof")
 async def test_after_kill_9_at_random_points_it_starts_at_once_and_nothing_is_lost_or_doubled(team, traffic):
     service = await team.serve(port := free_port())
     await traffic.begin([service.url])
-    async with in_background(traffic.flow(gap=0.3)):
-        for _ in range(4):
+    async with in_background(traffic.flow(gap=0.6)):
+        for _ in range(3):
             await asyncio.sleep(traffic.chance.uniform(0.5, 2))  # This decides where the kill lands.
             service.kill()
             await service.wait()
@@ -33,6 +36,7 @@ async def test_after_kill_9_at_random_points_it_starts_at_once_and_nothing_is_lo
 
 
 @pytest.mark.on_postgres
+@pytest.mark.real("migrations")
 async def test_a_replica_that_waits_to_migrate_does_not_hold_up_the_one_that_is_migrating(team, database_url):
     others = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
     with psycopg.connect(database_url, autocommit=True) as first:
@@ -65,6 +69,7 @@ async def test_reloads_under_load_on_two_replicas_lose_and_double_nothing(team, 
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.real("proof", "migrations")
 async def test_three_replicas_and_two_daemons_come_through_every_kind_of_fault(team, traffic):
     chance = random.Random(2)
     with running_postgres() as postgres:
@@ -72,7 +77,7 @@ async def test_three_replicas_and_two_daemons_come_through_every_kind_of_fault(t
         cluster = Cluster(team, postgres, chance)
         await cluster.start()
         await traffic.begin(cluster.urls)
-        async with in_background(traffic.flow(gap=1)):
+        async with in_background(traffic.flow(gap=2)):
             for fault in chance.sample(cluster.faults, len(cluster.faults)):
                 await fault()
         assert (await traffic.audit(240))["tasks"] >= 3

@@ -5,7 +5,7 @@ from superagent.util.errors import Problem
 
 
 @pytest.mark.on_postgres
-@pytest.mark.empty_database
+@pytest.mark.real("migrations")
 async def test_a_role_that_cannot_create_a_schema_is_told_the_grant_that_cures_it(team, database_url):
     server = {"database_url": database_url.replace("postgres@", "tenant@")}
     with psycopg.connect(database_url, autocommit=True) as connection:

@@ -13,7 +13,7 @@ from superagent.trials.scripted import call
 from tests.scripts import bash, report
 from tests.support import until
 
-pytestmark = pytest.mark.on_postgres
+pytestmark = [pytest.mark.on_postgres, pytest.mark.real("dbos")]
 
 
 async def two_replicas(team, **tables):

@@ -21,7 +21,7 @@ from tests.scripts import CONSENT, Hold, by_title, report, steps
 from tests.support import until
 from tests.team import CALC, git, make_repo
 
-pytestmark = [pytest.mark.empty_database, pytest.mark.both_databases, pytest.mark.real("proof", "dbos")]
+pytestmark = [pytest.mark.both_databases, pytest.mark.real("proof", "dbos", "migrations")]
 
 
 def restore(team, name):

@@ -14,6 +14,7 @@ both = pytest.mark.both_databases
 
 
 @both
+@pytest.mark.real("migrations")
 async def test_the_migrations_make_exactly_the_declared_tables(team):
     def ours(item, name, kind, reflected, declared):
         return name in Row.metadata.tables if kind == "table" else name != "cards_text"

@@ -28,8 +28,7 @@ async def ask_for_a_fix(forge):
     return number
 
 
-@on("gitea", "github", "github-webhook", "gitlab", "gitlab-webhook")
-@pytest.mark.real("proof")
+@on(pytest.param("gitea", marks=pytest.mark.real("proof")), "github", "github-webhook", "gitlab", "gitlab-webhook")
 async def test_an_issue_becomes_a_pull_request_that_is_reviewed_repaired_and_merged(team, forge):
     team.worker = steps(
         [WRITE_TEST, FIX, PROPOSE],
@@ -46,7 +45,9 @@ async def test_an_issue_becomes_a_pull_request_that_is_reviewed_repaired_and_mer
     (pull,) = forge.pulls()
     number, url = pull["number"], (await team.task())["proposal"]["url"]
     assert (pull["title"], pull["draft"], pull["labels"], pull["reviewers"]) == ("Fix add", False, ["bot"], ["lead"])
-    assert all(part in pull["body"] for part in (f"Fixes #{issue}", "## Proof", pull["commit"], "0 != 4", "OK"))
+    assert all(part in pull["body"] for part in (f"Fixes #{issue}", "## Proof", pull["commit"]))
+    outputs = ("0 != 4", "OK") if "proof" in team.stubs.real else ("It fails.", "It passes.")
+    assert all(output in pull["body"] for output in outputs)
     assert forge.said(issue) == [f"add subtracted; it adds now.\n\n{url}"] and url.endswith(
         f"/{number}".replace("!", "")
     )
@@ -115,10 +116,14 @@ async def test_an_expired_app_token_is_replaced_for_the_api_and_for_git_and_a_ra
 
         return step
 
+    def limit_the_checkout(trigger):
+        forge.host.fail("GET /repos/[^/]+/[^/]+$", 429, headers={"retry-after": "1"})
+        return spawn(trigger)
+
+    team.router = routes(limit_the_checkout)
     team.worker = steps(*map(expire, FIRST))
     await forge.start()
     forge.host.skip(3601)
-    forge.host.fail("GET /repos/[^/]+/[^/]+$", 429, headers={"retry-after": "1"})
     issue = await ask_for_a_fix(forge)
 
     assert "Proof failed" not in team.told("worker") and forge.host.faults == []

@@ -43,8 +43,7 @@ async def test_status_needs_no_model_and_a_maintainer_raises_a_budget_in_place(t
     await team.reaches("done")
 
 
-@pytest.mark.real("proof")
-async def test_a_backport_is_proven_on_its_branch(team):
+async def test_a_backport_is_made_on_its_branch(team):
     git(team.repo, "branch", "release-1.4")
     team.commit({"calc.py": CALC["calc.py"].replace("a - b", "a + b")})
     team.router, team.worker = routes(lambda one: spawn(one, base="release-1.4")), fixer()
@@ -115,7 +114,6 @@ async def test_an_issue_comes_with_its_comments_and_its_pull_request_follows_the
 
 
 @on("gitea", "github")
-@pytest.mark.real("checkouts")
 async def test_a_review_has_comments_on_lines_and_a_claimed_bug_needs_a_test_that_fails(team, forge):
     forge.commit("lead", "sums", {"calc.py": CALC["calc.py"].replace("a - b", "a * b + 1")})
     comments = [
@@ -167,7 +165,6 @@ async def test_a_draft_becomes_ready_when_ci_passes(team, forge):
     await until(lambda: team.clock.skip(1) or not forge.pulls()[0]["draft"])
 
 
-@pytest.mark.real("checkouts")
 async def test_a_finding_is_filed_as_an_issue_with_its_failing_test_and_without_the_chat(team, forge):
     confirm = report("confirmed", "The function subtracts.", reproduce=RUN_TEST, tests=["tests/test_add.py"])
     team.worker = steps([WRITE_TEST, confirm])

@@ -11,6 +11,11 @@ _QUIET = (
     *("--disable-gpu", "--no-first-run", "--no-proxy-server", "--disable-quic", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
 )
+# Even without a screen, each window would load its address bar as a web page, in a process of its own.
+_UNUSED_FEATURES = (
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup", "PreloadTopChromeWebUI", "InitialWebUI"),
+    *("WebUIReloadButton", "SpareRendererForSitePerProcess", "BackForwardCache", "RenderDocument"),
+)
 expect.set_options(timeout=30_000)
 
 
@@ -19,6 +24,7 @@ def chromium(tmp_path_factory):
     """The address of one Chromium for all tests, since it takes seconds to start."""
     options = [f"--remote-debugging-port={(port := free_port())}", f"--user-data-dir={tmp_path_factory.mktemp('tabs')}"]
     options += [*_QUIET, "--headless", "--no-startup-window", *["--no-sandbox"] * (os.geteuid() == 0)]
+    options += ["--disable-extensions", f"--disable-features={','.join(_UNUSED_FEATURES)}"]
     with subprocess.Popen([program("chromium"), *options], stderr=subprocess.DEVNULL) as browser:
         try:
             yield f"http://127.0.0.1:{port}"

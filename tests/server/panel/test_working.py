@@ -1,6 +1,5 @@
 """Following, steering and reviewing work in the panel, in real Chromium."""
 
-import pytest
 from playwright.async_api import expect
 
 from superagent.trials.scripted import call
@@ -11,7 +10,6 @@ from tests.support import until
 HOSTILE = "<script>window.ran=1</script><img src=x onerror=window.ran=1> [x](javascript:window.ran=1) {{7*7}}"
 
 
-@pytest.mark.real("proof")
 async def test_a_bug_is_followed_from_the_chat_to_its_proof_by_keyboard_and_without_a_reload(team, page):
     team.worker = fixer()
     await team.start()
@@ -31,7 +29,7 @@ async def test_a_bug_is_followed_from_the_chat_to_its_proof_by_keyboard_and_with
     await page.get_by_role("link", name="task-1").last.press("Enter")
     await expect(page.locator(".diff .added").first).to_contain_text("return a + b")
     await expect(page.locator(".diff .added .keyword").first).to_have_text("return")
-    await expect(page.locator("#before pre")).to_contain_text("0 != 4")
+    await expect(page.locator("#before pre")).to_contain_text("It fails.")
 
 
 async def test_a_question_is_answered_in_place_and_a_task_is_watched_and_stopped(team, page):

@@ -21,9 +21,13 @@ _CLAIM = """
 _FINISH = "DELETE FROM workflow_status WHERE rowid = ?"
 
 
-def stub_dbos(monkeypatch):
-    monkeypatch.setattr(Engine, "running", _running)
-    monkeypatch.setattr(Engine, "prune", _prune)
+def install(monkeypatch):
+    monkeypatch.setattr(Engine, "running", _on_sqlite(_running, otherwise=Engine.running))
+    monkeypatch.setattr(Engine, "prune", _on_sqlite(_prune, otherwise=Engine.prune))
+
+
+def _on_sqlite(stub, otherwise):
+    return lambda engine: (otherwise if engine._store.shared else stub)(engine)
 
 
 @asynccontextmanager

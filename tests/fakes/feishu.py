@@ -8,10 +8,10 @@ import json
 import os
 
 from aiohttp import web
-from aiohttp.test_utils import TestServer
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from superagent.connectors.sources.feishu.frames import Frame
+from tests.fakes.served import Served
 
 APP_ID, APP_SECRET = "cli_fake", "fake-app-secret"
 ENCRYPT_KEY, VERIFICATION_TOKEN = "fake-encrypt-key", "fake-verification-token"
@@ -36,7 +36,7 @@ def webhook_request(event, key=ENCRYPT_KEY):
     return headers, body
 
 
-class FakeFeishu:
+class FakeFeishu(Served):
     def __init__(self, clock):
         self.environment = {"FEISHU_APP_SECRET": APP_SECRET}
         self.scopes, self.tokens = set(SCOPES), set()
@@ -51,7 +51,7 @@ class FakeFeishu:
         self._clock, self._last_time, self._ids = clock, 0, itertools.count(1)
         self._files, self._uuids, self._outgoing = {}, {}, None
 
-    async def __aenter__(self):
+    def application(self):
         app = web.Application(middlewares=[self._authorise])
         messages, chats = "/open-apis/im/v1/messages", "/open-apis/im/v1/chats"
         app.router.add_post("/open-apis/auth/v3/tenant_access_token/internal", self._token)
@@ -70,14 +70,7 @@ class FakeFeishu:
         app.router.add_post(messages + "/{id}/reactions", self._react)
         app.router.add_get(messages + "/{id}/resources/{key}", self._file)
         app.router.add_post("/open-apis/im/v1/{kind:image|file}s", self._upload)
-        self._server = TestServer(app)
-        await self._server.start_server()
-        self.port = self._server.port
-        self.url = f"http://127.0.0.1:{self.port}"
-        return self
-
-    async def __aexit__(self, *_):
-        await self._server.close()
+        return app
 
     def post(self, content, kind="text", chat=PUBLIC, user=ALICE, reply_to=None, in_topic=False, event_lacks=()):
         """Writes a message and returns its id. `@_user_1` in the content mentions the agent."""

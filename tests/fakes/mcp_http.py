@@ -9,7 +9,8 @@ import secrets
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from aiohttp import web
-from aiohttp.test_utils import TestServer
+
+from tests.fakes.served import Served
 
 CLIENT_ID, CLIENT_SECRET = "the-mcp-client", "a-secret-for-the-mcp-client"
 
@@ -18,7 +19,7 @@ def tool(name, **schema):
     return {"name": name, "description": f"Does {name}.", "inputSchema": {"type": "object", **schema}}
 
 
-class FakeMcp:
+class FakeMcp(Served):
     def __init__(self, oauth=False):
         self.tools = [tool("look")]
         self.answer = lambda call: {"content": [{"type": "text", "text": "Seen."}]}
@@ -26,23 +27,19 @@ class FakeMcp:
         self._oauth, self._refresh_token, self._challenge = oauth, "", ""
         self.streams = []
 
-    async def __aenter__(self):
+    def application(self):
         app = web.Application()
         app.router.add_route("*", "/mcp", self._mcp)
         app.router.add_get("/.well-known/oauth-protected-resource/mcp", self._resource)
         app.router.add_get("/.well-known/oauth-authorization-server", self._issuer)
         app.router.add_post("/register", self._register)
         app.router.add_post("/oauth/token", self._token)
-        self._server = TestServer(app)
-        await self._server.start_server()
-        self.port = self._server.port
-        self.url = f"http://127.0.0.1:{self.port}"
-        return self
+        return app
 
     async def __aexit__(self, *_):
         for stream in self.streams:
             stream.put_nowait(None)
-        await self._server.close()
+        await super().__aexit__()
 
     def announce(self, *tools):
         self.tools += tools

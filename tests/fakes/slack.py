@@ -5,7 +5,8 @@ import itertools
 from types import SimpleNamespace
 
 from aiohttp import web
-from aiohttp.test_utils import TestServer
+
+from tests.fakes.served import Served
 
 AGENT, ALICE, BOB, OUTSIDER = "UAGENT", "UALICE", "UBOB", "UOUTSIDER"
 PUBLIC, PRIVATE, DIRECT = "CPUBLIC", "CPRIVATE", "DALICE"
@@ -15,7 +16,7 @@ SCOPES = {f"{kind}:{right}" for kind in ("channels", "groups", "im", "mpim") for
 SCOPES |= {"chat:write", "reactions:write", "users:read", "files:read", "files:write"}
 
 
-class FakeSlack:
+class FakeSlack(Served):
     def __init__(self, clock):
         self.environment = {"SLACK_BOT_TOKEN": BOT_TOKEN, "SLACK_APP_TOKEN": APP_TOKEN}
         self.scopes = set(SCOPES)
@@ -30,20 +31,13 @@ class FakeSlack:
         self._clock, self._last_ts, self._ids = clock, 0, itertools.count(1)
         self._files, self._outgoing = {}, None
 
-    async def __aenter__(self):
+    def application(self):
         app = web.Application()
         app.router.add_route("*", "/api/{method}", self._api)
         app.router.add_get("/link", self._socket)
         app.router.add_get("/files/{id}", self._file)
         app.router.add_post("/upload/{id}", self._upload)
-        self._server = TestServer(app)
-        await self._server.start_server()
-        self.port = self._server.port
-        self.url = f"http://127.0.0.1:{self.port}"
-        return self
-
-    async def __aexit__(self, *_):
-        await self._server.close()
+        return app
 
     def post(self, text, channel=PUBLIC, user=ALICE, thread_ts=None, **fields):
         message = {"type": "message", "user": user, "text": text, "ts": self._ts(), **fields}

@@ -8,8 +8,9 @@ import json
 from urllib.parse import urlsplit
 
 from aiohttp import web
-from aiohttp.test_utils import TestServer
 from PIL import Image
+
+from tests.fakes.served import Served
 
 TOKEN = "4242:fake-bot-token"
 AGENT = {"id": 4242, "is_bot": True, "first_name": "superagent", "username": "super_bot"}
@@ -45,7 +46,7 @@ class Refusal(Exception):
         self.answer = {"ok": False, "error_code": status, "description": description, "parameters": parameters}
 
 
-class FakeTelegram:
+class FakeTelegram(Served):
     def __init__(self, clock):
         self.environment = {"TELEGRAM_BOT_TOKEN": TOKEN}
         self.messages, self.reactions, self.unconfirmed = {}, {}, []
@@ -55,18 +56,11 @@ class FakeTelegram:
         self.update_ids, self.polls = itertools.count(5000), 0
         self._clock, self._ids, self.files, self._news = clock, itertools.count(1), {}, asyncio.Event()
 
-    async def __aenter__(self):
+    def application(self):
         app = web.Application()
         app.router.add_post("/bot{token}/{method}", self._api)
         app.router.add_get(f"/file/bot{TOKEN}/documents/{{id}}", self._file)
-        self._server = TestServer(app)
-        await self._server.start_server()
-        self.port = self._server.port
-        self.url = f"http://127.0.0.1:{self.port}"
-        return self
-
-    async def __aexit__(self, *_):
-        await self._server.close()
+        return app
 
     def post(self, text=None, chat=PUBLIC, user=ALICE, reply_to=None, topic=None, **fields):
         message = {"message_id": next(self._ids), "chat": CHATS[chat], "from": user, "date": int(self._clock.now())}

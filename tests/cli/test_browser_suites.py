@@ -2,12 +2,14 @@
 
 import json
 import os
+import subprocess
 import tomllib
 
 import pytest
 
 from superagent.onboarding import detecting
 from superagent.onboarding.ci import browser_jobs
+from superagent.onboarding.recipes import Recipe, in_folder
 from tests.support import program
 from tests.team import git, need_sandbox, write_files
 
@@ -68,6 +70,13 @@ def test_a_command_that_leaves_the_browser_tests_out_runs_the_others(tmp_path):
     write_files(tmp_path, jobs(test=["pytest --ignore=tests/e2e -m 'not e2e'"]))
     assert detecting.look_at(tmp_path).browser_jobs == []
     assert detecting.repository(tmp_path)["check"] == "pytest --ignore=tests/e2e -m 'not e2e'"
+
+
+def test_the_steps_of_two_recipes_run_in_turn_also_if_they_begin_in_a_folder(tmp_path):
+    (tmp_path / "web").mkdir()
+    recipes = [Recipe(source="", setup=(in_folder("web", f"echo {word}"),)) for word in ("install", "link")]
+    setup = detecting.table_for(tmp_path, recipes)["setup"]
+    assert subprocess.check_output(["bash", "-c", setup], cwd=tmp_path, text=True).split() == ["install", "link"]
 
 
 async def test_only_browser_tests_that_pass_and_spare_the_others_become_a_suite(team):

@@ -32,7 +32,7 @@ async def suite_of(job: BrowserJob, working: Sequence[Recipe], tryout: Tryout) -
 
 def _twice(test: str, file: str) -> Runner:
     """A Proof runs a test twice in one checkout, which not every build allows."""
-    return Runner(f"for run in 1 2; do ({test.replace('{tests}', shlex.quote(file))}) || exit; done")
+    return Runner(f"for run in 1 2; do ( {test.replace('{tests}', shlex.quote(file))} ) || exit; done")
 
 
 def _candidates(job: BrowserJob, working: Sequence[Recipe]) -> Iterator[tuple[Recipe, str]]:

@@ -146,7 +146,8 @@ def table_for(root: Path, recipes: Sequence[Recipe]) -> Table:
     for recipe in (recipe for recipe in recipes if recipe.setup):
         folder = folders.setdefault(recipe.path, {})
         setup = in_turn(recipe.setup)
-        folder["setup"] = f"({folder['setup']}\n) && ({setup}\n)" if "setup" in folder else setup
+        # Without the blanks, a script that begins with a subshell would be read as arithmetic.
+        folder["setup"] = f"( {folder['setup']}\n) && ( {setup}\n)" if "setup" in folder else setup
     for tests in (tests for recipe in recipes for tests in recipe.tests):
         folder = folders.setdefault(tests.path, {})
         runner = tests.runners[0]

@@ -19,6 +19,7 @@ import pytest
 from superagent.connectors.records import Incoming
 from superagent.domain import jobs
 from superagent.domain.tasks import queries
+from superagent.loop.job_results import FOREGROUND_SECONDS
 from superagent.machine.folders import remove_tree
 from superagent.messaging.intake import accepting
 from superagent.server import sweep
@@ -312,11 +313,13 @@ class Run:
         """Waits until nothing but a model's answer or the clock can make more happen."""
 
         def is_busy(tx):
-            return (
-                tx.count(Job, state=("running", "stopping"))
-                or len(self.team.store.queue.unfinished(tx.connection)) > len(self.models.waiting)
-                or tx.count(Timer, Timer.due <= tx.now)
-            )
+            if tx.first(Job, state=("running", "stopping")) or tx.first(Effect, state="sending"):
+                return True
+            if tx.first(Job, Job.created > tx.now - FOREGROUND_SECONDS, state="elsewhere", awaited=True):
+                self.team.clock.skip(FOREGROUND_SECONDS)  # Its Worker would wait that long for a review or a push.
+                return True
+            unfinished = self.team.store.queue.unfinished(tx.connection)
+            return len(unfinished) > len(self.models.waiting) or tx.first(Timer, Timer.due <= tx.now)
 
         await self._wait_while(is_busy)
 

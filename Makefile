@@ -10,7 +10,7 @@ demo: .venv/ready
 	@$(BIN)/superagent demo
 
 test: .venv/ready-dev
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 quick: .venv/ready-dev
 	$(BIN)/pytest -q -n 2 --dist worksteal -k "not postgres" tests/test_design.py tests/config tests/messaging tests/agents/test_router.py

@@ -1,34 +1,25 @@
-import contextlib
+"""How the tests are collected and run. Their fixtures are in `fixtures.py`."""
+
 import gc
-import logging
 import os
 import re
 import shutil
 import tempfile
 
-import pytest
-import sqlalchemy as sa
-import trustme
-from dbos import DBOS
-
-from superagent.config.settings import Server
-from superagent.store import connecting
-from tests.fakes.github import running_github
-from tests.fakes.gitlab import running_gitlab
-from tests.servers.gitea import running_gitea
-from tests.servers.postgres import running_postgres
-from tests.servers.synapse import running_synapse
-from tests.stories.places import Forge
-from tests.stubs import Stubs
-from tests.team import TOKEN, Team
-
 _SERVERS = ({"postgres"}, {"chromium"}, {"synapse", "matrix"}, {"gitea_server", "gitea"})
 """For each server: the fixtures and the parameters that ask for it."""
 
 
-def pytest_configure():
-    """Keeps the tests' files in memory where there is room, since syncing and deleting them is slow on a disk."""
-    gc.disable()  # Until all is imported, the collector would find nothing to free.
+def pytest_configure(config):
+    _keep_files_in_memory()
+    only_hands_out_tests = config.getoption("numprocesses") and not hasattr(config, "workerinput")
+    if not only_hands_out_tests:
+        gc.disable()  # Until all is imported, the collector would find nothing to free.
+        config.pluginmanager.import_plugin("tests.fixtures")
+
+
+def _keep_files_in_memory():
+    """Does so where there is room, since syncing and deleting files is slow on a disk."""
     memory = "/dev/shm"
     if "TMPDIR" not in os.environ and os.path.isdir(memory):
         has_room = shutil.disk_usage(memory).free > 6e9
@@ -54,118 +45,8 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)  # as the `superagent` command does
 
 
-class SharedStatements(dict):
-    """SQLAlchemy compiles every statement anew for each engine, and each test has its own. This cache spans them."""
-
-    def get(self, key):
-        return super().get((key[0].name, *key[1:]))
-
-    def __setitem__(self, key, compiled):
-        super().__setitem__((key[0].name, *key[1:]), compiled)
-
-
-_STATEMENTS = SharedStatements()
-
-
-@sa.event.listens_for(sa.Engine, "engine_connect")
-def share_statements(connection):
-    connection.execution_options(compiled_cache=_STATEMENTS)
-
-
-@pytest.fixture(scope="session")
-def no_real_authority(tmp_path_factory):
-    trustme.CA().cert_pem.write_to_path(file := tmp_path_factory.mktemp("authority") / "only.pem")
-    return str(file)
-
-
-@pytest.fixture(autouse=True)
-def own_environment(monkeypatch, no_real_authority):
-    """Whoever runs the tests may have real keys and settings. Each HTTP client would also load all real authorities."""
-    monkeypatch.setenv("SSL_CERT_FILE", no_real_authority)
-    for name in os.environ:
-        if name.startswith("SUPERAGENT_") or name in ("DEEPSEEK_API_KEY", "GITHUB_TOKEN"):
-            monkeypatch.delenv(name)
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with running_postgres() as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def gitea_server():
-    with running_gitea(page_size=5) as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def synapse(tmp_path_factory):
-    with running_synapse(tmp_path_factory.mktemp("synapse")) as server:
-        yield server
-
-
-def migrated(**server):
-    """The name of a database to copy, which is quicker than migrating one for each test."""
-    with connecting.connect(url := connecting.database_url(Server(**server))):
-        DBOS.migrate(url.render_as_string())
-    return url.database
-
-
-@pytest.fixture(scope="session")
-def migrated_sqlite(tmp_path_factory):
-    return migrated(state_dir=tmp_path_factory.mktemp("migrated"))
-
-
-@pytest.fixture(scope="session")
-def migrated_postgres(postgres):
-    return migrated(database_url=postgres.new_database())
-
-
-@pytest.fixture
-def stubs(request, migrated_sqlite, monkeypatch):
-    real = frozenset(part for marker in request.node.iter_markers("real") for part in marker.args)
-    stubs = Stubs(real, migrated_sqlite)
-    stubs.install(monkeypatch)
-    return stubs
-
-
-@pytest.fixture
-def database_url(request, stubs):
-    if getattr(request, "param", "") != "postgres":
-        return ""
-    like = "template1" if "migrations" in stubs.real else request.getfixturevalue("migrated_postgres")
-    return request.getfixturevalue("postgres").new_database(like)
-
-
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_databases"):
         metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
     elif metafunc.definition.get_closest_marker("on_postgres"):
         metafunc.parametrize("database_url", ["postgres"], indirect=True)
-
-
-@pytest.fixture
-async def team(tmp_path, database_url, stubs, monkeypatch, caplog, request):
-    monkeypatch.setenv("SUPERAGENT_TOKEN", TOKEN)
-    async with Team(tmp_path, database_url, stubs) as team:
-        yield team
-    if not request.node.get_closest_marker("crashes"):
-        assert [one.getMessage() for one in caplog.get_records("call") if one.levelno >= logging.ERROR] == []
-
-
-@pytest.fixture
-async def forge(team, request, monkeypatch):
-    """The team's repository on the GitHub fake, unless the test names other hosts with `on`."""
-    kind = getattr(request, "param", "github")
-    with contextlib.ExitStack() as stack:
-        if kind.startswith("gitea"):
-            host = request.getfixturevalue("gitea_server")
-        elif kind.startswith("gitlab"):
-            host = stack.enter_context(running_gitlab())
-        else:
-            host = stack.enter_context(running_github(app="-app" in kind))
-        for name, value in host.environment.items():
-            monkeypatch.setenv(name, value)
-        yield Forge(team, host, by_webhook=kind.endswith("-webhook"))
-        await team.stop()

@@ -71,6 +71,7 @@ async def test_origin_is_current_when_a_task_is_woken(team):
     assert "The base has moved." in team.told("worker")
 
 
+@pytest.mark.real("proof")
 async def test_a_refused_proposal_leaves_the_workspace_as_it_was(team):
     def meanwhile(request):
         team.commit({"README": "Moved on."})

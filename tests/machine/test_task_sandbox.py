@@ -96,6 +96,7 @@ async def test_tests_that_need_postgresql_run_in_the_workspace_and_afresh_in_the
 @pytest.mark.parametrize(
     ("command", "fault"), [("false", "ended with code 1"), ("sleep 600", "was not ready in 0.3 s")]
 )
+@pytest.mark.real("proof")
 async def test_a_service_that_never_gets_ready_is_reported_with_its_log(team, command, fault):
     team.worker = steps([bash("echo ran"), WRITE_TEST, FIX, PROPOSE], report("nothing", "No."))
     service = {"name": "db", "command": f"echo no licence; {command}", "ready": "false", "ready_seconds": 0.3}

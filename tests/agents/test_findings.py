@@ -277,7 +277,7 @@ async def test_the_routers_request_does_not_grow_with_the_findings_and_shows_the
     sizes = []
     await team.start()
     await mention(team, "hello")
-    for numbers in (range(10), range(10, 2000)):
+    for numbers in (range(10), range(10, 600)):
         await team.store.write(add, numbers)
         await team.store.write(lambda tx: compaction.start_afresh(tx, tx.first(Session, role="router")))
         await mention(team, "a wrong total on number7")

@@ -110,7 +110,7 @@ async def test_a_report_says_nothing_until_all_its_files_pass_and_only_its_room_
     elsewhere = team.folder / "elsewhere.txt"
     elsewhere.write_text("Not the Task's.")
     team.worker = steps(
-        [save(a_png=RED, b_csv=CSV, c_log=KEY), bash(f"ln -s {elsewhere} link.txt; seq 330000 > big.log")],
+        [save(a_png=RED, b_csv=CSV, c_log=KEY), bash(f"ln -s {elsewhere} link.txt; seq -f %0100g 22000 > big.log")],
         report(files=saved("a.png", "gone.png")),
         report(files=["link.txt"]),
         report(files=saved("a.png", "c.log")),
@@ -123,7 +123,7 @@ async def test_a_report_says_nothing_until_all_its_files_pass_and_only_its_room_
     for cause in ("There is no file", "outside the Workspace", "looks like a secret"):
         assert cause in team.told("worker")
     assert len(await team.heard()) == 1
-    numbers = "".join(f"{number}\n" for number in range(1, 330_001)).encode()
+    numbers = "".join(f"{number:0100}\n" for number in range(1, 22_001)).encode()
     assert await files_in(team) == [("a.png", RED), ("b.csv", CSV), ("big.log", numbers)]
 
     token = (await team.http.post("/api/tokens", json={"person": "dev"})).json()["token"]

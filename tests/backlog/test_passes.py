@@ -208,6 +208,7 @@ async def test_a_verdict_takes_files_which_are_checked_and_go_out_only_with_its_
     await team.start()
     table = await go_through(team)
     assert verdicts(table) == {hard: "confirmed", false: "not_reproduced"}
+    assert team.asked("worker")[0].size < 12_000
     await team.http.post("/sign-in", data={"token": TOKEN})
     for row in table["issues"]:
         assert 'id="verdict-files"' in (await team.http.get(f"/tasks/{row['task']}")).text

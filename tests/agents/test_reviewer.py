@@ -2,8 +2,12 @@
 
 import pytest
 
+from superagent.loop import job_results
+from superagent.store.kinds import JobKind, JobState
+from superagent.store.tables import Job
 from superagent.trials.scripted import Reply, call
 from tests.scripts import BUG, CONSENT, FIX, PROPOSE, WRITE_TEST, bash, fixer, report, steps
+from tests.support import until
 from tests.team import git
 
 OBJECTION = call("verdict", publish=False, reason="It is right for 2 and 2 only.")
@@ -20,6 +24,28 @@ async def test_it_sees_the_words_the_diff_and_the_proof_but_not_the_worker_and_c
     assert all(part in first.text for part in (BUG, "+    return a + b", "0 != 4"))
     assert "my-private-musings" not in last.text and "42" in last.news
     assert "a + b" in git(team.repo, "show", f"{team.branches()[0]}:calc.py")
+
+
+async def test_a_result_that_arrives_while_it_says_that_it_waits_does_not_end_the_review(team, monkeypatch):
+    monkeypatch.setattr(job_results, "FOREGROUND_SECONDS", 0)
+
+    async def has_ended():
+        return await team.store.read(lambda tx: tx.first(Job, kind=JobKind.COMMAND, state=JobState.DONE))
+
+    async def reviewer(request):
+        if request.job_runs_on:
+            await until(has_ended)
+            return "Waiting."
+        if "Exit code" in request.news:
+            return call("verdict", publish=True, reason="It adds.")
+        return bash("sleep 0.5")
+
+    team.worker = steps([WRITE_TEST, FIX, PROPOSE], report())
+    team.reviewer = reviewer
+    await team.start()
+    await team.ask("fix add")
+    await until(lambda: "Proof passed" in team.told("worker"))
+    assert "The Reviewer consents" in team.told("worker")
 
 
 async def test_an_objection_goes_back_twice_and_then_the_task_ends_in_silence(team):

@@ -38,7 +38,7 @@ _ORIGINS = {
 
 
 def bash(context: Context, command: Shell) -> Await:
-    """Run a shell command in the root of the scratch checkout."""
+    """Run a shell command in the root of the scratch checkout. A slow one goes on, and its result is sent to you."""
     return _look(context, RunCommand(command, PROOF), command)
 
 
@@ -105,7 +105,8 @@ class Reviewer(Role):
         return event.text
 
     def end_turn(self, tx: Tx, session: Session, shown: Sequence[Event], prose: str) -> None:
-        if jobs.live(tx, session_id=session.id):
+        # The result that it means to wait for may have arrived while it was answering.
+        if jobs.live(tx, session_id=session.id) or batch.first_due(tx, session) is not None:
             return
         if session.strikes + 1 >= MAX_STRIKES or not _proposal(tx, session).quiet:
             _conclude(tx, session, None)

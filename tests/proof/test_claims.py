@@ -91,6 +91,13 @@ async def test_a_test_command_that_is_broken_on_the_base_is_not_blamed_on_the_fi
     assert f"`{OLD_TEST}`" in refusal.reason and "No module named lost_runner" in refusal.output
 
 
+async def test_a_command_that_runs_the_changes_test_is_not_called_broken_for_a_neighbour_that_cannot_load(rig):
+    rig.commit({OLD_TEST: "import an_optional_library\n"})
+    rig.settings |= {"check": "", "test": f"{UNITTEST} {{tests}}"}
+    wrong = await rig.prove({**FIX, "calc.py": FIXED.replace("a + b", "a + b + 1")})
+    assert wrong.not_shown.fault is Fault.STILL_FAILS
+
+
 async def test_a_hang_is_shown_by_a_time_out(rig):
     rig.settings |= {"check": "", "timeout_seconds": 3}
     verdict = await rig.prove(

@@ -7,6 +7,7 @@ from superagent.execution.paths import matches
 from superagent.proof import commands
 from superagent.proof.checkout import ProofCheckout
 from superagent.proof.patch import BASE
+from superagent.proof.results import Results
 from superagent.proof.verdict import Fault, NotShown
 from superagent.proof.wording import as_code
 
@@ -14,16 +15,19 @@ _FILES_TRIED = 2
 _ADVICE = 'Unless you were asked to repair that, a maintainer has to: report "failed", and say why.'
 
 
-async def refuse(checkout: ProofCheckout, tests: Sequence[str]) -> None:
-    """Raises `NotShown` if the command for these tests passes none of the base's own tests beside them."""
+async def refuse(checkout: ProofCheckout, tests: Sequence[str], results: Results) -> None:
+    """Raises `NotShown` if the command passes none of these tests, by `results`, and none of the base's beside them."""
     repo = checkout.site.repo
-    if not commands.test_for(repo, tests):
+    if results.passed or not commands.test_for(repo, tests):
         return
     neighbours = (await _neighbours(checkout, tests))[:_FILES_TRIED]
     runs = []
     for path in neighbours:
         run = await checkout.run_on_the_base(commands.test_for(repo, [path]))
         if run.ok or run.results.passed:
+            return
+        # If it runs the given tests, then a file that it cannot run is a helper, or lacks something of its own.
+        if results.failed and not run.results.failed:
             return
         runs.append(run)
     # One file whose tests run and fail may be wrong by itself.

@@ -115,8 +115,8 @@ class Reproducer:
         if after.results.broken and after.results.passed:
             self._old_failures = (await checkout.run_on_the_base(self.command)).results.broken
         if not passes(after, self._old_failures):
-            if after.finished and not after.results.passed and not self.is_the_check:
-                await broken_command.refuse(checkout, self._claim.tests)
+            if after.finished and not self.is_the_check:
+                await broken_command.refuse(checkout, self._claim.tests, after.results)
             raise self._still_fails(after)
         if not self._is_worth_repeating(after):
             return after

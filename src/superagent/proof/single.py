@@ -1,7 +1,7 @@
 """Runs one kept test on any commit, to confirm a bug, to see whether it is fixed, or to find where it came or went."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from superagent.execution.building import SetupFailed
@@ -9,6 +9,7 @@ from superagent.execution.site import Site
 from superagent.proof.checkout import CannotBuild, ProofCheckout, ServiceFailed
 from superagent.proof.commands import Invocation
 from superagent.proof.patch import Variant
+from superagent.proof.results import Results
 from superagent.proof.runs import Run
 from superagent.proof.signs import KILLED, Sign, passes, sign_of
 from superagent.proof.verdict import RUNS
@@ -25,6 +26,7 @@ class Showing(Enum):
 class Tested:
     showing: Showing
     output: str
+    results: Results = field(default_factory=Results)
 
 
 async def run_test(
@@ -48,7 +50,7 @@ async def run_test(
     except (SetupFailed, CannotBuild, ServiceFailed) as failure:
         return Tested(Showing.NOTHING, str(failure))
     showings = {_showing(run, without) for run in runs}
-    return Tested(showings.pop() if len(showings) == 1 else Showing.NOTHING, runs[0].excerpt())
+    return Tested(showings.pop() if len(showings) == 1 else Showing.NOTHING, runs[0].excerpt(), runs[0].results)
 
 
 def _showing(run: Run, without: Run | None) -> Showing:

@@ -19,6 +19,7 @@ from superagent.proof import broken_command
 from superagent.proof import patch as patches
 from superagent.proof.checkout import ProofCheckout, ServiceFailed
 from superagent.proof.reproducing import command_for
+from superagent.proof.results import Results
 from superagent.proof.single import Showing, run_test
 from superagent.proof.verdict import Claim
 from superagent.publishing import bisecting, candidate, judging
@@ -79,7 +80,8 @@ async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, .
         raise Refused("give `reproduce`, the command that runs your test.")
     tested = await run_test(workspace, "show", before, commit, paths, command, whole.base)
     if tested.showing is not Showing.PASSES:
-        await _refuse_a_broken_command(ProofCheckout(workspace, whole.base, before, commit, name="others"), named)
+        others = ProofCheckout(workspace, whole.base, before, commit, name="others")
+        await _refuse_a_broken_command(others, named, tested.results)
     ran = f"on the base with only the test files applied, `{command}`"
     if tested.showing is Showing.NOTHING:
         raise Refused(f"{ran} {_SHOWS_NOTHING}.\n{fenced(tested.output)}")
@@ -90,11 +92,11 @@ async def show_failing(workspace: Workspace, reproduce: str, tests: tuple[str, .
     return shown
 
 
-async def _refuse_a_broken_command(checkout: ProofCheckout, tests: tuple[str, ...]) -> None:
+async def _refuse_a_broken_command(checkout: ProofCheckout, tests: tuple[str, ...], results: Results) -> None:
     """With such a command every test fails, which would pass for a bug."""
     with suppress(SetupFailed, ServiceFailed):  # The run of the test itself has told of those.
         await checkout.send()
-        await broken_command.refuse(checkout, tests)
+        await broken_command.refuse(checkout, tests, results)
 
 
 async def confirm(workspace: Workspace, arguments: Propose) -> Conclusion:

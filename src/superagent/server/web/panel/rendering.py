@@ -24,7 +24,7 @@ HEADERS = {
 # Whatever would swallow a character is off, so that `a*b*c`, `__init__.py` and `C:\_x` stay as they were written.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable("table")
 _MARKDOWN.disable(["emphasis", "escape", "entity", "heading", "lheading", "hr", "image", "reference"])
-_CLOSING_LINK = re.compile(r"^https?://[^\s<>]+(?=.*\Z)", re.MULTILINE)
+_LEADING_LINK = re.compile(r"^https?://[^\s<>]+")
 
 
 def duration(seconds: float) -> str:
@@ -36,7 +36,8 @@ def duration(seconds: float) -> str:
 
 def markdown(text: str) -> Markup:
     """An address that begins the last line becomes a link, since a report ends with that of its pull request."""
-    return Markup(_MARKDOWN.render(_CLOSING_LINK.sub(r"<\g<0>>", text)))
+    above, newline, last_line = text.rpartition("\n")
+    return Markup(_MARKDOWN.render(above + newline + _LEADING_LINK.sub(r"<\g<0>>", last_line)))
 
 
 def _usd(amount: float) -> str:

@@ -108,6 +108,7 @@ async def test_a_fixed_bug_that_is_seen_again_is_open_and_its_test_can_confirm_i
     assert await states(team) == ["confirmed"]
 
 
+@pytest.mark.real("proof")
 async def test_an_unmerged_fix_is_shown_and_closes_nothing_even_with_no_test_file(team):
     one_liner = "python3 -c 'from calc import add; assert add(2, 2) == 4'"
     team.router = routes(notice)
@@ -120,6 +121,7 @@ async def test_an_unmerged_fix_is_shown_and_closes_nothing_even_with_no_test_fil
     await team.skip(120)
     (finding,) = await team.get("findings")
     assert (finding["state"], finding["fixing"], [finding["fix"]]) == ("confirmed", True, team.branches())
+    assert (await team.store.read(lambda tx: tx.last(Job, kind="retest"))).output == "It still fails."
     assert finding["fix"] in (await act(team, 1, "fix")).json()["detail"]
     assert not (await act(team, 1, "reopen")).json()["fixing"]
     assert (await act(team, 1, "reopen")).status_code == 409

@@ -17,6 +17,7 @@ def add_submodule(repo, url, path):
 
 
 @pytest.mark.parametrize("on_a_daemon", [False, True])
+@pytest.mark.real("proof")
 async def test_nested_submodules_lfs_files_and_tags_are_there(team, on_a_daemon):
     program("git-lfs")
     inner = make_repo(team.folder / "inner", {"deep.txt": "recorded\n"})
@@ -112,6 +113,7 @@ async def test_a_repository_that_is_away_for_a_moment_is_waited_for(team):
     assert await until(team.heard) == ["All done."]
 
 
+@pytest.mark.real("proof")
 async def test_a_name_that_is_not_utf_8_is_handled_as_git_handles_it(team):
     team.worker = steps([bash("echo caf$'\\xe9' > caf$'\\xe9'.txt"), WRITE_TEST, FIX, PROPOSE], report())
     await team.start(repo={"setup": "true"})

@@ -43,11 +43,13 @@ UNPROVEN = {
     "no change": ([PROPOSE], "holds no change"),
     "no test": ([FIX, propose(tests=[], reproduce="")], "needs a regression test"),
     "the fix passed off as a test": ([WRITE_TEST, FIX, propose(tests=["calc.py"])], "not a test file"),
+    "a broken check": ([WRITE_TEST, FIX, BREAK_DOUBLE, PROPOSE], "6 != 4"),
     "too many lines": ([WRITE_TEST, FIX, bash("seq 61 >> calc.py"), PROPOSE], "may change 60 lines"),
     "a protected path": ([WRITE_TEST, FIX, bash("mkdir db; touch db/x.sql"), PROPOSE], "protected paths"),
 }
 
 
+@pytest.mark.real("proof")
 async def test_a_quiet_fix_that_is_unproven_or_not_simple_leaves_no_trace(team):
     team.worker = lambda request: scripts[request.title.removeprefix("bug: ")](request)
     scripts = {name: steps(calls, report(summary="Fixed it!")) for name, (calls, _) in UNPROVEN.items()}
@@ -151,16 +153,19 @@ async def test_setup_runs_once_on_the_base_and_none_of_its_litter_is_proposed(te
     assert shared_with_the_worker == (team.tables["sandbox"] == "auto")  # only a sandbox makes it portable
 
 
+@pytest.mark.real("proof")
 async def test_the_proof_is_on_the_base_as_it_is_now(team):
     def meanwhile(request):
         team.commit({"README": "Moved on."})
-        return [WRITE_TEST, FIX, PROPOSE]
+        return [WRITE_TEST, FIX, propose(reproduce=f"cat README; {RUN_TEST}")]
 
     team.worker = steps(meanwhile, report())
-    await team.start()
+    await team.start(repo={"check": ""})
     await team.say(BUG)
     await team.settled()
     assert git(team.repo, "rev-parse", f"{team.branches()[0]}^") == git(team.repo, "rev-parse", "main")
+    proof = (await team.store.read(lambda tx: tx.last(Proposal))).proof
+    assert "Moved on." in proof.before and "Moved on." in proof.after
 
 
 @pytest.mark.real("proof")

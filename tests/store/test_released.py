@@ -14,7 +14,7 @@ from superagent.domain import revisions
 from superagent.machine.folders import remove_tree
 from superagent.store import connecting, migrating
 from superagent.store.kinds import Ground, RevisionKind
-from superagent.store.tables import Notice, Proposal, Revision, Row, Session, Spend, Task, Trigger
+from superagent.store.tables import Notice, Proposal, Revision, Row, Session, Spend, Task, Trigger, Visibility
 from superagent.util.errors import Problem
 from tests.fakes.clock import SkippingClock
 from tests.scripts import CONSENT, Hold, by_title, report, steps
@@ -24,9 +24,10 @@ from tests.team import CALC, git, make_repo
 pytestmark = [pytest.mark.both_databases, pytest.mark.real("proof", "dbos", "migrations")]
 
 
-def restore(team, name):
+def restore(team, name, change=lambda tables: None):
     """Puts a stored deployment into the team's database, in the format that it was written in."""
     stored = json.loads((Path(__file__).with_name("released") / f"{name}.json").read_text(), object_hook=with_bytes)
+    change(stored["tables"])
     server = parse(team.tables, team.folder).server
     server.state_dir.mkdir()
     with connecting.peek(url := connecting.database_url(server)) as database, database.begin() as connection:
@@ -100,6 +101,29 @@ async def test_migrating_keeps_every_row_and_hands_out_no_id_twice(team, release
             counters = dict(connection.exec_driver_sql("SELECT name, seq FROM sqlite_sequence").all())
             assert stored["counters"].items() <= counters.items()
             assert connection.exec_driver_sql("PRAGMA foreign_key_check").all() == []
+
+
+async def test_a_repository_that_an_open_task_has_found_private_is_not_taken_for_public(team):
+    def move_to_forges(tables):
+        triggers = {trigger["id"]: trigger for trigger in tables["triggers"]}
+        tasks = {task["id"]: task for task in tables["tasks"]}
+        for number, repo, issue, is_public in [
+            (1, "private", "7", False),
+            (2, "turned-public", "7", False),
+            (3, "turned-public", "7", True),
+            (5, "of-an-ended-task", "7", False),
+            (7, "not-checked-out", "7", None),
+            (8, "asked-for-another", "", False),
+        ]:
+            task = tasks[number]
+            task |= {"room": f"github:acme/{repo}", "pull_request": issue}
+            task["checkout"] = task["checkout"] and task["checkout"] | {"public": is_public}
+            triggers[task["trigger_id"]] |= {"room": task["room"], "thread": "7"}
+
+    _, url = restore(team, "0007-busy", move_to_forges)
+    with connecting.connect(url) as database, database.connect() as connection:
+        private = connection.scalars(sa.select(Visibility.room).where(~Visibility.public)).all()
+    assert private == ["github:acme/private"]
 
 
 async def test_a_held_fix_an_unsent_answer_a_timer_and_open_tasks_go_on_after_the_upgrade(team, monkeypatch):

@@ -232,6 +232,38 @@ async def test_the_teams_chat_reaches_a_repositorys_thread_only_while_that_is_pr
     assert "Zebra" in shown["router"] and "Zebra" in shown["worker"]
 
 
+async def test_a_task_may_no_longer_quote_its_chat_once_its_repository_has_turned_public(team, forge):
+    secret = "our biggest customer will leave unless this is fixed by Friday"
+    team.worker = steps(
+        [FIX, call("propose", title="Fix add", body="It subtracted.")],
+        report(),
+        report("answer", f"Because {secret}."),
+        report("answer", "It subtracted."),
+    )
+    about = forge.host.site.repo(forge.repo).json
+    about["private"] = True
+    await forge.start()
+    await team.ask(f"fix add: {secret}")
+    await team.settled()
+
+    about["private"] = False
+    team.clock.skip(61)
+    (pull,) = forge.pulls()
+    forge.comment("lead", pull["number"], "Why is this needed?")
+    await forge.hear("Why is this needed?")
+    assert forge.said(pull["number"]) == ["It subtracted."]
+
+
+async def test_in_public_a_word_that_only_holds_a_repositorys_name_does_not_name_it(team, forge):
+    team.router = routes(lambda trigger: trigger.explicit and spawn(trigger, repo="app"))
+    team.tables["repos"].append({"name": "app", "url": "calc"})
+    await forge.start()
+    for text, repos in [("what happens in app-store?", []), ("请修复App的问题", ["app"])]:
+        forge.open_issue("lead", "A question", f"@agent {text}")
+        await forge.hear(text)
+        assert [task["repo"] for task in await team.get("tasks")] == repos
+
+
 async def test_what_a_chats_task_makes_of_a_public_finding_stays_with_the_team(team, forge):
     def choose(trigger):
         if not trigger.explicit:

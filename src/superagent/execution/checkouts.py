@@ -104,9 +104,8 @@ async def _check_out(workspace: Workspace) -> Checkout:
     execution = workspace.execution
     task = workspace.task
     repository = workspace.repository
-    public = await repository.forge.is_public()
     if repository.room:
-        await execution.store.write(audience.note_visibility, repository.room, public)
+        await execution.store.write(audience.note_visibility, repository.room, await repository.forge.is_public())
     pull = (await execution.pin(Pins(pull=await _pull_request(workspace)))).pull
     found = await branches.look(workspace, pull.base if pull else await _base_branch(workspace), pull)
     base = found.trusted.commit
@@ -135,7 +134,6 @@ async def _check_out(workspace: Workspace) -> Checkout:
         pull=pull,
         local=local,
         in_place=(task.repo or "") if local and traits.in_place else "",
-        public=public,
         about=await _opening(workspace),
         instructions=await instructions.of_folder(repository.mirror, base, ""),
         base_commit=base,

@@ -31,7 +31,7 @@ def check(tx: Reader, task: Task, prose: str, code: str = "") -> None:
     around = [other for trigger in asked for other in showing.conversation_around(tx, trigger)]
     heard = [trigger for trigger in queries.heard(tx, task) if readers.may_read(trigger)]
     notes = [note.text for note in tx.find(Note, readers.filter(Note), Note.circle != "", newest=True, limit=_NOTES)]
-    if queries.checkout_of(task).public:
+    if queries.works_in_public(tx, task):
         check_public(tx, asked + around, prose, code, _texts(tx, heard) + notes)
         return
     private = _texts(tx, [trigger for trigger in heard + around if trigger.circle]) + notes
@@ -44,7 +44,7 @@ def check_files(tx: Reader, task: Task, files: Sequence[records.Attachment]) -> 
     """Refuses files whose names or text `check` refuses, and copies of what people have attached where it applies."""
     if not files:
         return
-    is_public = queries.checkout_of(task).public
+    is_public = queries.works_in_public(tx, task)
     given = _closed(tx, tx.find(Trigger, id=tuple(attachments.triggers_of(tx, task))))
     private = tuple(trigger.id for trigger in given if trigger.circle or is_public)
     for file in files:

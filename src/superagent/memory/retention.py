@@ -70,6 +70,7 @@ def _leftovers(tx: Tx, before: float) -> bool:
     tx.delete(t.Backlog, t.Backlog.ended < before)
     tx.delete(t.Incident, t.Incident.ended < before)
     tx.delete(t.Presence, t.Presence.seen < before)
+    tx.delete(t.Departure, t.Departure.time < before)
     tx.delete(t.Token, t.Token.expires < tx.now)
     return _delete(tx, t.Effect, _older(tx, t.Effect, before), t.Effect.state.not_in(effects.UNSENT))
 

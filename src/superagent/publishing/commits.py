@@ -7,6 +7,7 @@ from functools import partial
 from superagent.connectors.forges import markup
 from superagent.connectors.forges.base import Identity
 from superagent.domain.job_arguments import Propose
+from superagent.domain.tasks import queries
 from superagent.execution.carrying import Step, Work
 from superagent.execution.checkouts import with_retries
 from superagent.execution.git import AUTHOR, GitFailed
@@ -86,7 +87,8 @@ async def identity(workspace: Workspace) -> Identity:
 async def _trailers(workspace: Workspace, author: Identity) -> str:
     trailers = []
     # A public repository is not told who has asked for a change in a chat or by mail.
-    may_be_named = not workspace.checkout.public or workspace.task.room == workspace.repository.room
+    is_public = await workspace.execution.store.read(queries.works_in_public, workspace.task)
+    may_be_named = not is_public or workspace.task.room == workspace.repository.room
     asked_by = None if workspace.task.quiet else workspace.task.requester
     accounts = workspace.accounts_of(asked_by) if asked_by and may_be_named else []
     for account in accounts[:1]:

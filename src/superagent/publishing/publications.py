@@ -242,8 +242,9 @@ def _publication(tx: Reader, proposal_id: int) -> tuple[Proposal, Publication | 
 
 def _companions(tx: Reader, task: Task) -> list[Proposal]:
     """Returns the pull requests of the same request in other repositories. A public one names no private one."""
-    is_public = queries.checkout_of(task).public
-    others = [sibling for sibling in queries.siblings(tx, task) if queries.checkout_of(sibling).public or not is_public]
+    others = queries.siblings(tx, task)
+    if queries.works_in_public(tx, task):
+        others = [sibling for sibling in others if queries.works_in_public(tx, sibling)]
     return [proposal for proposal in queries.published_by_task(tx, others).values() if proposal.url]
 
 

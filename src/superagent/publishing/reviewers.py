@@ -24,7 +24,7 @@ def requester(tx: Reader, task: Task) -> list[str]:
     room = repo and tx.settings.forge_room(repo)
     if not room or not task.requester or task.policy.began_unasked:
         return []
-    if queries.checkout_of(task).public and task.room != room:
+    if queries.works_in_public(tx, task) and task.room != room:
         return []
     person = tx.settings.person_named(task.requester)
     accounts = person.accounts if person else (task.requester,)

@@ -135,7 +135,6 @@ class Checkout:
     """Whether it started from the Machine owner's own folder."""
     in_place: str = ""
     """The name of the owner's folder, if the Worker works in that folder and not in a copy."""
-    public: bool = False
     instructions: str = ""
     base_commit: str = ""
     """The commit that instructions are read from."""

@@ -133,6 +133,15 @@ class Presence(Row):
     """Whether the circle is the person's direct chat with the agent."""
 
 
+class Departure(Row):
+    """Records when an account last left a room, so that what it wrote before is no evidence of membership."""
+
+    __tablename__ = "departures"
+    room: Mapped[str] = column(key=True)
+    account: Mapped[str] = column(key=True)
+    time: Mapped[float] = column()
+
+
 class RoomName(Row):
     """What a room is called in its service, where its id does not say."""
 

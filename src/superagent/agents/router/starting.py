@@ -1,5 +1,6 @@
 """The Router's tools that start a Task or keep a bug in mind."""
 
+import re
 from dataclasses import replace
 from typing import Annotated
 
@@ -181,7 +182,7 @@ def _repo(tx: Reader, cause: Trigger, name: str) -> str | None:
     repos = tx.settings.repos
     usual = tx.settings.repo_of_room(cause.room) or (repos[0] if len(repos) == 1 else None)
     chosen = tx.settings.repo(name) if name else usual
-    is_asked_for = chosen is not None and cause.explicit and chosen.name.lower() in cause.text.lower()
+    is_asked_for = chosen is not None and cause.explicit and _names(cause.text, chosen.name)
     if name and chosen is not usual and not is_asked_for and audience.is_public(tx, cause.room):
         raise Refused(
             "Strangers read the answer, so only a request that names another repository can start work there."
@@ -191,6 +192,11 @@ def _repo(tx: Reader, cause: Trigger, name: str) -> str | None:
     if name or repos:
         raise Refused(f"Give `repo` as one of: {repositories.choices(tx, name or cause.text)}.")
     return None
+
+
+def _names(text: str, repo: str) -> bool:
+    """Whether the name stands by itself. Chinese puts no space around it, so only ASCII letters join it to a word."""
+    return bool(re.search(rf"(?<![\w-]){re.escape(repo.lower())}(?![\w-])", text.lower(), re.ASCII))
 
 
 def _machine(tx: Reader, cause: Trigger, name: str) -> str | None:

@@ -91,6 +91,13 @@ def repo_of(tx: Reader, task: Task) -> Repo | None:
     return repo and repo_file.apply(repo, checkout_of(task).repo_file)
 
 
+def works_in_public(tx: Reader, task: Task) -> bool:
+    """Whether strangers can read the Task's repository now."""
+    repo = tx.settings.repo(task.repo)
+    room = tx.settings.forge_room(repo) if repo else None
+    return room is not None and audience.is_public(tx, room)
+
+
 def plan_of(tx: Reader, task: Task) -> str:
     """Returns what its Worker has last saved as its plan."""
     session = tx.first(Session, id=task.session_id)

@@ -87,6 +87,7 @@ def record(
         private_rooms.close(tx, room)
     text = clip(tokens.without_links(incoming.text), MAX_TEXT_CHARS if admission.visible else _KEPT_OF_DROPPED)
     quotes = _quotes(tx, incoming, thread) if admission.visible else ()
+    time = incoming.time.timestamp() if incoming.time else tx.now
     trigger_id = tx.insert(
         Trigger,
         key=_full_key(room, incoming.key),
@@ -97,7 +98,7 @@ def record(
         sender_name=incoming.sender_name[:_LONGEST_NAME],
         text=text,
         quotes=quotes,
-        time=incoming.time.timestamp() if incoming.time else tx.now,
+        time=time,
         url=incoming.url,
         commit=incoming.commit,
         address=incoming.address,
@@ -118,7 +119,8 @@ def record(
         tx.put(RoomName, room=room, name=one_line(incoming.room_name, 100))
     if admission.visible:
         search.add(tx, CardKind.TRIGGER, trigger_id, room, circle, "\n".join([text, *(quote.text for quote in quotes)]))
-    if own_circle and admission.person and incoming.kind in WRITTEN:  # A reminder proves no presence.
+    was_there = own_circle and incoming.kind in WRITTEN  # A reminder proves no presence.
+    if was_there and admission.person and not private_rooms.has_left_since(tx, room, incoming.sender, time):
         presence.note(tx, admission.person, own_circle, alone=incoming.direct)
     return trigger_id
 

@@ -9,6 +9,7 @@ from superagent.loop import compaction
 from superagent.store.kinds import EventState, WakeKind
 from superagent.store.tables import (
     Card,
+    Departure,
     Entry,
     Event,
     Finding,
@@ -20,7 +21,14 @@ from superagent.store.tables import (
     Task,
     Trigger,
 )
-from superagent.store.transaction import Tx
+from superagent.store.transaction import Reader, Tx
+
+# On Matrix a sender's own server can set any time, so when a message was stored counts too.
+_SENDER_HAS_LEFT_SINCE = sa.exists().where(
+    Departure.room == Trigger.room,
+    Departure.account == Trigger.sender,
+    (Departure.time > Trigger.time) | (Departure.time > Trigger.created),
+)
 
 
 def follow_settings(tx: Tx) -> None:
@@ -31,27 +39,31 @@ def follow_settings(tx: Tx) -> None:
 
 
 def close(tx: Tx, room: str) -> None:
-    was_open = (Trigger.room == room, Trigger.circle == "")
-    spoke = (
-        sa.select(Trigger.person, sa.func.max(Trigger.created)).where(*was_open, ~Trigger.own).group_by(Trigger.person)
-    )
-    speakers = tx.connection.execute(spoke).all()
-    for person, seen in speakers:
+    was_open = (Trigger.room == room, Trigger.circle == "", ~Trigger.own)
+    has_been_read = tx.first(Trigger, *was_open) is not None
+    spoke = sa.select(Trigger.person, sa.func.max(Trigger.created)).where(*was_open, ~_SENDER_HAS_LEFT_SINCE)
+    for person, seen in tx.connection.execute(spoke.group_by(Trigger.person)).all():
         if person and not tx.first(Presence, person=person, circle=room):
             tx.put(Presence, person=person, circle=room, seen=seen)
     for table in (Trigger, Task, Card, Note, Reminder, Finding):
         tx.update_where(table, (table.room == room) & (table.circle == ""), circle=room)
-    if speakers:
+    if has_been_read:
         _take_from_other_readers(tx, room)
         examples.refresh(tx, revisions.SEEDED)
 
 
 def note_departure(tx: Tx, room: str, account: str, time: float) -> None:
     """A catch-up may tell of an old departure again, so it counts only if the person has not written there since."""
-    since = (Trigger.time > time, Trigger.created > time)  # On Matrix a sender's own server can set any time.
-    if not tx.first(Trigger, *since, room=room, sender=account):
+    time = min(time, tx.now)
+    if not has_left_since(tx, room, account, time):
+        tx.put(Departure, room=room, account=account, time=time)
+    if not tx.first(Trigger, Trigger.time > time, Trigger.created > time, room=room, sender=account):
         listed = tx.settings.person(account)
         tx.delete(Presence, person=listed.name if listed else account, circle=room)
+
+
+def has_left_since(tx: Reader, room: str, account: str, time: float) -> bool:
+    return tx.first(Departure, Departure.time > time, room=room, account=account) is not None
 
 
 def _take_from_other_readers(tx: Tx, room: str) -> None:

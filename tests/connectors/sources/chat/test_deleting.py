@@ -1,8 +1,13 @@
 """Tests what becomes of a request that is deleted in the chat, and of a member who leaves."""
 
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+from superagent.connectors.records import Incoming
 from superagent.domain import presence
+from superagent.messaging.intake.listening import acceptor
 from superagent.store.tables import Trigger
 from tests.fakes import slack
 from tests.scripts import Hold, plain_router, report, steps
@@ -71,3 +76,24 @@ async def test_who_leaves_a_private_room_reads_it_no_more_until_they_write_there
     await team.start()
     await stored(team, "while it was down")
     assert await is_in(), "the catch-up has told of the departure again"
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("heard", [("said", "left", "closed"), ("closed", "left", "said")], ids=", ".join)
+async def test_what_they_wrote_before_leaving_does_not_let_them_back_in(team, heard):
+    def message(sender, minutes_ago):
+        time = datetime.now(UTC) - timedelta(minutes=minutes_ago)
+        return Incoming(key=f"{sender} {time}", room="api:plans", thread="t", sender=sender, text="Hello", time=time)
+
+    news = {
+        "said": [message("api:dev", 3), message("api:lead", 3)],
+        "left": [replace(message("", 2), leavers=("api:dev", "api:lead")), message("api:lead", 1)],
+    }
+    await team.start()
+    for event in heard:
+        if event == "closed":
+            await team.reload(rooms=[{"id": "api:plans", "private": True}])
+        else:
+            await acceptor(team.store, "api", listening=False)(news[event])
+    assert "api:plans" not in await team.store.read(presence.circles_of, "dev")
+    assert "api:plans" in await team.store.read(presence.circles_of, "lead"), "who has come back is in"

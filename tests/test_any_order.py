@@ -448,7 +448,7 @@ def owed(tx):
 
 def with_its_parts(seed):
     """In every fifth run the moves fall into real checkouts and Proofs, and DBOS's own threads hand out the work."""
-    return pytest.param(seed, marks=[pytest.mark.real("proof", "dbos")] if seed % 5 == 4 else [])
+    return pytest.param(seed, marks=[pytest.mark.real("proof", "dbos")] if seed % 5 == 0 else [])
 
 
 @pytest.mark.parametrize("seed", [with_its_parts(seed) for seed in SEEDS])

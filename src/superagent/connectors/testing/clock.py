@@ -24,8 +24,11 @@ class SkippingClock(Clock):
         self._skipped.set()
         self._skipped = asyncio.Event()
 
-    async def sleep(self, seconds):
-        end = self.now() + seconds
+    def sleep(self, seconds):
+        """Counts from this call, so that a skip before the sleeper's first turn on the event loop is not missed."""
+        return self._sleep_until(self.now() + seconds)
+
+    async def _sleep_until(self, end):
         while (left := end - self.now()) > 0:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(left):

@@ -2,7 +2,9 @@
 
 import pytest
 
-from superagent.store.tables import Effect, Session
+from superagent.connectors.records import Incoming
+from superagent.messaging.intake import accepting
+from superagent.store.tables import Effect, Session, Trigger
 from superagent.trials.scripted import Reply, call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, Hold, plain_router, report, routes, steps
 from tests.support import until
@@ -135,3 +137,25 @@ async def test_a_push_that_failed_is_not_tried_again_after_a_stop_and_one_that_h
     assert confirmation.startswith("Stopped") and "publish" not in confirmation
     assert len(team.branches()) == len(later) == branches
     assert all(branch in text for branch, text in zip(team.branches(), later, strict=True))
+
+
+@pytest.mark.parametrize("edited", ["first", "second"])
+async def test_no_further_edit_of_a_message_starts_its_stopped_work_again(team, edited):
+    async def say(key, text, **fields):
+        said = Incoming(key=key, room="api:dev", thread="first", sender="api:lead", text=text, **fields)
+        await team.store.write(accepting.accept, said)
+
+    team.worker = Hold()
+    await team.start()
+    await say("first", "add is odd")
+    await team.settled()
+    await say("second", "add has a bug", edits="first")
+    await team.reaches("working")
+    await say("stop", "/stop")
+    await say("third", "add has a bad bug", edits=edited)
+
+    async def is_judged():
+        return not await team.store.read(lambda tx: tx.first(Trigger, Trigger.decision.is_(None)))
+
+    await until(is_judged)
+    assert await team.states() == ["stopped"]

@@ -160,7 +160,9 @@ def _check_may_start(tx: Reader, cause: Trigger, rule: str, finding: Finding | N
             raise Refused(f"One Trigger may start {_TASKS_PER_TRIGGER} Tasks.")
         return
     check_rule(tx, rule)
-    if cause.decision is Decision.WOULD_ACCEPT or tx.first(Task, Task.trigger_id.in_((cause.id, cause.original_id))):
+    first = cause.original_id or cause.id
+    versions = sa.select(Trigger.id).where((Trigger.id == first) | (Trigger.original_id == first))
+    if cause.decision is Decision.WOULD_ACCEPT or tx.first(Task, Task.trigger_id.in_(versions)):
         raise Refused("That message has already started its one Task.")
     if not finding or findings.has_come_back(finding, cause.kind, cause.created):
         return

@@ -46,7 +46,7 @@ def accept(tx: Tx, incoming: Incoming) -> int:
     finding = errors.known(tx, incoming.room, fingerprint)
     if finding and (first := errors.count_repeat(tx, finding, key, past.is_beyond_the_rate)):
         return first.id
-    original = stored(tx, incoming.room, incoming.edits) if incoming.edits else None
+    original = _edited_by(tx, incoming)
     if original and original.ground is Ground.STATUS_LINE:  # This is the echo of our own edit.
         return original.id
     # An error that recurs costs no model call, so the Gate's limits do not apply to it.
@@ -71,6 +71,12 @@ def accept(tx: Tx, incoming: Incoming) -> int:
 
 def stored(tx: Reader, room: str, key: str) -> Trigger | None:
     return tx.first(Trigger, key=_full_key(room, key))
+
+
+def _edited_by(tx: Reader, incoming: Incoming) -> Trigger | None:
+    """Returns the message that is edited, in its first version, even if a Source names an earlier edit."""
+    named = stored(tx, incoming.room, incoming.edits) if incoming.edits else None
+    return tx.get(Trigger, named.original_id) if named and named.original_id else named
 
 
 def record(

@@ -134,8 +134,9 @@ def test_the_job_that_runs_the_tests_is_the_recipe_and_what_is_left_out_is_told(
     assert all(words in left_out(root) for words in ("TOKEN", "acme/notify", "install gettext", "mypy"))
 
 
-def test_a_job_is_known_by_its_title_where_it_has_one(checkout):
-    jobs = {"lint": {"name": "Run tests", "steps": [{"run": "pytest"}]}, "old": {"steps": [{"run": "pytest old"}]}}
+@pytest.mark.parametrize(("name", "title", "other"), [("lint", "Run tests", "old"), ("build", "", "codecov")])
+def test_the_main_job_is_told_from_another_by_its_title_or_name(checkout, name, title, other):
+    jobs = {other: {"steps": [{"run": "pytest other"}]}, name: {"name": title, "steps": [{"run": "pytest"}]}}
     assert detected(checkout({WORKFLOW: json.dumps({"on": "push", "jobs": jobs})})).check == "pytest"
 
 

@@ -23,12 +23,13 @@ Keep as close to its CI as you can ({source}). You are not root, and there is no
 `setup` will run in a clean checkout with an empty $HOME, with the network and without services. Only the checkout and
 $HOME are kept from it, and ~/.local/bin is on PATH. Then the services start in order, and the tests run offline.
 The commands have to serve other commits too, so install from the project's own files, and test its code in place.
-A few tests may fail. Leave out those that can never work here. Try your commands on a test file or two, and not on the
-whole suite: code runs that when you have reported, and you are asked again if it fails.
+A few tests may fail. Leave out those that can never work here, and make no stand-in for a package that a test uses.
+Try your commands on a test file or two, and not on the whole suite: code runs that when you have reported, for at most
+{minutes:g} minutes, and you are asked again if it fails.
 Report `done`. Say in the summary what differs from the CI or is left out. Put TOML and nothing else in `details`:
 
 setup = "installs all that the tests need"
-check = "runs the whole test suite, and reports each test: as pytest or `unittest -v` do, in TAP, or in a JUnit file"
+check = "runs the whole test suite, and reports each test: by any pytest, `unittest -v`, TAP or a JUnit file"
 test = "does the same for only the test files that stand in for {{tests}}, which are paths from the repository's root"
 env = {{ NAME = "a variable for all of these, if they need any" }}
 
@@ -36,8 +37,10 @@ env = {{ NAME = "a variable for all of these, if they need any" }}
 name = "db"
 command = "starts it on this sandbox's loopback"
 ready = "succeeds once it can be used"
+ready_seconds = 60
 
-The variables and services that you have now are kept, unless yours have the same names. Only `{prepare}` is not.
+The variables and services that you have now are kept, unless yours have the same names. A service named
+`{prepare}` does not run for you now, and is dropped unless you give it again.
 """
 
 
@@ -159,7 +162,9 @@ def _left_out(found: Recipe, summary: str) -> tuple[str, ...]:
 
 
 def _request(tryout: Tryout, found: Recipe, attempt: Scored, others: Sequence[Part]) -> str:
-    parts = [_REQUEST.format(source=found.source if found.is_from_ci else "if it has one", prepare=PREPARE)]
+    source = found.source if found.is_from_ci else "if it has one"
+    minutes = tryout.repo_with([found]).timeout_seconds / 60
+    parts = [_REQUEST.format(source=source, minutes=minutes, prepare=PREPARE)]
     if pythons := _other_pythons(found):
         parts.append(f"On PATH are {', '.join(pythons)}.")
     if tryout.commit:

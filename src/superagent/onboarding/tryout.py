@@ -251,8 +251,7 @@ class Tryout:
             run = await trial.run(Invocation.of(command, folder))
         score = _share_that_passes(run)
         if run.results.passed:
-            failing = f", and {run.results.broken.total():,} fail" if run.results.broken else ""
-            self.say(f"    {run.results.passed.total():,} tests pass{failing}.")
+            self.say(f"    Tests passed: {run.results.passed.total():,}. Failed: {run.results.broken.total():,}.")
         elif score:
             self.say("    It passes.")
         output = f"{run.text}\n[{run.status}]"

@@ -188,7 +188,8 @@ def _workspace(tx: Reader, task: Task) -> list[str]:
     if machine and machine.traits and machine.traits.browser:
         lines.append(_BROWSER)
     if repo.allow_hosts and not repo.network:
-        lines.append(f"Through HTTP(S)_PROXY you can reach only: {', '.join(repo.allow_hosts)}")
+        hosts = "any public host" if "*" in repo.allow_hosts else f"only: {', '.join(repo.allow_hosts)}"
+        lines.append(f"Through HTTP(S)_PROXY you can reach {hosts}")
     return [*lines, *checkout.missing, checkout.restored, checkout.conventions]
 
 

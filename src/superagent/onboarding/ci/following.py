@@ -25,7 +25,7 @@ _PROGRAMS = {
 }
 _MANAGERS = (*toolchains.FROM_PYPI, *toolchains.FROM_NPM)
 _NEEDS_NO_MENTION = re.compile(rf"checkout|cache|artifact|harden|setup-(?:python|node|go|java)|{'|'.join(_MANAGERS)}")
-_SIDE_JOBS = re.compile(r"e2e|end.to.end|browser|release|publish|deploy|nightly|bench|cover|lint|doc|api.spec")
+_SIDE_JOBS = re.compile(r"e2e|end.to.end|browser|release|publish|deploy|nightly|bench|cover|codecov|lint|doc|api.spec")
 _A_WRAPPER = re.compile(r"\bmake |\bbash |\.sh\b|(?:^| )\./\S+(?<!\.py)(?: |$)")
 _OF_THE_RUNNER = re.compile(r"PATH|HOME|UV_SYSTEM_PYTHON|FORCE_COLOR|PY_COLORS|GITHUB_\w+|\w+_CACHE(?:_DIR)?")
 PREPARE = "prepare"

@@ -99,7 +99,7 @@ def test_the_job_that_runs_the_tests_is_the_recipe_and_what_is_left_out_is_told(
             runs-on: ${{ matrix.os }}
             strategy: {matrix: {os: [windows-latest, ubuntu-latest], db: [one, two], include: [{db: one, port: 1}]}}
             services:
-              db: {image: "postgres:17", env: {POSTGRES_DB: shop}, ports: ["5433:5432"]}
+              db: {image: "postgres:17", env: {POSTGRES_DB: shop}, ports: ["127.0.0.1:5433:5432"]}
             steps:
               - uses: acme/notify@v1
               - uses: ./.github/actions/install
@@ -138,6 +138,12 @@ def test_the_job_that_runs_the_tests_is_the_recipe_and_what_is_left_out_is_told(
 def test_the_main_job_is_told_from_another_by_its_title_or_name(checkout, name, title, other):
     jobs = {other: {"steps": [{"run": "pytest other"}]}, name: {"name": title, "steps": [{"run": "pytest"}]}}
     assert detected(checkout({WORKFLOW: json.dumps({"on": "push", "jobs": jobs})})).check == "pytest"
+
+
+def test_two_jobs_with_one_title_are_both_followed(checkout):
+    jobs = {name: {"name": "Test", "steps": [{"run": run}]} for name, run in (("py", "pytest"), ("js", "npx jest a"))}
+    repo = detected(checkout(PYTHON | {"a.test.js": "", WORKFLOW: json.dumps({"on": "push", "jobs": jobs})}))
+    assert repo.check.startswith("pytest\n") and "jest" in repo.check
 
 
 def test_a_second_job_is_not_followed_if_the_repository_has_no_tests_in_its_language(checkout):

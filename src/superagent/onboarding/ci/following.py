@@ -51,7 +51,7 @@ def jobs_for_changes(project: Project, unread: list[str]) -> Iterator[Job]:
 
 
 def _rank(job: Job, recipe: Recipe) -> tuple[bool, ...]:
-    name = f"{posixpath.basename(job.file)} {job.name}".lower()
+    name = f"{posixpath.basename(job.file)} {job.title or job.name}".lower()
     is_known = any(tests.runners[0].test for tests in recipe.tests)
     return (not recipe.tests, not is_known, bool(_SIDE_JOBS.search(name)), "test" not in name)
 
@@ -75,13 +75,13 @@ def recipe_of(job: Job, found: Walk, project: Project) -> Recipe:
     steps = [command for command in found.commands if command.purpose in (Purpose.INSTALL, Purpose.BUILD)]
     for command in found.commands:
         steps += [replace(command, text=install) for install in _implied_installs(command, project)]
-    scripts = [script_of(replace(step, text=_for_the_sandbox(step.text)), env) for step in steps]
+    scripts = [script_of(step, env) for step in steps]
     services = {container.name: containers.ways_to_start(container) for container in found.services}
     tests = [tests for command in tested for tests in _tests(command, env, project)]
     homes = [toolchain.home for language, toolchain in versions.found.items() if _is_used(language, programs)]
     mounts = [mount for container in found.services for mount in containers.mounts_for(container)]
     return Recipe(
-        source=f"{job.file}, job {job.name}",
+        source=f"{job.file}, job {job.name}" + (f" ({job.title})" if job.title else ""),
         setup=tuple(dict.fromkeys([*_tools(found, programs, versions, project), *scripts])),
         tests=tuple(dict.fromkeys(tests)),
         image=job.image if re.fullmatch(r"\w[\w.:/@-]*", job.image) else "",
@@ -183,7 +183,8 @@ def _preparation(found: Walk, env: dict[str, str]) -> Iterator[tuple[dict[str, o
 
 def script_of(command: Command, env: dict[str, str]) -> str:
     scene = scene_of(command, env)
-    script = in_folder(command.folder, scene + as_one(command.text) if scene else command.text)
+    text = _for_the_sandbox(command.text)
+    script = in_folder(command.folder, scene + as_one(text) if scene else text)
     return f"({script}\n)" if scene and command.folder == "." else script
 
 

@@ -45,10 +45,10 @@ def _job(project: Project, file: str, name: str, workflow: Table, context: Table
     for step in items(job.get("steps")):
         declared |= variables(table(step).get("env")) if table(step).get("run") else {}
     events = workflow.get("on", "push")
-    title = text(job.get("name"))
     return Job(
         file=file,
-        name=title if title and "${{" not in title else name,
+        name=name,
+        title=fill(job.get("name"), context),
         steps=tuple(itertools.islice(_steps(project, job.get("steps"), folder, context), _MOST_STEPS)),
         env=env,
         services=tuple(service for service in services if service.image),
@@ -88,9 +88,9 @@ def _service(name: str, declared: object, context: Table) -> Container:
 
 
 def _inner_and_outer(port: str) -> tuple[str, str]:
-    """Reads `5433:5432`. Where the CI would choose the outer port, it is the same as the inner one here."""
-    outer, _, inner = port.rpartition(":")
-    return inner, outer or inner
+    """Reads `[address:]5433:5432`. Where the CI would choose the outer port, it is the same as the inner one here."""
+    numbers = port.split(":")[-2:]
+    return numbers[-1], numbers[0]
 
 
 def _combinations(matrix: Table) -> list[Table]:

@@ -39,6 +39,8 @@ class Container:
 class Job:
     file: str
     name: str
+    title: str = ""
+    """What the CI shows in place of its name. Several jobs may have the same."""
     steps: tuple[Step, ...]
     env: dict[str, str] = field(default_factory=dict)
     services: tuple[Container, ...] = ()

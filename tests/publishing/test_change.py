@@ -52,7 +52,7 @@ async def test_the_worker_hears_of_every_file_that_would_be_left_out_before_anyt
     _, large, nested, ignored, passed = (request.news for request in team.asked("worker") if not request.job_runs_on)
     assert "too large: trace.txt" in large and "another repository cannot be proposed here: nested" in nested
     assert "left out: build/release.sh, coverage/report.py, local/notes.txt." in ignored and pushed == []
-    assert "files in generated that are no part" in passed and "__pycache__" not in passed
+    assert "no part of your change, such as generated/out" in passed and "__pycache__" not in passed
     assert published(team) == ["README.md", "build/release.sh", "config/junit-platform.xml", "coverage/report.py"]
 
 

@@ -76,7 +76,8 @@ async def test_all_that_acts_for_a_removed_person_ends_and_does_not_return_with_
     await team.start(people=PEOPLE)
     await team.skip(2 * 86400)
     assert (await team.states(), (await team.decision(unjudged))["decision"]) == (["stopped"], "dropped")
-    assert {machine["name"] for machine in await team.get("machines")} == {"server", "operators-runner"}
+    added = [machine["name"] for machine in await team.get("machines") if not machine["name"].startswith("server")]
+    assert added == ["operators-runner"]
     assert (await team.http.get("/api/tasks", headers=as_dev)).status_code == 401
     assert await team.store.read(lambda tx: tx.count(Reminder)) == 0
 

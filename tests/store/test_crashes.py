@@ -41,9 +41,10 @@ async def test_a_replica_that_waits_to_migrate_does_not_hold_up_the_one_that_is_
     others = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
     with psycopg.connect(database_url, autocommit=True) as first:
         first.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+        first.execute("CREATE TABLE begun (id integer)")
         second = asyncio.create_task(team.serve())
         await until(lambda: first.execute(f"{others} AND query LIKE '%advisory%'").fetchone())
-        first.execute("CREATE INDEX CONCURRENTLY ON triggers (created)")  # as DBOS's migrations do
+        first.execute("CREATE INDEX CONCURRENTLY ON begun (id)")  # as DBOS's migrations do
         assert not second.done()
     await second
     await team.ask("do it")

@@ -19,7 +19,6 @@ import pytest
 from superagent.connectors.records import Incoming
 from superagent.domain import jobs
 from superagent.domain.tasks import queries
-from superagent.loop.job_results import FOREGROUND_SECONDS
 from superagent.machine.folders import remove_tree
 from superagent.messaging.intake import accepting
 from superagent.server import sweep
@@ -314,9 +313,6 @@ class Run:
 
         def is_busy(tx):
             if tx.first(Job, state=("running", "stopping")) or tx.first(Effect, state="sending"):
-                return True
-            if tx.first(Job, Job.created > tx.now - FOREGROUND_SECONDS, state="elsewhere", awaited=True):
-                self.team.clock.skip(FOREGROUND_SECONDS)  # Its Worker would wait that long for a review or a push.
                 return True
             unfinished = self.team.store.queue.unfinished(tx.connection)
             return len(unfinished) > len(self.models.waiting) or tx.first(Timer, Timer.due <= tx.now)

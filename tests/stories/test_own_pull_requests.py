@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from superagent.store.tables import Effect, Row, Trigger
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, bash, report, routes, spawn, steps
-from tests.stories.places import on, rows, without_marker
+from tests.stories.places import POLL_SECONDS, hear, on, rows, without_marker
 from tests.support import until
 from tests.team import CALC
 
@@ -197,7 +197,7 @@ async def test_a_failure_on_the_default_branch_is_inferred_and_gets_a_quiet_fix(
     await forge.start()
     broken = forge.head("main")
     forge.set_status(broken, "tests", "failure", "add(2, 2) is 0")
-    await forge.hear("failed on the default branch")
+    await hear(team, "failed on the default branch", skipping=POLL_SECONDS)
 
     task = await team.task()
     assert [(one.kind, one.explicit) for one in team.asked("router")[0].triggers] == [("ci_failed", False)]

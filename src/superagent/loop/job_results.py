@@ -43,11 +43,11 @@ def collect(tx: Tx, session: Session, model: Model) -> WaitForJobs | Rest | None
         _add_pictures(tx, session, model)
         return None
     unfinished = [job for job in awaited if job.state is not JobState.DONE]
+    if any(job.kind is JobKind.PROOF for job in unfinished) and batch.first_due(tx, session) is None:
+        return Rest()  # With nothing new to read, a step could only say that it waits for the Proof.
     seconds_left = awaited[0].created + FOREGROUND_SECONDS - tx.now
     if unfinished and seconds_left > 0:
         return WaitForJobs(seconds_left)
-    if any(job.kind is JobKind.PROOF for job in unfinished) and batch.first_due(tx, session) is None:
-        return Rest()  # With nothing new to read, a step could only say that it waits for the Proof.
     _add_results(tx, session, model, awaited)
     _add_pictures(tx, tx.get(Session, session.id), model)
     return None

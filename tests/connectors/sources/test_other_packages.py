@@ -51,10 +51,13 @@ async def test_it_carries_a_request_to_its_answer(installed, team, monkeypatch):
     team.worker = steps(report(summary="It adds one too many."))
     async with board.server:
         source = {"type": "board", "url": f"http://127.0.0.1:{board.server.port}"}
-        await team.serve(sources={"office": source}, people=[{"name": "alice", "accounts": ["office:alice"]}])
+        alice = {"name": "alice", "accounts": ["office:alice"]}
+        service = await team.serve(sources={"office": source}, people=[alice])
         await until(lambda: board.server.runner.server.requests_count > 1)
         request = board.post("alice", "@superagent why is the total wrong?")
         answer = await until(lambda: next((each for each in board.messages if "too many" in each["text"]), None))
+        service.kill()
+        board.post("alice", "Thanks")  # This ends the long poll, which the server would wait for.
     assert (answer["author"], answer["thread"]) == ("superagent", request["id"])
 
 

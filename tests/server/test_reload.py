@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from superagent.store.tables import Job
-from superagent.trials.scripted import Endpoint
+from superagent.trials.scripted import Endpoint, call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, Hold, bash, report, routes, spawn, steps
 from tests.support import until
-from tests.team import PEOPLE, STARTED_FILE, make_repo
+from tests.team import PEOPLE, STARTED_FILE, make_repo, sleepers
 
 SAM = {"name": "sam", "accounts": ["api:sam"]}
 
@@ -88,6 +88,22 @@ async def test_a_repository_is_renamed_in_the_middle_of_a_proof(team):
     await team.settled()
     task = await team.task()
     assert (task["state"], task["repo"], len(team.branches())) == ("done", "maths", 1)
+
+
+@pytest.mark.real("checkouts")
+async def test_a_public_repository_that_is_renamed_under_a_proposal_gets_no_quotation_of_the_chat(team, forge):
+    gate = team.folder / "gate"
+    gate.mkdir()
+    pause = "sleep 0.2468"
+    team.worker = steps([WRITE_TEST, FIX, call("write", path="NOTES", content=BUG), PROPOSE], report())
+    await forge.start(repo={"format": f"until [ -f {gate}/open ]; do {pause}; done", "mounts": [str(gate)]})
+    await team.ask(BUG)
+    await until(lambda: sleepers(pause))
+    await team.reload(repo={"name": "maths"})
+    (gate / "open").touch()
+    await team.settled()
+    assert "quotes a conversation that is not public" in team.told("worker")
+    assert forge.pulls() == []
 
 
 @pytest.mark.real("checkouts")

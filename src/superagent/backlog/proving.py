@@ -25,7 +25,7 @@ Prove = Callable[[Workspace, Propose], Awaitable[Conclusion]]
 
 
 async def prove_or_look_back(workspace: Workspace, arguments: Propose, prove: Prove) -> Conclusion:
-    issue = await workspace.execution.store.read(issues.awaiting, workspace.task)
+    issue = await workspace.read(issues.awaiting)
     job = workspace.execution.job
     # A Proposal keeps its own files.
     given = await files.take_for_a_forge(workspace, arguments.files) if arguments.only_confirm else ()

@@ -25,7 +25,7 @@ async def look(workspace: Workspace, base: str, pull: CheckedOutPull | None, str
     """
     execution = workspace.execution
     repository = workspace.repository
-    published = await execution.store.read(queries.continued, workspace.task)
+    published = await workspace.read(queries.continued)
     name = ref = published.branch if published else stray
     if pull and not name:
         name = pull.branch or _FORKS_HEAD

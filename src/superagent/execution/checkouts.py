@@ -212,7 +212,7 @@ async def _pull_request(workspace: Workspace) -> CheckedOutPull | None:
 async def _earlier_branch(workspace: Workspace) -> CheckedOutPull | None:
     """Returns the branch of the Task that this one follows, if that is ours and has not been merged or closed."""
     repository = workspace.repository
-    proposal = await workspace.execution.store.read(branches.earlier_proposal, workspace.task)
+    proposal = await workspace.read(branches.earlier_proposal)
     if not proposal or not is_own_branch(proposal.branch):
         return None
     if proposal.thread:

@@ -10,7 +10,7 @@ async def all_may_write(workspace: Workspace, or_maintain: bool = False) -> bool
     """Whether the requester and everyone whose follow-up the Worker has read may write to the repository."""
     store = workspace.execution.store
     forge = workspace.repository.forge
-    people = await store.read(_who_has_steered, workspace.task)
+    people = await workspace.read(_who_has_steered)
     for person in people:
         if or_maintain and store.settings.is_maintainer(person):
             continue

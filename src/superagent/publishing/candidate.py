@@ -62,7 +62,7 @@ async def build(workspace: Workspace, arguments: Propose) -> Candidate:
     async with change.lock(workspace):
         await keeping.settle(workspace)
         await _check_the_right_to_push(workspace)
-        earlier = await workspace.execution.store.read(queries.continued, workspace.task)
+        earlier = await workspace.read(queries.continued)
         checkout = workspace.checkout
         stray = "" if earlier else await _stray_branch(workspace)
         found = await with_retries(workspace, lambda: branches.look(workspace, checkout.base, checkout.pull, stray))
@@ -92,7 +92,7 @@ async def _check_the_right_to_push(workspace: Workspace) -> None:
 
 async def _plan(workspace: Workspace, arguments: Propose, found: Branches, earlier: Proposal | None) -> _Plan:
     mirror = workspace.repository.mirror
-    with_owners_edits = await workspace.execution.store.read(_owner_lets_edits_out, workspace.task)
+    with_owners_edits = await workspace.read(_owner_lets_edits_out)
     await workspace.read_repo_file(found.trusted.commit)
     taken = await change.take(workspace, "take", to_propose=True, with_owners_edits=with_owners_edits)
     await left_out.refuse(workspace, taken)

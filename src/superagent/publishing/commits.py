@@ -44,7 +44,7 @@ async def make(
     execution = workspace.execution
     repo = workspace.repo
     mirror = workspace.repository.mirror
-    await execution.store.read(privacy.check, workspace.task, f"{message}\n{remark}")
+    await workspace.read(privacy.check, f"{message}\n{remark}")
     author = await identity(workspace)
     trailers = await _trailers(workspace, author)
     has_own_commit = any(not step.merges for step in steps)
@@ -87,7 +87,7 @@ async def identity(workspace: Workspace) -> Identity:
 async def _trailers(workspace: Workspace, author: Identity) -> str:
     trailers = []
     # A public repository is not told who has asked for a change in a chat or by mail.
-    is_public = await workspace.execution.store.read(queries.works_in_public, workspace.task)
+    is_public = await workspace.read(queries.works_in_public)
     may_be_named = not is_public or workspace.task.room == workspace.repository.room
     asked_by = None if workspace.task.quiet else workspace.task.requester
     accounts = workspace.accounts_of(asked_by) if asked_by and may_be_named else []

@@ -29,7 +29,7 @@ async def take(workspace: Workspace, paths: Sequence[str]) -> tuple[Attachment, 
 async def take_for_a_forge(workspace: Workspace, paths: Sequence[str]) -> tuple[Attachment, ...]:
     """Also refuses files that hold what people have said in private."""
     files = await take(workspace, paths)
-    await workspace.execution.store.read_in_thread(privacy.check_files, workspace.task, files)
+    await workspace.read(privacy.check_files, files)
     return files
 
 

@@ -58,7 +58,7 @@ async def judge(workspace: Workspace, arguments: Propose, candidate: Candidate, 
     diff = await check_contents(workspace, patch)
     code = [edit.path for edit in patch.code or patch.tests][:100]
     fingerprint = duplicates.fingerprint(await mirror.diff(before, commit, *code, context=1)) if code else ()
-    await execution.store.read(_check_against_records, workspace.task, arguments, diff, fingerprint)
+    await workspace.read(_check_against_records, arguments, diff, fingerprint)
 
     checkout = ProofCheckout(workspace, candidate.base, before, commit)
     if simple_only:

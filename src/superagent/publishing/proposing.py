@@ -17,7 +17,7 @@ from superagent.util.errors import Refused
 
 async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
     execution = workspace.execution
-    earlier = await execution.store.read(queries.published, workspace.task)
+    earlier = await workspace.read(queries.published)
     shown = await files.take_for_a_forge(workspace, arguments.files)
     candidate = await build(workspace, arguments)
     try:
@@ -39,7 +39,7 @@ async def propose(workspace: Workspace, arguments: Propose) -> Conclusion:
     )
     before = await files.of_proof(verdict.pictures, "before")
     after = await files.of_proof(verdict.pictures, "after")
-    await execution.store.read_in_thread(privacy.check_files, workspace.task, before + after)
+    await workspace.read(privacy.check_files, before + after)
     bundle = await workspace.repository.mirror.pack(candidate.commit, candidate.parents)
     offer = publications.Offer(
         arguments, candidate, bundle, judged.diff, judged.fingerprint, proof, before, after, shown

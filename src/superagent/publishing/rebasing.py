@@ -43,9 +43,7 @@ async def begin(workspace: Workspace, found: Branches) -> Rebase:
         raise Refused("only a branch that the agent has made can be rebuilt.")
     states = (*proposals.PUBLISHED, ProposalState.SUPERSEDED)
     name = found.own.name
-    published = await workspace.execution.store.read(
-        lambda tx: tx.find(Proposal, repo=workspace.task.repo, branch=name, state=states)
-    )
+    published = await workspace.read(lambda tx, task: tx.find(Proposal, repo=task.repo, branch=name, state=states))
     line = await _first_parents(mirror, found.head)
     own = _own_commits(line, {proposal.commit for proposal in published})
     below = line[len(own)]

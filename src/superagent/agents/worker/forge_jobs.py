@@ -64,7 +64,7 @@ async def review(workspace: Workspace, arguments: ReviewPull) -> Conclusion:
             test = (await kept_tests.show_failing(workspace, arguments.reproduce, arguments.tests)).test
         finally:
             await execution.machine.close(execution.job.key)
-        await execution.store.read(privacy.check, workspace.task, "", judging.added_lines(test.diff))
+        await workspace.read(privacy.check, "", judging.added_lines(test.diff))
         summary += f"\n\n{describing.failing_test(test)}"
     posting = effects.PostReview(
         repo=workspace.repo.name,
@@ -157,7 +157,7 @@ async def _commit_of(workspace: Workspace, reference: str) -> tuple[str, bool]:
     """Returns the head of a pull request or branch, and whether it is what this Task has published."""
     repository = workspace.repository
     checkout = workspace.checkout
-    own = await workspace.execution.store.read(queries.published, workspace.task)
+    own = await workspace.read(queries.published)
     if thread := item_thread(reference):
         pull = await with_retries(workspace, partial(repository.forge.pull_request, thread))
         if not pull:

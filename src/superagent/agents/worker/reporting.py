@@ -96,7 +96,7 @@ async def report_with_files(workspace: Workspace, arguments: ReportWithFiles) ->
     files = await take(workspace, arguments.files)
     draft = _Draft(arguments.outcome, arguments.summary, arguments.details, files)
     try:  # Large files take too long to compare in the transaction that learns where they go.
-        await execution.store.read_in_thread(privacy.check_files, workspace.task, files)
+        await workspace.read(privacy.check_files, files)
     except Refused as refusal:
         draft = replace(draft, unfit_for_a_forge=str(refusal))
 

@@ -127,6 +127,18 @@ async def test_allow_hosts_opens_the_named_hosts_and_lists_the_others_on_the_tas
     assert (await team.task())["refused_hosts"][:2] == [f"127.0.0.1:{closed}", f"localhost:{closed}"]
 
 
+@pytest.mark.parametrize(
+    ("repo", "offline"),
+    [({}, "1"), ({"allow_hosts": ["example.org"]}, ""), ({"network": True}, ""), ({"env": {"UV_OFFLINE": "0"}}, "0")],
+)
+async def test_package_tools_are_told_when_they_have_no_network(team, repo, offline):
+    team.worker = steps(bash('echo "[$UV_OFFLINE]"'), report())
+    await team.start(repo=repo)
+    await team.ask("do it")
+    await team.settled()
+    assert team.asked("worker")[-1].news.startswith(f"[{offline}]")
+
+
 async def test_a_maintainer_allows_a_refused_host_for_one_task(team, site):
     host = f"127.0.0.1:{site}"
     fetch = bash(f"curl -s http://{host}/")

@@ -30,7 +30,6 @@ _GIT_ENV = {**IDENTITY, "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_CONFIG_NO
 _ENTER = 'cd "${IN_PLACE:-repo}" || exit 125; '
 # uv would otherwise keep a package whose compiled parts are out of date.
 _AGAIN = {"UV_REINSTALL": "1"}
-_OFFLINE = {"PIP_RETRIES": "0", "UV_OFFLINE": "1", "npm_config_offline": "true", "CARGO_NET_OFFLINE": "true"}
 
 
 class Access(Enum):
@@ -109,9 +108,7 @@ class Site:
         which = which or self.which
         trusted = access in (Access.SETUP, Access.UPDATE)
         installs = access is not Access.TASK
-        online = trusted or repo.network or repo.allow_hosts or self.allowed_hosts
         values = {**_GIT_ENV, **(_AGAIN if installs and access is not Access.SETUP else {})}
-        values |= _OFFLINE if installs and not online else {}
         output = await self.execution.run(
             step,
             script=_ENTER + command,

@@ -52,6 +52,11 @@ class Enclosure:
     def is_broken(self) -> bool:
         return False
 
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether its commands have no network of their own."""
+        return self._sandbox.name != Sandbox.name and not self.view.network
+
     async def open(self, memory_mb: int) -> None:
         return
 

@@ -14,6 +14,8 @@ from superagent.machine.proxy import Proxy
 from superagent.machine.servers import BrowserServer, CommandServer, ImageServer, Server, Tail
 
 _BROWSER = "/browser"  # No service can have this name.
+# With these, a tool uses its cache or fails at once. `uv run` needs that even to start the tests.
+_OFFLINE = {"PIP_RETRIES": "0", "UV_OFFLINE": "1", "npm_config_offline": "true", "CARGO_NET_OFFLINE": "true"}
 
 
 class Surroundings:
@@ -54,6 +56,8 @@ class Surroundings:
             env = self.proxy.variables(direct) | {
                 name: env[name] for name in env if not name.upper().endswith("_PROXY")
             }
+        elif self.enclosure.is_cut_off:
+            env = _OFFLINE | env
         if self._browser:
             env = env | self._browser.variables(env["AREA"])
             env["PATH"] = os.pathsep.join([browser.PROGRAMS, env["PATH"]])

@@ -2,12 +2,15 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
 from superagent.connectors.records import Incoming
 from superagent.domain import audience
 from superagent.messaging.intake import accepting
+from superagent.server.web import actions
+from superagent.server.web.access import THE_OPERATOR
 from superagent.store.tables import Trigger
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, Hold, bash, by_title, report, routes, spawn, steps
@@ -333,3 +336,45 @@ async def test_on_its_pull_request_code_names_a_private_rooms_task_only_by_its_i
         reasons.append((await forge.hear(command)).reason)
     status, stopped = forge.said(pull["number"])
     assert status.startswith("task-1 is waiting") and stopped == "Stopped task-1." and "Zebra" not in str(reasons)
+
+
+async def test_a_public_pull_request_quotes_neither_a_private_repository_nor_the_teams_notes(team, forge):
+    report_of_a_hole = "anyone can read the invoices of other customers by their number"
+    note = "our biggest customer will leave unless sums are right by Friday"
+
+    def choose(trigger):
+        if note in trigger.text:
+            return call("remember", trigger=trigger.id, text=note)
+        return trigger.explicit and spawn(trigger)
+
+    team.router = routes(choose)
+    team.worker = steps(
+        [FIX, call("recall", query="invoices")],
+        *(
+            call("propose", title="Fix add", body=f"Because {why}.")
+            for why in (report_of_a_hole, note, "it subtracted")
+        ),
+        report(),
+    )
+    await forge.start()
+    issue = Incoming(key="1", room="github:acme/billing", thread="1", sender="github:lead", text=report_of_a_hole)
+    await team.store.write(accepting.accept, replace(issue, public=False))
+    await team.ask(note, room="sales")
+    await team.settled()
+    await team.ask("fix add")
+    await team.settled()
+    assert report_of_a_hole in team.told("worker")
+    assert "Because it subtracted." in forge.pulls()[0]["body"]
+
+
+async def test_an_answer_in_public_is_checked_even_if_the_work_is_in_another_repository(team, forge):
+    secret = "our biggest customer will leave unless this is fixed by Friday"
+    team.router = routes(lambda trigger: trigger.explicit and spawn(trigger, repo="billing"))
+    team.worker = steps(report("question", "Which?"), report(summary=f"Because {secret}."), report(summary="It adds."))
+    team.tables["repos"].append({"name": "billing", "url": "calc"})
+    await forge.start()
+    number = forge.open_issue("lead", "A question", "@agent look at billing")
+    await forge.hear("look at billing")
+    await team.store.write(actions.steer, THE_OPERATOR, "task-1", secret)
+    await team.settled()
+    assert forge.said(number) == ["Which?", "It adds."]

@@ -121,8 +121,7 @@ def _public_comment(tx: Reader, issue: Issue) -> str:
     text = comment_on(tx, issue)
     finding = tx.first(Finding, id=issue.finding_id)
     said = findings.mentions_of(tx, findings.current(tx, finding), limit=100) if finding else []
-    elsewhere = [mention for mention in said if mention.room != issues.place_of(tx, issue.repo).room]
-    privacy.check_public(tx, elsewhere, text, "")
+    privacy.check_public(tx, issues.place_of(tx, issue.repo).room, said, text)
     return text
 
 

@@ -1,19 +1,18 @@
 """Checks text for quotations where it must go to a wider audience: to a repository or its forge.
 
-Nothing from a private room may be quoted there, and in a public repository nothing from any chat or mail.
+Nothing from a private room may be quoted there, and in a public repository nothing that only the team can read.
 """
 
 import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors import records
 from superagent.domain import audience
 from superagent.domain.tasks import attachments, queries
 from superagent.memory import showing
 from superagent.store.tables import Attachment, Note, Task, Trigger
-from superagent.store.transaction import Reader
+from superagent.store.transaction import Condition, Reader
 from superagent.util.errors import Refused
 from superagent.util.text import HAN, KANA
 
@@ -24,28 +23,35 @@ _WORD = re.compile(rf"[{HAN}{KANA}]|[^\W{HAN}{KANA}](?:[^\s{HAN}{KANA}]{{0,200}}
 _UNSPACED = re.compile(f"[{HAN}{KANA}]")
 
 
-def check(tx: Reader, task: Task, prose: str, code: str = "") -> None:
-    """Refuses text that quotes the conversations or private notes behind a Task, and prose that names their people."""
+def check(tx: Reader, task: Task, prose: str, code: str = "", room: str = "") -> None:
+    """Refuses text that quotes the conversations or notes behind a Task, and prose that names their people.
+
+    `room` is where on a forge the text goes, if that may be another place than the Task's repository.
+    """
+    room = room or queries.forge_room_of(tx, task)
     readers = audience.within_the_team(tx, task)
     asked = queries.requests(tx, task)
     around = [other for trigger in asked for other in showing.conversation_around(tx, trigger)]
     heard = [trigger for trigger in queries.heard(tx, task) if readers.may_read(trigger)]
-    notes = [note.text for note in tx.find(Note, readers.filter(Note), Note.circle != "", newest=True, limit=_NOTES)]
-    if queries.works_in_public(tx, task):
-        check_public(tx, asked + around, prose, code, _texts(tx, heard) + notes)
+    private_notes = _notes(tx, readers.filter(Note), Note.circle != "")
+    if audience.is_public(tx, room):
+        check_public(tx, room, asked + around, prose, code, _texts(tx, room, heard) + private_notes)
+        # One of the team's notes may dictate code, such as a licence header.
+        _refuse_quotes(_notes(tx, audience.TEAM.filter(Note), Note.room != room), prose)
         return
-    private = _texts(tx, [trigger for trigger in heard + around if trigger.circle]) + notes
+    private = _texts(tx, room, [trigger for trigger in heard + around if trigger.circle]) + private_notes
     _refuse_quotes(private, prose)
     # A request may dictate a string or a test's input, and that is meant for the team's own code.
-    _refuse_quotes(private, code, allowed=_texts(tx, asked))
+    _refuse_quotes(private, code, allowed=_texts(tx, room, asked))
 
 
 def check_files(tx: Reader, task: Task, files: Sequence[records.Attachment]) -> None:
     """Refuses files whose names or text `check` refuses, and copies of what people have attached where it applies."""
     if not files:
         return
-    is_public = queries.works_in_public(tx, task)
-    given = _closed(tx, tx.find(Trigger, id=tuple(attachments.triggers_of(tx, task))))
+    room = queries.forge_room_of(tx, task)
+    is_public = audience.is_public(tx, room)
+    given = _closed(tx, room, tx.find(Trigger, id=tuple(attachments.triggers_of(tx, task))))
     private = tuple(trigger.id for trigger in given if trigger.circle or is_public)
     for file in files:
         if tx.first(Attachment, Attachment.data == file.data, trigger_id=private):
@@ -57,10 +63,12 @@ def check_files(tx: Reader, task: Task, files: Sequence[records.Attachment]) -> 
         raise Refused(f"in `files`, {refusal}") from None
 
 
-def check_public(tx: Reader, heard: list[Trigger], prose: str, code: str = "", secrets: Sequence[str] = ()) -> None:
-    """Refuses text that quotes these Triggers or the `secrets`, and prose that names the Triggers' senders."""
-    _refuse_quotes([*_texts(tx, heard), *secrets], f"{prose}\n{code}")
-    names = (name for trigger in _closed(tx, heard) for name in _names(trigger))
+def check_public(
+    tx: Reader, room: str, heard: list[Trigger], prose: str, code: str = "", secrets: Sequence[str] = ()
+) -> None:
+    """Refuses text for a room that quotes these Triggers or the `secrets`, and prose that names their senders."""
+    _refuse_quotes([*_texts(tx, room, heard), *secrets], f"{prose}\n{code}")
+    names = (name for trigger in _closed(tx, room, heard) for name in _names(trigger))
     if name := next((name for name in names if _mentions(prose, name)), None):
         raise _refusal(f"names {name}, from a conversation that is not public")
 
@@ -75,14 +83,20 @@ def _refuse_quotes(secrets: Sequence[str], text: str, allowed: Sequence[str] = (
             raise _refusal(f"quotes a conversation that is not public (“{' '.join(min(quotes))}”)")
 
 
-def _texts(tx: Reader, triggers: list[Trigger]) -> list[str]:
-    return [
-        text for trigger in _closed(tx, triggers) for text in (trigger.text, *(quote.text for quote in trigger.quotes))
-    ]
+def _notes(tx: Reader, *where: Condition) -> list[str]:
+    return [note.text for note in tx.find(Note, *where, newest=True, limit=_NOTES)]
 
 
-def _closed(tx: Reader, triggers: list[Trigger]) -> list[Trigger]:
-    return [t for t in triggers if not t.own and not isinstance(tx.settings.sources.of(t.room), ForgeSettings)]
+def _texts(tx: Reader, room: str, triggers: list[Trigger]) -> list[str]:
+    closed = _closed(tx, room, triggers)
+    return [text for trigger in closed for text in (trigger.text, *(quote.text for quote in trigger.quotes))]
+
+
+def _closed(tx: Reader, room: str, triggers: list[Trigger]) -> list[Trigger]:
+    """Returns what others have said neither in this room nor in public."""
+    elsewhere = {trigger.room for trigger in triggers} - {room}
+    closed_rooms = {other for other in elsewhere if not audience.is_public(tx, other)}
+    return [trigger for trigger in triggers if trigger.room in closed_rooms and not trigger.own]
 
 
 def _refusal(fault: str) -> Refused:

@@ -54,7 +54,7 @@ def plan_for(tx: Reader, task: Task, place: Trigger) -> str:
     plan = redact(queries.plan_of(tx, task)).strip()
     if plan and isinstance(tx.settings.sources.of(place.room), ForgeSettings):
         try:
-            privacy.check(tx, task, plan)
+            privacy.check(tx, task, plan, room=place.room)
         except Refused:
             return ""
     return plan

@@ -224,8 +224,9 @@ def _footer(tx: Reader, task: Task, proposal: Proposal | None, outcome: Outcome,
 
 def _file(tx: Tx, task: Task, draft: _Draft, to: list[Trigger | str], footer: str = "") -> None:
     rooms = [target if isinstance(target, str) else target.room for target in to]
-    if any(isinstance(tx.settings.sources.of(room), ForgeSettings) for room in rooms):
-        privacy.check(tx, task, f"{draft.summary}\n{draft.details}")
+    on_forges = {room for room in rooms if isinstance(tx.settings.sources.of(room), ForgeSettings)}
+    for room in sorted(on_forges):
+        privacy.check(tx, task, f"{draft.summary}\n{draft.details}", room=room)
         if draft.unfit_for_a_forge:
             raise Refused(draft.unfit_for_a_forge)
     files = task_files.keep(tx, task.id, draft.files) if to else ()

@@ -91,11 +91,15 @@ def repo_of(tx: Reader, task: Task) -> Repo | None:
     return repo and repo_file.apply(repo, checkout_of(task).repo_file)
 
 
+def forge_room_of(tx: Reader, task: Task) -> str:
+    """Returns the room of the Task's repository, or nothing if that is on no forge."""
+    repo = tx.settings.repo(task.repo)
+    return (repo and tx.settings.forge_room(repo)) or ""
+
+
 def works_in_public(tx: Reader, task: Task) -> bool:
     """Whether strangers can read the Task's repository now."""
-    repo = tx.settings.repo(task.repo)
-    room = tx.settings.forge_room(repo) if repo else None
-    return room is not None and audience.is_public(tx, room)
+    return audience.is_public(tx, forge_room_of(tx, task))
 
 
 def plan_of(tx: Reader, task: Task) -> str:

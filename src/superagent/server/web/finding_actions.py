@@ -42,7 +42,8 @@ def fix(tx: Tx, viewer: Viewer, name: str, repo: str = "") -> Task:
 def file_issue(tx: Tx, viewer: Viewer, name: str, title: str = "", repo: str = "") -> Finding:
     finding = viewer.find(tx, Finding, name)
     settings = tx.settings.repo(repo_named(tx, repo, finding.repo))
-    if not settings or not tx.settings.forge_room(settings):
+    room = tx.settings.forge_room(settings) if settings else None
+    if not settings or not room:
         raise Refused("Its repository is on no forge, so it has no issues.")
     key = f"issue for finding {finding.id} "
     attempts = tx.find(Effect, Effect.key.between(key, f"{key}~"))
@@ -51,8 +52,9 @@ def file_issue(tx: Tx, viewer: Viewer, name: str, title: str = "", repo: str = "
     title = title.strip() or finding.title
     test = finding.test
     said = findings.mentions_of(tx, finding, limit=100)
+    code = judging.added_lines(test.diff) if test else ""
     try:
-        privacy.check_public(tx, said, f"{title}\n{finding.diagnosis}", judging.added_lines(test.diff) if test else "")
+        privacy.check_public(tx, room, said, f"{title}\n{finding.diagnosis}", code)
     except Refused as refusal:
         raise Refused(f"It cannot be filed as it is: {refusal}") from None
     evidence = describing.failing_test(test) if test else "It has not been reproduced yet."

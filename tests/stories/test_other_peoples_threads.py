@@ -378,3 +378,17 @@ async def test_an_answer_in_public_is_checked_even_if_the_work_is_in_another_rep
     await team.store.write(actions.steer, THE_OPERATOR, "task-1", secret)
     await team.settled()
     assert forge.said(number) == ["Which?", "It adds."]
+
+
+async def test_the_watchdog_carries_no_words_from_a_chat_to_a_task_that_was_asked_for_in_public(team, forge):
+    team.worker = steps(report("question", "Which?"))
+    await forge.start()
+    number = forge.open_issue("lead", "A question", "@agent what does it do?")
+    await forge.hear("what does it do?")
+    orders = [call("nudge", task="task-1", text="Zebra may sue"), call("halt", task="task-1", reason="Zebra may sue")]
+    for order in orders:
+        team.watchdog = lambda request, order=order: order
+        await team.ask("watchdog, deal with task-1, or Zebra may sue")
+        await team.settled()
+    assert "The Watchdog says" in team.told("worker") and "Halted" in forge.said(number)[-1]
+    assert "Zebra" not in team.told("worker") + "".join(forge.said(number))

@@ -155,11 +155,9 @@ def _audience(context: Context) -> Audience:
 
 
 def _may_word_for(context: Context, task: Task) -> bool:
-    """Whether the Task's audience may read all that this Session may. Maintainers' orders are meant to reach it."""
+    """Whether the Task's audience may read all that this Session may. Maintainers' orders may reach the whole team."""
     readers = audience.of(context.tx, task)
-    if readers.only_room and not request_of(context.tx, context.session):
-        return False
-    return _audience(context).circles - {WATCHDOG_ROOM} <= readers.circles
+    return not readers.only_room and _audience(context).circles - {WATCHDOG_ROOM} <= readers.circles
 
 
 def _active_task(context: Context, name: str) -> Task:

@@ -392,3 +392,19 @@ async def test_the_watchdog_carries_no_words_from_a_chat_to_a_task_that_was_aske
         await team.settled()
     assert "The Watchdog says" in team.told("worker") and "Halted" in forge.said(number)[-1]
     assert "Zebra" not in team.told("worker") + "".join(forge.said(number))
+
+
+async def test_an_answer_in_the_panel_cannot_be_recalled_in_the_public_room_of_its_task(team, forge):
+    team.worker = steps(report("question", "Which?"), [report("answer", "Zebra is safe."), report("question", "And?")])
+    await forge.start()
+    number = forge.open_issue("lead", "A question", "@agent what does it do?")
+    await forge.hear("what does it do?")
+    await team.store.write(actions.steer, THE_OPERATOR, "task-1", "is our customer safe?")
+    await team.settled()
+    assert "Zebra is safe." in await team.heard("task-1") and "Zebra" not in "".join(forge.said(number))
+
+    team.requests.clear()
+    team.router = routes(lambda trigger: [call("recall", query=query) for query in ("report-1", "report-2", "safe")])
+    forge.open_issue("lead", "Another question", "@agent any news?")
+    await forge.hear("any news?")
+    assert "Which?" in team.told("router") and "Zebra" not in team.told("router")

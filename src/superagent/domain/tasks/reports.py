@@ -84,7 +84,9 @@ def file(
             room=room,
             trigger_id=None if isinstance(target, str) else target.id,
         )
-        search.add(tx, CardKind.REPORT, report_id, room if circle else task.room, circle or task.circle, summary)
+        # It is recalled with its Task, unless fewer people may read the place where it is said.
+        home = room if circle or audience.is_public(tx, task.room) else task.room
+        search.add(tx, CardKind.REPORT, report_id, home, circle or task.circle, summary)
         router = inbox.router_of(tx, room, circle)
         report = tx.get(Report, report_id)
         if outcome is Outcome.DONE and report.trigger_id == task.trigger_id and _siblings_at_work(tx, task):

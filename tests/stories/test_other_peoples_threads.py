@@ -331,10 +331,10 @@ async def test_on_its_pull_request_code_names_a_private_rooms_task_only_by_its_i
 
     (pull,) = forge.pulls()
     reasons = []
-    for command in ("/status", "/stop"):
+    for command in ("/status", "/rebase", "/stop"):
         forge.comment("lead", pull["number"], command)
         reasons.append((await forge.hear(command)).reason)
-    status, stopped = forge.said(pull["number"])
+    status, _, stopped = forge.said(pull["number"])
     assert status.startswith("task-1 is waiting") and stopped == "Stopped task-1." and "Zebra" not in str(reasons)
 
 

@@ -22,7 +22,8 @@ def start(tx: Tx, trigger: Trigger, _: str) -> str:
     arguments = Propose(proposal.title, proposal.body, "", (), rebase_for=trigger.id)
     jobs.create(tx, task, arguments, "rebuild the branch on the base")
     tx.insert(Request, task_id=task.id, trigger_id=trigger.id, answered=True)
-    decisions.record(tx, trigger, Decision.DELIVERED, f"Has the branch of {reports.called(task)} rebuilt")
+    name = reports.called_at(tx, task, trigger)
+    decisions.record(tx, trigger, Decision.DELIVERED, f"Has the branch of {name} rebuilt")
     effects.acknowledge(tx, trigger)
     return ""
 

@@ -4,6 +4,7 @@ import pytest
 
 from superagent.connectors.records import Incoming
 from superagent.messaging.intake import accepting
+from superagent.store.tables import Revision
 from superagent.trials.scripted import call
 from tests.scripts import FIX, PROPOSE, WRITE_TEST, Hold, bash, by_title, report, routes, steps
 from tests.support import until
@@ -97,3 +98,17 @@ async def test_the_watchdog_reads_a_private_task_apart_and_cannot_repeat_it(team
     assert not any("Zebra" in request.text for request in team.asked("watchdog") if "“open”" in request.text)
     told = "".join(request.news for request in team.asked("worker") if request.title == "open")
     assert "The Watchdog says" in told and "Zebra" not in told and await team.heard("watchdog") == []
+
+
+async def test_the_watchdog_cannot_read_a_room_that_has_become_private_in_the_routers_old_examples(team):
+    await team.start()
+    said = await team.say(SECRET, sender="dev", room="board")
+    await team.settled()
+    (await team.http.put(f"/api/decisions/{said}/mark", json={"mark": "wrong"})).raise_for_status()
+    await team.reload(rooms=BOARD)
+    examples = await team.store.read(lambda tx: tx.find(Revision, kind="examples"))
+    looks = [call("show", name=f"revision-{revision.id}") for revision in examples]
+    team.watchdog = lambda request: "Nothing." if request.step else looks
+    await team.ask("watchdog, what has the Router learnt?")
+    await team.settled()
+    assert len(looks) == len(team.asked("watchdog")) == 2 and "Zebra" not in team.told("watchdog")

@@ -83,9 +83,13 @@ def alert(context: Context, text: Annotated[Words, StringConstraints(min_length=
 
 def show(context: Context, name: str) -> str:
     """Read a Role's prompt, by the Role's name, or a revision's diff, by its id."""
-    if ids.names_a(Revision, name):
-        return fenced(revisions.diff(context.tx, ids.cited(context.tx, Revision, name)), "diff")
-    return revisions.current(context.tx, RevisionKind.PROMPT, name.lower()) or "There is no such prompt."
+    tx = context.tx
+    if not ids.names_a(Revision, name):
+        return revisions.current(tx, RevisionKind.PROMPT, name.lower()) or "There is no such prompt."
+    revision = ids.cited(tx, Revision, name)
+    if revision.kind is RevisionKind.EXAMPLES:  # An earlier one may quote a room that has since become private.
+        return f"The examples are now:\n{fenced(revisions.current(tx, revision.kind, revision.name))}"
+    return fenced(revisions.diff(tx, revision), "diff")
 
 
 def edit_prompt(context: Context, role: RoleName, text: Words, old: str = "") -> str:

@@ -6,11 +6,20 @@ A person is in a private room or mail chain if they have lately written there, a
 import sqlalchemy as sa
 
 from superagent.config.settings import WATCHDOG_ROOM
-from superagent.store.tables import Presence
+from superagent.connectors.records import WRITTEN
+from superagent.store.tables import Departure, Presence, Trigger
 from superagent.store.transaction import Reader, Tx
 
 _PRESENT_FOR_SECONDS = 90 * 86400
 _MOST_CIRCLES = 500
+# On Matrix a sender's own server can set any time, so when a message was stored counts too.
+_SENDER_HAS_LEFT_SINCE = sa.exists().where(
+    Departure.room == Trigger.room,
+    Departure.account == Trigger.sender,
+    (Departure.time > Trigger.time) | (Departure.time > Trigger.created),
+)
+SHOWS_MEMBERSHIP = Trigger.kind.in_(WRITTEN) & ~_SENDER_HAS_LEFT_SINCE
+"""Selects the Triggers that show their sender to be in their room. A reminder fires whether they are or not."""
 
 
 def note(tx: Tx, person: str, circle: str, alone: bool) -> None:

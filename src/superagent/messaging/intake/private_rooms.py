@@ -3,7 +3,8 @@
 import sqlalchemy as sa
 
 from superagent.config.models import RoleName
-from superagent.domain import examples, inbox, revisions
+from superagent.connectors.records import WRITTEN
+from superagent.domain import examples, inbox, presence, revisions
 from superagent.domain.tasks import reports
 from superagent.loop import compaction
 from superagent.store.kinds import EventState, WakeKind
@@ -23,13 +24,6 @@ from superagent.store.tables import (
 )
 from superagent.store.transaction import Reader, Tx
 
-# On Matrix a sender's own server can set any time, so when a message was stored counts too.
-_SENDER_HAS_LEFT_SINCE = sa.exists().where(
-    Departure.room == Trigger.room,
-    Departure.account == Trigger.sender,
-    (Departure.time > Trigger.time) | (Departure.time > Trigger.created),
-)
-
 
 def follow_settings(tx: Tx) -> None:
     if any(room.private for room in tx.settings.rooms):
@@ -41,7 +35,7 @@ def follow_settings(tx: Tx) -> None:
 def close(tx: Tx, room: str) -> None:
     was_open = (Trigger.room == room, Trigger.circle == "", ~Trigger.own)
     has_been_read = tx.first(Trigger, *was_open) is not None
-    spoke = sa.select(Trigger.person, sa.func.max(Trigger.created)).where(*was_open, ~_SENDER_HAS_LEFT_SINCE)
+    spoke = sa.select(Trigger.person, sa.func.max(Trigger.created)).where(*was_open, presence.SHOWS_MEMBERSHIP)
     for person, seen in tx.connection.execute(spoke.group_by(Trigger.person)).all():
         if person and not tx.first(Presence, person=person, circle=room):
             tx.put(Presence, person=person, circle=room, seen=seen)
@@ -57,9 +51,12 @@ def note_departure(tx: Tx, room: str, account: str, time: float) -> None:
     time = min(time, tx.now)
     if not has_left_since(tx, room, account, time):
         tx.put(Departure, room=room, account=account, time=time)
-    if not tx.first(Trigger, Trigger.time > time, Trigger.created > time, room=room, sender=account):
+    written = (Trigger.room == room, Trigger.sender == account, Trigger.kind.in_(WRITTEN))
+    if not tx.first(Trigger, *written, Trigger.time > time, Trigger.created > time):
+        # The account may have been listed under another name when it wrote there.
+        former_names = tx.connection.scalars(sa.select(Trigger.person).where(*written).distinct()).all()
         listed = tx.settings.person(account)
-        tx.delete(Presence, person=listed.name if listed else account, circle=room)
+        tx.delete(Presence, person=(*former_names, listed.name if listed else account), circle=room)
 
 
 def has_left_since(tx: Reader, room: str, account: str, time: float) -> bool:

@@ -9,10 +9,12 @@ from superagent.connectors.records import Incoming
 from superagent.domain import presence
 from superagent.messaging.intake.listening import acceptor
 from superagent.store.tables import Trigger
+from superagent.trials.scripted import call
 from tests.fakes import slack
-from tests.scripts import Hold, plain_router, report, steps
+from tests.scripts import Hold, plain_router, report, routes, steps
 from tests.stories.places import stored
 from tests.support import until
+from tests.team import PEOPLE
 
 
 @pytest.fixture
@@ -97,3 +99,42 @@ async def test_what_they_wrote_before_leaving_does_not_let_them_back_in(team, he
             await acceptor(team.store, "api", listening=False)(news[event])
     assert "api:plans" not in await team.store.read(presence.circles_of, "dev")
     assert "api:plans" in await team.store.read(presence.circles_of, "lead"), "who has come back is in"
+
+
+async def leave(team, room, account, time=None):
+    notice = Incoming(key="left", room=room, thread="left", sender="", text="", leavers=(account,), time=time)
+    await acceptor(team.store, "api", listening=False)([notice])
+    await team.settled()
+
+
+async def write(team, room, account, text="Hello", **fields):
+    said = Incoming(key=f"{room} {text}", room=room, thread=text, sender=account, text=text, **fields)
+    await acceptor(team.store, "api", listening=False)([said])
+    await team.settled()
+
+
+async def test_a_member_who_was_listed_by_name_meanwhile_loses_the_room_in_their_direct_chat_too(team):
+    await team.start(rooms=[{"id": "api:*", "admit": "members"}])
+    await write(team, "api:plans", "api:sam", member=True, private=True)
+    await write(team, "api:with-sam", "api:sam", member=True, private=True, direct=True)
+    await team.reload(people=[*PEOPLE, {"name": "sam", "accounts": ["api:sam"]}])
+    await leave(team, "api:plans", "api:sam")
+    await write(team, "api:plans", "api:lead", "the merger is with Zebra", private=True)
+
+    team.requests.clear()
+    team.router = routes(lambda trigger: call("recall", query="merger"))
+    await write(team, "api:with-sam", "api:sam", "any news?", private=True, direct=True, addressed=True)
+    assert len(team.asked("router")) > 1 and "Zebra" not in team.told("router")
+
+
+@pytest.mark.parametrize("is_private_from_the_start", [True, False])
+async def test_a_reminder_that_fires_after_its_person_has_left_keeps_them_in_no_room(team, is_private_from_the_start):
+    team.router = routes(lambda trigger: call("remind", trigger=trigger.id, when="in 1 hour", text="Deploy"))
+    await team.start()
+    await write(team, "api:plans", "api:dev", "remind me", addressed=True, private=is_private_from_the_start)
+    team.router = lambda request: "Nothing to do."
+    left = datetime.fromtimestamp(team.clock.now() + 60, UTC)
+    await team.skip(3601)
+    await leave(team, "api:plans", "api:dev", left)
+    await team.reload(rooms=[{"id": "api:plans", "private": True}])
+    assert "api:plans" not in await team.store.read(presence.circles_of, "dev")

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from superagent.config.settings import Admit, Settings
 from superagent.config.sources.forges import ForgeSettings
+from superagent.domain import presence
 from superagent.store.tables import Trigger
 from superagent.store.transaction import Reader
 
@@ -11,11 +12,12 @@ from superagent.store.transaction import Reader
 def is_listed(tx: Reader, name: str) -> bool:
     """Whether the `person` of some Trigger may still make requests.
 
-    Someone who is listed only as the member of a room has their account for a name.
+    Someone who is listed only as the member of a room has their account for a name, and is listed until they leave it.
     """
     if tx.settings.person_named(name) or tx.settings.person(name):
         return True
-    rooms = sa.select(Trigger.room).where(Trigger.sender == name, Trigger.person == name).distinct()
+    as_a_member = (Trigger.sender == name, Trigger.person == name, presence.SHOWS_MEMBERSHIP)
+    rooms = sa.select(Trigger.room).where(*as_a_member).distinct()
     return any(_admits_members(tx.settings, room) for room in tx.connection.scalars(rooms).all())
 
 

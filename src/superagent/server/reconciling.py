@@ -3,12 +3,12 @@
 import sqlalchemy as sa
 
 from superagent.agents import seeding
-from superagent.domain import decisions, people, renaming
+from superagent.domain import people, renaming
 from superagent.domain.tasks import brake, placement, queries, record
 from superagent.messaging.intake import private_rooms, unlisted
 from superagent.server import housekeeping
-from superagent.store.kinds import Decision, NameKind
-from superagent.store.tables import Event, KnownName, Machine, Presence, Reminder, Request, Task, Token, Trigger
+from superagent.store.kinds import NameKind
+from superagent.store.tables import KnownName, Machine, Presence, Task, Token
 from superagent.store.transaction import Reader, Tx
 from superagent.util.errors import Problem
 
@@ -22,7 +22,6 @@ def reconcile(tx: Tx) -> None:
     _check_repos_are_known(tx)
     private_rooms.follow_settings(tx)
     unlisted.follow_settings(tx)
-    _drop_unread_messages_of_removed_people(tx)
     seeding.seed(tx)
     brake.apply(tx)
     placement.follow_urls(tx)
@@ -49,16 +48,6 @@ def _require_approvals(tx: Tx) -> None:
             record.require_approval(tx, task)
 
 
-def _drop_unread_messages_of_removed_people(tx: Tx) -> None:
-    in_an_inbox = Trigger.id.in_(sa.select(Event.trigger_id))
-    for trigger in tx.find(Trigger, in_an_inbox, Trigger.person.is_not(None)):
-        if not people.is_listed(tx, trigger.person or ""):
-            tx.delete(Event, trigger_id=trigger.id)
-            if trigger.decision is not Decision.ACCEPTED:
-                tx.delete(Request, trigger_id=trigger.id)
-                decisions.record(tx, trigger, Decision.DROPPED, f"{trigger.person} is no longer listed")
-
-
 def _revoke_what_removed_people_own(tx: Tx) -> None:
     """Deletes for good, so that nothing comes back to life if the name is listed again."""
     for token in tx.find(Token):
@@ -68,9 +57,6 @@ def _revoke_what_removed_people_own(tx: Tx) -> None:
         holders = filter(None, (machine.owner, machine.added_by))
         if not all(map(tx.settings.person_named, holders)):
             placement.forget(tx, machine)
-    for reminder in tx.find(Reminder):
-        if not people.is_listed(tx, reminder.person):
-            tx.delete(Reminder, id=reminder.id)
     for person in tx.connection.scalars(sa.select(Presence.person).distinct()).all():
         if not people.is_listed(tx, person):
             tx.delete(Presence, person=person)

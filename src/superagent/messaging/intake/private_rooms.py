@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from superagent.config.models import RoleName
 from superagent.connectors.records import WRITTEN
-from superagent.domain import examples, inbox, presence, revisions
-from superagent.domain.tasks import reports
+from superagent.domain import examples, inbox, people, presence, revisions
+from superagent.domain.tasks import brake, reports
 from superagent.loop import compaction
 from superagent.store.kinds import EventState, WakeKind
 from superagent.store.tables import (
@@ -49,6 +49,7 @@ def close(tx: Tx, room: str) -> None:
 def note_departure(tx: Tx, room: str, account: str, time: float) -> None:
     """A catch-up may tell of an old departure again, so it counts only if the person has not written there since."""
     time = min(time, tx.now)
+    was_listed = people.is_listed(tx, account)
     if not has_left_since(tx, room, account, time):
         tx.put(Departure, room=room, account=account, time=time)
     written = (Trigger.room == room, Trigger.sender == account, Trigger.kind.in_(WRITTEN))
@@ -57,6 +58,8 @@ def note_departure(tx: Tx, room: str, account: str, time: float) -> None:
         former_names = tx.connection.scalars(sa.select(Trigger.person).where(*written).distinct()).all()
         listed = tx.settings.person(account)
         tx.delete(Presence, person=(*former_names, listed.name if listed else account), circle=room)
+    if was_listed and not people.is_listed(tx, account):
+        brake.apply(tx)
 
 
 def has_left_since(tx: Reader, room: str, account: str, time: float) -> bool:

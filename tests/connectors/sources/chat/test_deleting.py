@@ -8,10 +8,10 @@ import pytest
 from superagent.connectors.records import Incoming
 from superagent.domain import presence
 from superagent.messaging.intake.listening import acceptor
-from superagent.store.tables import Trigger
+from superagent.store.tables import Reminder, Trigger
 from superagent.trials.scripted import call
 from tests.fakes import slack
-from tests.scripts import Hold, plain_router, report, routes, steps
+from tests.scripts import Hold, plain_router, report, routes, spawn, steps
 from tests.stories.places import stored
 from tests.support import until
 from tests.team import PEOPLE
@@ -138,3 +138,24 @@ async def test_a_reminder_that_fires_after_its_person_has_left_keeps_them_in_no_
     await leave(team, "api:plans", "api:dev", left)
     await team.reload(rooms=[{"id": "api:plans", "private": True}])
     assert "api:plans" not in await team.store.read(presence.circles_of, "dev")
+
+
+@pytest.mark.both_databases
+async def test_all_that_acts_for_a_mere_member_ends_when_they_leave_the_last_room_that_admits_them(team):
+    def choose(trigger):
+        if "daily" in trigger.text:
+            return call("remind", trigger=trigger.id, when="0 9 * * *", text="Deploy")
+        return spawn(trigger)
+
+    async def what_acts():
+        return await team.states(), await team.store.read(lambda tx: tx.count(Reminder))
+
+    team.router = routes(choose)
+    team.worker = steps(report("question", "Which colour?"))
+    await team.start(rooms=[{"id": "api:*", "admit": "members"}])
+    await write(team, "api:dev", "api:sam", "deploy daily", member=True, addressed=True)
+    await write(team, "api:ops", "api:sam", "paint it", member=True, addressed=True)
+    await leave(team, "api:ops", "api:sam")
+    assert await what_acts() == (["waiting"], 1)
+    await leave(team, "api:dev", "api:sam")
+    assert await what_acts() == (["stopped"], 0)

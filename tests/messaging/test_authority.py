@@ -4,7 +4,7 @@ from superagent.connectors.records import Incoming
 from superagent.messaging.intake import accepting
 from superagent.store.tables import Reminder, Trigger
 from superagent.trials.scripted import call
-from tests.scripts import routes
+from tests.scripts import report, routes, steps
 from tests.team import PEOPLE
 
 SECRET_ROOM = [{"id": "api:secret", "private": True}]
@@ -87,3 +87,16 @@ async def test_little_is_stored_of_a_stranger_and_nothing_past_the_rate_limit(te
         await team.say("spam " * 5000, sender="stranger")
     stored = await team.store.read(lambda tx: tx.find(Trigger))
     assert len(stored) == 5 and all(len(one.text) < 500 for one in stored)
+
+
+async def test_a_removed_persons_follow_up_starts_no_work_when_a_worker_hands_it_back(team):
+    team.worker = steps(report("question", "Which?"), report("question", "And?"))
+    await team.start()
+    for text, sender in (("paint it", "lead"), ("and deploy too", "dev")):
+        follow_up = await team.ask(text, sender=sender, thread="paint")
+        await team.settled()
+    await team.reload(people=PEOPLE[:1])
+    team.worker = steps([report("hand_back", to=follow_up), report("question", "Which red?")])
+    await team.ask("red", thread="paint")
+    await team.settled()
+    assert (await team.states(), (await team.decision(follow_up))["decision"]) == (["waiting"], "dropped")

@@ -3,7 +3,7 @@
 import logging
 
 from superagent.connectors.records import WRITTEN, TriggerKind
-from superagent.domain import decisions, effects, findings, ids, inbox, issues, jobs, kept_changes, proposals
+from superagent.domain import decisions, effects, findings, ids, inbox, issues, jobs, kept_changes, people, proposals
 from superagent.domain.job_arguments import CloseSandbox, ReleaseWorkspace
 from superagent.domain.tasks import record, reports
 from superagent.domain.tasks.queries import budget_of, is_listed_human, is_live, link, published, unread
@@ -182,6 +182,10 @@ def _what_remains(tx: Reader, task: Task) -> str:
 
 
 def hand_to_router(tx: Tx, trigger: Trigger, why: str) -> None:
+    """Has a Trigger judged again, unless it is the request of someone who may no longer make one."""
+    if trigger.explicit and not people.is_listed(tx, trigger.person or ""):
+        decisions.record(tx, trigger, Decision.DROPPED, f"{trigger.person} is no longer listed")
+        return
     decisions.reopen(tx, trigger)
     router = inbox.router_of(tx, trigger.room, trigger.circle)
     inbox.post(tx, router, why, trigger_id=trigger.id, rank=inbox.URGENT if trigger.explicit else inbox.ORDINARY)

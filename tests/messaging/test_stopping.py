@@ -139,23 +139,46 @@ async def test_a_push_that_failed_is_not_tried_again_after_a_stop_and_one_that_h
     assert all(branch in text for branch, text in zip(team.branches(), later, strict=True))
 
 
-@pytest.mark.parametrize("edited", ["first", "second"])
-async def test_no_further_edit_of_a_message_starts_its_stopped_work_again(team, edited):
-    async def say(key, text, **fields):
-        said = Incoming(key=key, room="api:dev", thread="first", sender="api:lead", text=text, **fields)
-        await team.store.write(accepting.accept, said)
+async def say(team, key, text, **fields):
+    said = Incoming(key=key, room="api:dev", thread="first", sender="api:lead", text=text, **fields)
+    await team.store.write(accepting.accept, said)
 
+
+@pytest.mark.parametrize(("edited", "addressed"), [("first", False), ("second", False), ("first", True)])
+async def test_no_further_edit_of_a_message_starts_its_stopped_work_again(team, edited, addressed):
     team.worker = Hold()
     await team.start()
-    await say("first", "add is odd")
+    await say(team, "first", "add is odd")
     await team.settled()
-    await say("second", "add has a bug", edits="first")
+    await say(team, "second", "add has a bug", edits="first", addressed=addressed)
     await team.reaches("working")
-    await say("stop", "/stop")
-    await say("third", "add has a bad bug", edits=edited)
+    await say(team, "stop", "/stop")
+    await say(team, "third", "add has a bad bug", edits=edited, addressed=addressed)
 
     async def is_judged():
         return not await team.store.read(lambda tx: tx.first(Trigger, Trigger.decision.is_(None)))
 
     await until(is_judged)
     assert await team.states() == ["stopped"]
+
+
+async def test_an_edit_does_not_start_a_request_that_was_called_off_before_it_was_taken_on(team):
+    team.router = reading = Hold(plain_router)
+    await team.start()
+    await say(team, "first", "fix the bug", addressed=True)
+    await reading.reached.wait()
+    await say(team, "stop", "/stop")
+    reading.release.set()
+    await team.settled()
+    await say(team, "second", "fix the bug in add", edits="first", addressed=True)
+    await team.settled()
+    assert await team.states() == []
+
+
+async def test_all_the_versions_of_a_message_mention_one_finding(team):
+    team.router = routes(lambda trigger: "bug" in trigger.text and call("notice", trigger=trigger.id, title="Sums"))
+    await team.start()
+    for key, text, edits in [("first", "odd", ""), ("second", "a bug", "first"), ("third", "a bad bug", "first")]:
+        await say(team, key, text, edits=edits)
+        await team.settled()
+    assert len(await team.get("findings")) == 1

@@ -15,7 +15,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from superagent.connectors.records import TriggerKind
-from superagent.domain import audience, ids, transitions
+from superagent.domain import audience, ids, transitions, versions
 from superagent.domain.audience import Audience
 from superagent.store import search
 from superagent.store.documents import KeptTest, TurningPoint
@@ -92,7 +92,7 @@ def forget_words_of(tx: Tx, trigger: Trigger) -> None:
 
 
 def of_trigger(tx: Reader, trigger: Trigger) -> Finding | None:
-    mentioned = tx.last(Mention, trigger_id=(trigger.id, trigger.original_id))
+    mentioned = tx.last(Mention, Mention.trigger_id.in_(versions.of(trigger)))
     return tx.get(Finding, mentioned.finding_id) if mentioned else None
 
 

@@ -14,7 +14,7 @@ from superagent.config.settings import Mode
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.forges.base import item_thread
 from superagent.connectors.records import TriggerKind
-from superagent.domain import audience, decisions, effects, findings, ids, issues, revisions
+from superagent.domain import audience, decisions, effects, findings, ids, issues, revisions, versions
 from superagent.domain.tasks import lifecycle, queries
 from superagent.loop.tool import Context, Noted, Title, Words
 from superagent.store.documents import Plan
@@ -160,10 +160,10 @@ def _check_may_start(tx: Reader, cause: Trigger, rule: str, finding: Finding | N
             raise Refused(f"One Trigger may start {_TASKS_PER_TRIGGER} Tasks.")
         return
     check_rule(tx, rule)
-    first = cause.original_id or cause.id
-    versions = sa.select(Trigger.id).where((Trigger.id == first) | (Trigger.original_id == first))
-    if cause.decision is Decision.WOULD_ACCEPT or tx.first(Task, Task.trigger_id.in_(versions)):
+    if cause.decision is Decision.WOULD_ACCEPT or tx.first(Task, Task.trigger_id.in_(versions.of(cause))):
         raise Refused("That message has already started its one Task.")
+    if tx.first(Trigger, Trigger.id.in_(versions.of(cause)), decision=Decision.STOPPED):
+        raise Refused("That message was called off. Leave it.")
     if not finding or findings.has_come_back(finding, cause.kind, cause.created):
         return
     if finding.state is not FindingState.NOTICED or (task and finding.fingerprint):

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from superagent.config.settings import Admit, Mode
 from superagent.config.sources.forges import ForgeSettings
 from superagent.connectors.records import WRITTEN, Incoming
-from superagent.domain import revisions
+from superagent.domain import revisions, versions
 from superagent.store.kinds import Ground, RevisionKind
 from superagent.store.tables import Finding, Subscription, Trigger
 from superagent.store.transaction import Reader
@@ -98,7 +98,7 @@ def judge(
     if excess := _bots_only(tx, incoming):
         return Admission(person, dropped=excess, visible=False)
     # An edit of a request does not count as a second request.
-    if person is None or incoming.bot or (original and original.explicit):
+    if person is None or incoming.bot or (original and _is_a_request(tx, original)):
         return Admission(person)
     if not incoming.addressed and not original and past.follows_the_agent and _answers_the_agent(tx, incoming):
         return Admission(person, explicit=True, ground=Ground.UNDER_OWN_MESSAGE)
@@ -128,6 +128,10 @@ def _matches(trigger_filter: str, trigger: Trigger) -> bool:
 
 def _fits(text: str, pattern: str) -> bool:
     return fnmatchcase(text.lower(), pattern.replace("[", "[[]").replace("?", "[?]"))
+
+
+def _is_a_request(tx: Reader, message: Trigger) -> bool:
+    return tx.first(Trigger, Trigger.id.in_(versions.of(message)), explicit=True) is not None
 
 
 def _latest_text(tx: Reader, original: Trigger) -> str:

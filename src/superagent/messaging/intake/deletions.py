@@ -1,9 +1,9 @@
 """Calls off what a message asked for, once it has been deleted. Nothing is said, as its thread may be gone."""
 
-from superagent.domain import decisions
+from superagent.domain import backlogs, decisions
 from superagent.domain.tasks import lifecycle, queries, reports
 from superagent.store.kinds import Decision, EventState
-from superagent.store.tables import Event, Request, Task, Trigger
+from superagent.store.tables import Backlog, Event, Reminder, Request, Task, Trigger
 from superagent.store.transaction import Tx
 
 _REASON = "Its message was deleted."
@@ -14,6 +14,10 @@ def call_off(tx: Tx, deleted: Trigger) -> None:
         tx.delete(Event, trigger_id=trigger.id, state=EventState.UNREAD)
         if trigger.decision is None:
             decisions.record(tx, trigger, Decision.STOPPED, _REASON)
+        tx.delete(Reminder, trigger_id=trigger.id)
+        for backlog in tx.find(Backlog, Backlog.ended.is_(None), trigger_id=trigger.id):
+            tx.update(Backlog, backlog.id, trigger_id=None)  # So its end is not announced.
+            backlogs.stop(tx, backlog, _REASON)
         for request in tx.find(Request, trigger_id=trigger.id):
             task = tx.get(Task, request.task_id)
             reports.mark_answered(tx, task, [trigger])

@@ -8,7 +8,7 @@ import pytest
 from superagent.connectors.records import Incoming
 from superagent.domain import presence
 from superagent.messaging.intake.listening import acceptor
-from superagent.store.tables import Reminder, Trigger
+from superagent.store.tables import Backlog, Reminder, Trigger
 from superagent.trials.scripted import call
 from tests.fakes import slack
 from tests.scripts import Hold, plain_router, report, routes, spawn, steps
@@ -159,3 +159,23 @@ async def test_all_that_acts_for_a_mere_member_ends_when_they_leave_the_last_roo
     assert await what_acts() == (["waiting"], 1)
     await leave(team, "api:dev", "api:sam")
     assert await what_acts() == (["stopped"], 0)
+
+
+async def test_its_reminder_and_its_pass_through_the_backlog_end_without_a_word(team, forge):
+    def choose(trigger):
+        reminder = call("remind", trigger=trigger.id, when="0 9 * * *", text="Deploy")
+        return trigger.explicit and [reminder, call("go_through_backlog", trigger=trigger.id)]
+
+    team.router = routes(choose)
+    team.worker = hold = Hold()
+    forge.open_issue("stranger", "Sums are wrong")
+    await forge.start()
+    said = Incoming(key="ask", room="api:dev", thread="ask", sender="api:lead", text="Go through the old bugs daily")
+    accept = acceptor(team.store, "api", listening=False)
+    await accept([replace(said, addressed=True)])
+    await hold.reached.wait()
+    await accept([replace(said, key="gone", deletes="ask")])
+    assert (await team.states(), await team.store.read(lambda tx: tx.count(Reminder))) == (["stopped"], 0)
+    await until(lambda: team.store.read(lambda tx: tx.first(Backlog, Backlog.ended.is_not(None))))
+    await team.settled()
+    assert len(await team.heard()) == 1

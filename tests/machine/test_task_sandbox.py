@@ -139,6 +139,14 @@ async def test_package_tools_are_told_when_they_have_no_network(team, repo, offl
     assert team.asked("worker")[-1].news.startswith(f"[{offline}]")
 
 
+async def test_with_no_network_there_is_still_a_name_server_to_name_and_it_is_not_the_machines(team):
+    team.worker = steps(bash("grep ^nameserver /etc/resolv.conf"), report())
+    await team.start()
+    await team.ask("do it")
+    await team.settled()
+    assert team.asked("worker")[-1].news.startswith("nameserver 192.0.2.1\n[Exit code 0.]")
+
+
 async def test_a_maintainer_allows_a_refused_host_for_one_task(team, site):
     host = f"127.0.0.1:{site}"
     fetch = bash(f"curl -s http://{host}/")

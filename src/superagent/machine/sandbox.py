@@ -24,6 +24,7 @@ _ETC = (
     *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "pki/tls/certs", "pki/ca-trust", "ca-certificates"),
 )
 _ETC_FOR_NETWORK = ("resolv.conf", "nsswitch.conf")
+_OFFLINE_RESOLVER = Path(__file__).with_name("offline-resolv.conf")
 # Servers and runtimes read here how many processors there are. The rest of /sys would identify the machine.
 _SYS = ("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage")
 _NAMESPACES = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
@@ -119,6 +120,8 @@ class Bubblewrap(Sandbox):
         mounts += [("--ro-bind-try", path, path) for path in _SYS]
         if view.network:
             mounts += [("--ro-bind-try", str(path), str(path)) for path in _in_etc(_ETC_FOR_NETWORK)]
+        else:
+            mounts.append(("--ro-bind", str(_OFFLINE_RESOLVER), "/etc/resolv.conf"))
         mounts.append(("--bind", str(view.tmp), "/tmp") if view.tmp else ("--tmpfs", "/tmp"))
         readable = {str(path): path for path in view.mounts}
         readable |= {f"/from/{name}": path for name, path in view.reads.items()}

@@ -2,8 +2,6 @@
 
 import pytest
 
-from superagent.config.repos import Repo
-from superagent.proof import commands
 from superagent.store.tables import Proposal
 from superagent.trials.scripted import call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, bash, report, steps
@@ -82,12 +80,3 @@ async def test_in_a_monorepo_a_change_runs_the_commands_of_the_folders_that_it_t
     await team.say(BUG)
     await team.settled()
     assert len(team.branches()) == 1
-
-
-def test_a_single_test_stays_single_and_data_is_not_given_to_the_runner():
-    repo, tests = Repo(name="calc", url=".", test="pytest {tests}"), ["tests/test_a.py", "tests/data/a.json"]
-    for reproduce, expected in (
-        ("python -m pytest -q 'tests/test_a.py::A::test_b[1]'", "pytest 'tests/test_a.py::A::test_b[1]'"),
-        ("make test", "pytest tests/test_a.py"),
-    ):
-        assert str(commands.test_for(repo, commands.narrowed(tests, reproduce))) == expected

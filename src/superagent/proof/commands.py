@@ -10,14 +10,20 @@ from dataclasses import dataclass
 from superagent.config.repos import Folder, Repo
 from superagent.execution.paths import matches
 
-_RUNNABLE = (
-    *("test_*.py", "*_test.py", "tests.py", "*_tests.py", "*_test.go", "*.rs", "*Test.java", "*Tests.java", "*Test.kt"),
-    *("*.js", "*.mjs", "*.cjs", "*.jsx", "*.ts", "*.mts", "*.tsx", "*_spec.rb", "*_test.rb", "*Test.php", "*_test.exs"),
+_NAMED_AS_TESTS = (
+    *("test_*.py", "*_test.py", "tests.py", "*_tests.py", "*_test.go", "*Test.java", "*Tests.java", "*Test.kt"),
+    *("*_spec.rb", "*_test.rb", "*Test.php", "*_test.exs"),
+    *(f"*.{word}.{ending}" for word in ("test", "spec") for ending in ("[jt]s", "[jt]sx", "[cm][jt]s")),
 )
-_SUPPORT = (
-    *("fixtures/", "__fixtures__/", "testdata/", "*snapshots*/", "support/", "helpers/"),
-    *("helper.*", "helpers.*", "util.*", "utils.*", "common.*", "setup.*", "_*.js", "mod.rs", "*.d.ts", "*.test-d.ts"),
+# In these languages a test may have any name.
+_MAY_BE_TESTS = ("*.rs", "*.js", "*.mjs", "*.cjs", "*.jsx", "*.ts", "*.mts", "*.tsx")
+_DATA = ("fixtures/", "__fixtures__/", "testdata/", "*snapshots*/")
+_HELPERS = (
+    *("helper.*", "helpers.*", "util.*", "utils.*", "common.*", "setup.*"),
+    *("_*.js", "mod.rs", "*.d.ts", "*.test-d.ts"),
 )
+# Further down, a folder of such a name holds the tests of the code's own helpers.
+_FOLDER_OF_HELPERS = re.compile(r"(?:^|/)(?:tests?|__tests__|specs?|e2e|cypress)/(?:helpers|support)/")
 _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s"'])+""")
 _PLAIN_OPTION = re.compile(r"-[vqxsb]+|--(?:verbose|quiet|test|no|tap|(?:test-)?reporter=\w+|junitxml=\S+)?")
 _NOT_A_PLAIN_CHAIN = re.compile(r"\|\||[;(){}`\\#]|<<|^\s*(?:if|elif|while|until|!)\s|&&\s*$")
@@ -104,7 +110,14 @@ def widened(reproduce: str, tests: Sequence[str], files: Sequence[str]) -> Invoc
 
 def runnable(paths: Sequence[str]) -> list[str]:
     """Returns the paths that a test runner can be given, as opposed to the tests' data and helpers."""
-    return [path for path in paths if "::" in path or (matches(path, _RUNNABLE) and not matches(path, _SUPPORT))]
+    return [path for path in paths if "::" in path or _is_a_test(path)]
+
+
+def _is_a_test(path: str) -> bool:
+    if matches(path, _DATA):
+        return False
+    is_a_helper = matches(path, _HELPERS) or _FOLDER_OF_HELPERS.search(path)
+    return matches(path, _NAMED_AS_TESTS) or (matches(path, _MAY_BE_TESTS) and not is_a_helper)
 
 
 def _module_of(path: str) -> str:

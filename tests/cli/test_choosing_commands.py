@@ -58,13 +58,14 @@ async def test_the_model_comes_before_further_guesses_and_is_kept_only_if_it_doe
 @pytest.mark.parametrize(
     ("limits", "order"),
     [
-        ((), ["tests/e2e/b.js", "src/c.js", "examples/d.js", "tests/e2e/a.js", "stub/e.js"]),
-        (("examples",), ["examples/d.js", "tests/e2e/b.js", "src/c.js", "tests/e2e/a.js", "stub/e.js"]),
+        ((), ["tests/web/b.js", "src/c.js", "examples/d.js", "tests/web/a.js", "stub/e.js"]),
+        (("examples",), ["examples/d.js", "tests/web/b.js", "src/c.js", "tests/web/a.js", "stub/e.js"]),
     ],
 )
 def test_a_runner_is_tried_on_small_files_of_several_folders(limits, order):
-    sizes = {"tests/e2e/a.js": 400, "tests/e2e/b.js": 300, "src/c.js": 9000, "examples/d.js": 300, "stub/e.js": 60}
+    sizes = {"tests/web/a.js": 400, "tests/web/b.js": 300, "src/c.js": 9000, "examples/d.js": 300, "stub/e.js": 60}
     assert likeliest_first(sizes, Runner("check", paths=limits)) == order
+    assert likeliest_first(sizes | {"src/f.e2e.js": 250}, Runner("check", paths=limits)) == [*order, "src/f.e2e.js"]
 
 
 @pytest.mark.parametrize(

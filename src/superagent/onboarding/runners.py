@@ -54,7 +54,7 @@ _SUBCOMMANDS = ("run", "watch", "test", "discover")
 _UNDER_COVERAGE = re.compile(r"(?:python\S* -m )?coverage run\b.*?(?= -m | \S+\.py\b)")
 _PACKAGE_SCRIPT = re.compile(r"(?:npm|pnpm|yarn|bun)(?: run| run-script)?(?: -s| --silent)? ([\w:.-]+)(?: .*)?")
 _LAUNCHER = re.compile(r"(?:\w+=\S* )*(?:(?:poetry|pipenv|pdm|uv) run(?: --?[\w=.-]+| (?<=[ap] )[\w.-]+)* )?")
-_FOR_A_BROWSER = re.compile(r"playwright|cypress|\be2e|selenium")
+FOR_A_BROWSER = re.compile(r"playwright|cypress|\be2e|selenium")
 _EXCLUSION = re.compile(r"(?:--(?:\w*ignore|exclude|deselect)[\w-]*[= ]|\bnot |-p no:)\S+", re.IGNORECASE)
 _WITH_A_DISPLAY = re.compile(r"""xvfb-run(?: -[sn] (?:"[^"]*"|'[^']*'|\S+)| -(?:"[^"]*"|'[^']*'|\S)+)* """)
 _NODE_LAUNCHERS = {"pnpm": "pnpm exec", "yarn": "yarn", "bun": "bunx"}
@@ -76,7 +76,7 @@ def behind(command: str, project: Project, manager: str = "npm") -> list[Found]:
 def of_browser_tests(command: str, project: Project, manager: str = "npm") -> Runner | None:
     """Returns the runner of the browser tests that a command starts. They are run headless, so with no X server."""
     lines = list(unwrapped(_WITH_A_DISPLAY.sub("", command), project))
-    lines.sort(key=lambda line: not _FOR_A_BROWSER.search(line))
+    lines.sort(key=lambda line: not FOR_A_BROWSER.search(line))
     found = next(filter(None, (_direct(line, project, manager, _BROWSER_TOOLS) for line in lines)), None)
     if not found or "playwright test" not in found.runner.test:
         return found.runner if found else None
@@ -108,7 +108,7 @@ def package_scripts(project: Project) -> dict[str, str]:
 
 def is_for_a_browser(command: str, project: Project) -> bool:
     lines = [command] if behind(command, project) else [command, *unwrapped(command, project)]
-    return any(_FOR_A_BROWSER.search(_EXCLUSION.sub("", line)) for line in lines)
+    return any(FOR_A_BROWSER.search(_EXCLUSION.sub("", line)) for line in lines)
 
 
 def is_package_script(command: str) -> bool:

@@ -286,7 +286,8 @@ def likeliest_first(sizes: Mapping[str, int], runner: Runner) -> list[str]:
         folder = posixpath.dirname(file)
         turns[folder] += 1
         is_a_stub = sizes[file] < _STUB_CHARS
-        ranks[file] = (not matches(file, runner.paths), is_a_stub, turns[folder], not matches(file, _USUAL_PLACES))
+        is_unlikely = is_a_stub or bool(runners.FOR_A_BROWSER.search(file))
+        ranks[file] = (not matches(file, runner.paths), is_unlikely, turns[folder], not matches(file, _USUAL_PLACES))
     return sorted(ranks, key=ranks.__getitem__)
 
 

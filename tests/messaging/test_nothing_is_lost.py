@@ -151,3 +151,34 @@ async def test_the_routers_request_hardly_grows_with_the_repositories_and_it_can
         sizes.append(len(first.messages[0]["content"] + first.news))
     assert sizes[1] < 1.3 * sizes[0]
     assert "- Repository service-1: " in first.news and "Repository ledger: Books refunds" in second.news
+
+
+async def dropped(team):
+    return [trigger.decision == "dropped" for trigger in await rows(team, tables.Trigger)]
+
+
+def said_ago(team, seconds, key=None, **fields):
+    return message(key or str(seconds), "hi", time=datetime.fromtimestamp(team.clock.now() - seconds, UTC), **fields)
+
+
+@pytest.mark.both_databases
+async def test_a_catch_up_is_limited_by_when_its_messages_were_sent(team):
+    await team.start(limits={"triggers_per_minute": 3})
+    calm = [said_ago(team, hours * HOUR) for hours in range(8, 2, -1)]
+    flood = [said_ago(team, HOUR + seconds) for seconds in range(4)]
+    await receive(team, *calm, *flood, said_ago(team, 0))
+    assert await dropped(team) == [False] * 6 + [False, False, False, True] + [False]
+
+
+async def test_a_catch_up_does_not_take_a_nights_alerts_for_bots_that_answer_each_other(team):
+    await team.start(rooms=[{"id": "api:dev", "admit": "anyone"}])
+    alerts = [said_ago(team, hours * HOUR, sender=f"api:bot{hours % 2}", bot=True) for hours in range(6, 0, -1)]
+    await receive(team, *alerts)
+    assert await dropped(team) == [False] * 6
+
+
+@pytest.mark.parametrize(("step", "fields"), [(-HOUR, {}), (HOUR, {"backdated": True})], ids=["future", "past"])
+async def test_a_sender_does_not_escape_the_rate_limit_by_claiming_times(team, step, fields):
+    await team.start(limits={"triggers_per_minute": 3})
+    await receive(team, *(said_ago(team, number * step, **fields) for number in range(1, 6)))
+    assert await dropped(team) == [False] * 3 + [True] * 2

@@ -83,6 +83,9 @@ class Incoming:
     quotes: tuple[Quote, ...] = ()
     kind: TriggerKind = TriggerKind.MESSAGE
     time: datetime | None = None
+    """When it was sent. The rate limit counts by this, so a Source whose senders can choose it must set `backdated`."""
+    backdated: bool = False
+    """Its `time` is earlier than it can have reached the service."""
     sender_name: str = ""
     room_name: str = ""
     """What people call the room, if its id does not say. It is only shown, and never decides anything."""

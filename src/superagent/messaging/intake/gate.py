@@ -1,5 +1,6 @@
 """The Gate decides who may ask for what. Authority comes from here and never from the text of a Trigger."""
 
+import math
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
@@ -16,11 +17,13 @@ from superagent.store.transaction import Reader
 
 _BOT_RUN = 4
 _BOT_RUN_SECONDS = 600
+_CLOCK_SKEW_SECONDS = 30
 _ON_THE_THREAD = (Trigger.room == sa.bindparam("room"), Trigger.thread == sa.bindparam("thread"))
 _PAST = sa.select(
     sa.select(Trigger.id).where(Trigger.key == sa.bindparam("key")).scalar_subquery(),
     sa.select(Trigger.id)
     .where(Trigger.sender == sa.bindparam("sender"), Trigger.created > sa.bindparam("since"))
+    .where(Trigger.time > sa.bindparam("earliest"), Trigger.time < sa.bindparam("latest"))
     .limit(1)
     .offset(sa.bindparam("allowed"))
     .scalar_subquery()
@@ -42,9 +45,12 @@ class Past(NamedTuple):
 
     @classmethod
     def of(cls, tx: Reader, incoming: Incoming, key: str) -> Self:
+        earliest, latest = _sent_within(tx, incoming, 60)
         sender = {
             "sender": incoming.sender,
             "since": tx.now - 60,
+            "earliest": earliest,
+            "latest": latest,
             "allowed": tx.settings.limits.triggers_per_minute - 1,
         }
         place = {"key": key, "room": incoming.room, "thread": incoming.thread}
@@ -147,6 +153,17 @@ def _answers_the_agent(tx: Reader, incoming: Incoming) -> bool:
     return not (is_for_another or has_a_stranger or tx.first(Subscription, **place))
 
 
+def _sent_within(tx: Reader, incoming: Incoming, seconds: float) -> tuple[float, float]:
+    """Returns the times between which another Trigger counts as sent together with this one.
+
+    A catch-up stores at once what was sent over hours. A time that cannot be true sets a Trigger apart from no other.
+    """
+    sent = incoming.time.timestamp() if incoming.time else tx.now
+    if incoming.backdated or sent > tx.now + _CLOCK_SKEW_SECONDS:
+        return -math.inf, math.inf
+    return sent - seconds, sent + seconds
+
+
 def _too_many_errors(tx: Reader, incoming: Incoming) -> str:
     """Limits new kinds of error alone, so that a storm of one error cannot crowd out the first event of another."""
     limit = tx.settings.limits.triggers_per_minute
@@ -164,6 +181,8 @@ def _bots_only(tx: Reader, incoming: Incoming) -> str:
     if not incoming.bot:
         return ""
     recent = tx.find(Trigger, Trigger.kind.in_(WRITTEN), room=incoming.room, limit=_BOT_RUN, newest=True)
-    run = [other for other in recent if (other.bot or other.own) and other.created > tx.now - _BOT_RUN_SECONDS]
+    earliest, latest = _sent_within(tx, incoming, _BOT_RUN_SECONDS)
+    close = [other for other in recent if other.created > tx.now - _BOT_RUN_SECONDS and earliest < other.time < latest]
+    run = [other for other in close if other.bot or other.own]
     exchange = len({other.sender for other in run}) > 1 or {other.thread for other in run} == {incoming.thread}
     return "Only bots have been talking here" if len(run) == _BOT_RUN and exchange else ""

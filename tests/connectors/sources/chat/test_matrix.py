@@ -44,6 +44,16 @@ async def test_a_direct_chat_begun_during_downtime_is_heard_and_stays_direct(cha
     assert (core.triggers[first].addressed, core.triggers[first].history, second.addressed) == (True, False, True)
 
 
+async def test_a_missed_message_is_backdated_only_if_its_time_is_before_the_last_sync(chat, core):
+    for seconds_ahead, is_backdated in ((0, False), (3600, True)):
+        chat.clock.skip(seconds_ahead)
+        async with core.listening(chat.source()):
+            pass
+        missed = chat.say("while it was down")
+        async with core.listening(chat.source()):
+            assert (await core.heard(missed)).backdated == is_backdated
+
+
 async def test_only_listed_people_can_invite(chat, core):
     stranger = chat.server.register("stranger")
     theirs, ours = stranger.create_room(), chat.person.create_room()

@@ -4,9 +4,10 @@ import json
 import logging
 import uuid
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from superagent.config.sources.matrix import MatrixSettings
-from superagent.connectors.records import Attachment, CheckResult, Message, Reaction
+from superagent.connectors.records import Attachment, CheckResult, Incoming, Message, Reaction
 from superagent.connectors.sources import markup
 from superagent.connectors.sources.base import (
     Accept,
@@ -41,19 +42,22 @@ class MatrixSource(Source):
         since = cursor["since"] if cursor else None
         reader = MatrixReader(self._api, self._settings.source_name, agent, cursor["direct_rooms"] if cursor else ())
         history = cursor is None
+        synced = cursor.get("synced", 0) if cursor else 0
         wait = 0
         while True:
+            began = self._clock.now()
             sync = await self._sync(since, wait)
             rooms = sync.get("rooms", {})
             for room, update in rooms.get("join", {}).items():
                 async for trigger in reader.triggers(room, update, None if history else since):
-                    await accept([trigger])
+                    await accept([replace(trigger, backdated=_is_from_before(trigger, synced))])
             joined = [await self._join(agent, *invitation) for invitation in rooms.get("invite", {}).items()]
             since = sync["next_batch"]
+            synced = began
             # Rooms whose invitations awaited the first start show their past only in the next sync.
             if history := history and any(joined):
                 continue
-            await accept([], {"since": since, "direct_rooms": sorted(reader.direct_rooms)})
+            await accept([], {"since": since, "synced": synced, "direct_rooms": sorted(reader.direct_rooms)})
             wait = self._settings.heartbeat_seconds
 
     async def _sync(self, since: str | None, wait: int) -> Json:
@@ -183,3 +187,8 @@ class MatrixSource(Source):
 
 def _server_of(user: str) -> str:
     return user.partition(":")[2]
+
+
+def _is_from_before(trigger: Incoming, synced: float) -> bool:
+    """Whether an event claims a time before the last sync, which did not have it. The sender's server sets the time."""
+    return trigger.time is not None and trigger.time.timestamp() < synced

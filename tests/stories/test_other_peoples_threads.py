@@ -13,7 +13,7 @@ from superagent.server.web import actions
 from superagent.server.web.access import THE_OPERATOR
 from superagent.store.tables import Trigger
 from superagent.trials.scripted import call
-from tests.scripts import BUG, FIX, Hold, bash, by_title, report, routes, spawn, steps
+from tests.scripts import BUG, FIX, Hold, bash, by_title, fixer, report, routes, spawn, steps
 from tests.stories.places import add_account, on, rows
 from tests.support import until
 
@@ -408,3 +408,22 @@ async def test_an_answer_in_the_panel_cannot_be_recalled_in_the_public_room_of_i
     forge.open_issue("lead", "Another question", "@agent any news?")
     await forge.hear("any news?")
     assert "Which?" in team.told("router") and "Zebra" not in team.told("router")
+
+
+async def reject_a_fix_of_a_public_issue(team, forge, reason):
+    team.worker = fixer()
+    await forge.start(rules=[{"name": "quiet-fix", "approve": True}])
+    forge.open_issue("lead", "Sums are wrong", BUG)
+    await forge.hear(BUG)
+    (await team.http.post("/api/tasks/task-1/reject", json={"reason": reason})).raise_for_status()
+    await team.settled()
+    team.requests.clear()
+
+
+async def test_a_public_repositorys_router_is_not_told_why_a_fix_was_rejected(team, forge):
+    await reject_a_fix_of_a_public_issue(team, forge, "Zebra Ltd relies on it")
+    team.router = routes(lambda trigger: call("recall", query="task-1"))
+    forge.open_issue("lead", "A question", "@agent any news?")
+    await forge.hear("any news?")
+    assert "dropped" in team.told("router")
+    assert not any("Zebra" in request.text for request in team.requests)

@@ -55,7 +55,7 @@ def _task(tx: Reader, audience: Audience, row_id: int, whole: bool) -> str:
         return ""
     reports = [ids.name(Report, report.id) for report in tx.find(Report, task_id=task.id, limit=5, newest=True)]
     brief = f"\nBrief: {one_line(task.brief, 1000)}" if whole else ""
-    line = f"{ids.name(Task, task.id)}, {showing.when(tx, task.created)}: {showing.task_line(tx, task)}"
+    line = f"{ids.name(Task, task.id)}, {showing.when(tx, task.created)}: {showing.task_line(tx, task, audience)}"
     return line + brief + _see(reports)
 
 

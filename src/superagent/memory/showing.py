@@ -5,7 +5,7 @@ from datetime import datetime
 from superagent.connectors.records import WRITTEN, TriggerKind
 from superagent.domain import audience, findings, ids
 from superagent.domain.audience import Audience
-from superagent.domain.tasks.queries import link, published
+from superagent.domain.tasks.queries import link, published, reason_for
 from superagent.store.kinds import Ground
 from superagent.store.tables import Attachment, Finding, Note, Proposal, Reminder, Task, Trigger
 from superagent.store.transaction import Reader
@@ -97,16 +97,16 @@ def conversation_around(tx: Reader, trigger: Trigger) -> list[Trigger]:
     return [other for _, other in sorted(readable.items()) if other.id != trigger.id]
 
 
-def task_line(tx: Reader, task: Task) -> str:
-    return line_of(task, published(tx, task), with_reason=True)
+def task_line(tx: Reader, task: Task, readers: Audience) -> str:
+    return line_of(task, published(tx, task), reason_for(task, readers))
 
 
-def line_of(task: Task, proposal: Proposal | None, with_reason: bool) -> str:
+def line_of(task: Task, proposal: Proposal | None, reason: str = "") -> str:
     parts = [
         f"“{one_line(task.title)}”",
         f"{'quiet' if task.quiet else 'requested'}, from {ids.name(Trigger, task.trigger_id)} in {one_line(task.room)}",
         f"repository {task.repo}" if task.repo else "",
-        task.state + (f" ({one_line(task.reason, 160)})" if task.reason and with_reason else ""),
+        task.state + (f" ({one_line(reason, 160)})" if reason else ""),
         f"{link(proposal)} ({proposal.state})" if proposal else "",
     ]
     return "; ".join(filter(None, parts))

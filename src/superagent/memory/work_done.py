@@ -43,7 +43,7 @@ def summary(tx: Reader, readers: Audience, days: int) -> str:
     published = queries.published_by_task(tx, tasks)
     findings = tx.find(Finding, mentioned, newest=True, limit=_LISTED_FINDINGS)
     newest = [
-        *(f"{ids.name(Task, task.id)}: {showing.line_of(task, published.get(task.id), False)}" for task in tasks),
+        *(f"{ids.name(Task, task.id)}: {showing.line_of(task, published.get(task.id))}" for task in tasks),
         *(f"{ids.name(Finding, finding.id)}: {showing.finding_line(tx, finding, readers)}" for finding in findings),
     ]
     return "\n".join([*totals, "The newest:", *newest] if newest else totals)

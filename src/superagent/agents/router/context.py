@@ -97,10 +97,10 @@ def _tasks(tx: Reader, readers: Audience) -> dict[str, str]:
     ended = tx.rows(Task, _LAST_ENDED.where(readable, Task.ended > tx.now - _ENDED_SECONDS))
     listed = ended + live[:_OPEN_TASKS]
     proposals = queries.published_by_task(tx, listed)
-    lines = {
-        ids.name(Task, task.id): showing.line_of(task, proposals.get(task.id), task.state is not TaskState.DONE)
-        for task in reversed(listed)
-    }
+    lines = {}
+    for task in reversed(listed):
+        reason = "" if task.state is TaskState.DONE else queries.reason_for(task, readers)
+        lines[ids.name(Task, task.id)] = showing.line_of(task, proposals.get(task.id), reason)
     if len(live) > _OPEN_TASKS:
         lines["Older open Tasks"] = "there are more; find them with recall"
     return lines

@@ -31,9 +31,10 @@ def inspect(context: Context, task: str = "") -> str:
     tx = context.tx
     if not task:
         return _overview(context)
-    found = _audience(context).cited(tx, Task, task)
+    readers = _audience(context)
+    found = readers.cited(tx, Task, task)
     running = [f"{ids.name(Job, job.id)} runs: {one_line(job.label)}" for job in jobs.live(tx, task_id=found.id)]
-    lines = [showing.task_line(tx, found), f"Brief: {found.brief}", f"Spent: ${found.usd:.2f}", *running]
+    lines = [showing.task_line(tx, found, readers), f"Brief: {found.brief}", f"Spent: ${found.usd:.2f}", *running]
     return "\n".join([*lines, activity.recent_steps(tx, found, 40)])
 
 
@@ -175,7 +176,8 @@ def _active_task(context: Context, name: str) -> Task:
 
 def _overview(context: Context) -> str:
     tx = context.tx
-    readable = _audience(context).filter(Task)
+    readers = _audience(context)
+    readable = readers.filter(Task)
     tasks = tx.find(Task, readable, state=queries.LIVE, newest=True, limit=_LISTED)
     tasks += tx.find(Task, readable, Task.ended.is_not(None), newest=True, limit=_LISTED // 2)
     spent = sum(row.usd for row in tx.find(Spend, day=budget.day_of(tx, tx.now)))
@@ -188,6 +190,6 @@ def _overview(context: Context) -> str:
             for machine in tx.find(Machine, limit=_LISTED)
         ),
         *(f"Fault: {text}" for text in ongoing.values()),
-        *(f"{ids.name(Task, task.id)}: {showing.task_line(tx, task)}" for task in tasks),
+        *(f"{ids.name(Task, task.id)}: {showing.task_line(tx, task, readers)}" for task in tasks),
     ]
     return "\n".join(lines)

@@ -145,11 +145,11 @@ def _finding(tx: Reader, task: Task, asked: list[Trigger], chars: int) -> list[s
 
 
 def _earlier(tx: Reader, task: Task, chars: int) -> list[str]:
-    readable = audience.of_task(tx, task).filter(Task)
-    earlier = tx.first(Task, readable, id=task.follows_id) if task.follows_id else None
+    readers = audience.of_task(tx, task)
+    earlier = tx.first(Task, readers.filter(Task), id=task.follows_id) if task.follows_id else None
     if not earlier:
         return []
-    lines = [showing.task_line(tx, earlier), f"Its brief: {clip(earlier.brief, 1000)}"]
+    lines = [showing.task_line(tx, earlier, readers), f"Its brief: {clip(earlier.brief, 1000)}"]
     if session := tx.first(Session, id=earlier.session_id):
         lines.append(session.plan and f"Its notes: {session.plan}")
     for report in tx.find(Report, task_id=earlier.id, room=task.room, newest=True, limit=2)[::-1]:

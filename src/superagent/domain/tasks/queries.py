@@ -102,6 +102,13 @@ def works_in_public(tx: Reader, task: Task) -> bool:
     return audience.is_public(tx, forge_room_of(tx, task))
 
 
+def reason_for(task: Task, readers: audience.Audience) -> str:
+    """Returns why it is in its state. That may have been said anywhere in the team, so strangers are not told."""
+    if not readers.only_room:
+        return task.reason
+    return f"for {task.waiting_for}" if task.waiting_for else ""
+
+
 def plan_of(tx: Reader, task: Task) -> str:
     """Returns what its Worker has last saved as its plan."""
     session = tx.first(Session, id=task.session_id)

@@ -114,6 +114,8 @@ def test_repositories_share_defaults_and_are_named_after_their_urls(tmp_path):
         (CLEAN.replace("api:zoe", "api:*"), "an account is no pattern"),
         ("watchdog.room = 'api:ops-*'", "cannot go to a pattern"),
         ("sources.webhook = {}\nrules = [{name = 'r', room = 'webhook:x'}]", "Rule r is webhook:x, but that Source"),
+        ("sources.github = {}\nwatchdog.room = 'github:a/b'", "watchdog.room is github:a/b, but a repository"),
+        ("sources.github = {}\nrules = [{name = 'r', room = 'github:a/b'}]", "Rule r is github:a/b, but a repository"),
         ("[sources.slak]", "sources.slak is wrong: there is no Source of the type slak. Did you mean slack?"),
         ("[sources.work]\ntype = 'Slack'\nreacton = 'x'", "setting sources.work.reacton. Did you mean reaction?"),
         ("[sources.chat]\ntype = 'matrix'", "sources.chat.homeserver is missing"),

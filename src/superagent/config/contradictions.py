@@ -6,8 +6,10 @@ from fnmatch import fnmatchcase
 
 from superagent.config.settings import WATCHDOG_ROOM, Settings
 from superagent.config.sources import OWN_TYPES, source_of
+from superagent.config.sources.forges import ForgeSettings
 
 _ANY_LONG_TEXT = "\0" * 200
+_DIGEST_ROOM = "findings.digest_room"
 
 
 def find(settings: Settings) -> Iterator[str]:
@@ -15,6 +17,7 @@ def find(settings: Settings) -> Iterator[str]:
     yield from _unreachable_rooms(settings)
     yield from _misspelt_sources(settings)
     yield from _rooms_that_cannot_be_told(settings)
+    yield from _rooms_that_strangers_may_read(settings)
     for person in settings.people:
         for account in person.accounts:
             if "*" in account:
@@ -64,7 +67,14 @@ def _rooms_that_cannot_be_told(settings: Settings) -> Iterator[str]:
             yield f"{setting} is {room}, but that Source cannot send messages. Name a chat's room."
 
 
+def _rooms_that_strangers_may_read(settings: Settings) -> Iterator[str]:
+    """Alerts and a Rule's results draw on all that the team says. The digest holds only what its room may read."""
+    for setting, room in _rooms_to_tell(settings).items():
+        if setting != _DIGEST_ROOM and isinstance(settings.sources.of(room), ForgeSettings):
+            yield f"{setting} is {room}, but a repository can be public, and this is for the team. Name a chat's room."
+
+
 def _rooms_to_tell(settings: Settings) -> dict[str, str]:
-    rooms = {"watchdog.room": settings.watchdog.room, "findings.digest_room": settings.findings.digest_room}
+    rooms = {"watchdog.room": settings.watchdog.room, _DIGEST_ROOM: settings.findings.digest_room}
     rooms |= {f"the room of the Rule {rule.name}": rule.room for rule in settings.rules}
     return {setting: room for setting, room in rooms.items() if room}

@@ -6,7 +6,7 @@ from superagent.connectors.records import Incoming
 from superagent.messaging.intake import accepting
 from superagent.store.tables import Revision
 from superagent.trials.scripted import call
-from tests.scripts import FIX, PROPOSE, WRITE_TEST, Hold, bash, by_title, report, routes, steps
+from tests.scripts import FIX, PROPOSE, WRITE_TEST, Hold, bash, by_title, report, routes, spawn, steps
 from tests.support import until
 
 BOARD = [{"id": "api:board", "private": True}]
@@ -62,6 +62,19 @@ async def test_a_proposal_may_not_quote_the_private_room_that_asked_for_it(team)
     await team.ask("fix add, and note: all sums are checked twice before they are shown", room="board")
     await team.settled()
     assert "quotes a conversation that is not public" in team.told("worker") and len(team.branches()) == 1
+
+
+async def test_a_proposal_may_not_quote_what_only_the_brief_has_of_a_private_room(team):
+    team.router = routes(lambda said: said.explicit and spawn(said, brief=f"Hurry, since {SECRET}."))
+    leak = call("write", path="NOTICE", content=SECRET)
+    team.worker = steps([WRITE_TEST, FIX, leak, PROPOSE], report())
+    await team.start(rooms=BOARD)
+    await team.say(SECRET, room="board")
+    for _ in range(12):
+        await team.say("chatter", room="board")
+    await team.ask("fix add", room="board")
+    await team.settled()
+    assert "quotes a conversation that is not public" in team.told("worker") and team.branches() == []
 
 
 async def test_a_room_that_becomes_private_takes_its_tasks_results_along(team):

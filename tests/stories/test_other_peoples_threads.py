@@ -427,3 +427,47 @@ async def test_a_public_repositorys_router_is_not_told_why_a_fix_was_rejected(te
     await forge.hear("any news?")
     assert "dropped" in team.told("router")
     assert not any("Zebra" in request.text for request in team.requests)
+
+
+SECRET = "our biggest customer will leave unless this is fixed by Friday"
+
+
+def quotes_and_then_rewords(*first):
+    proposals = (call("propose", title="Fix add", body=f"Because {why}.") for why in (SECRET, "it subtracted"))
+    return steps([FIX, *first], *proposals, report())
+
+
+@pytest.mark.parametrize("way", ["brief", "report-1", "task-1", "finding-1", "trigger-2"])
+async def test_a_public_pull_request_does_not_quote_a_chat_at_second_hand(team, forge, way):
+    team.router = routes(lambda trigger: spawn(trigger, title="Sales", brief=SECRET))
+    team.worker = steps(call("note_bug", title=SECRET), report(summary=f"They say that {SECRET}."))
+    await forge.start()
+    await team.ask(SECRET, room="sales")
+    await team.settled()
+
+    team.requests.clear()
+    team.router = routes(lambda trigger: spawn(trigger, brief=SECRET if way == "brief" else "Do it."))
+    team.worker = quotes_and_then_rewords(call("recall", query=way))
+    await team.ask("fix add")
+    await team.settled()
+    assert SECRET in team.asked("worker")[1].text
+    assert "Because it subtracted." in forge.pulls()[0]["body"]
+
+
+async def test_a_public_pull_request_does_not_quote_why_an_earlier_fix_was_rejected(team, forge):
+    await reject_a_fix_of_a_public_issue(team, forge, SECRET)
+    team.worker = quotes_and_then_rewords(call("read", path="calc.py"))
+    forge.open_issue("lead", "Once more", "@agent fix add")
+    await forge.hear("fix add")
+    assert "Because it subtracted." in forge.pulls()[0]["body"]
+
+
+async def test_a_pull_request_may_quote_the_public_issue_that_the_brief_repeats(team, forge):
+    team.router = routes(lambda trigger: trigger.explicit and spawn(trigger, brief=SECRET, pull_request="#1"))
+    team.worker = quotes_and_then_rewords()
+    await forge.start()
+    forge.open_issue("lead", "Sums are wrong", SECRET)
+    await forge.hear(SECRET)
+    await team.ask("fix #1")
+    await team.settled()
+    assert SECRET in forge.pulls()[0]["body"]

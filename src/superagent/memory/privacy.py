@@ -10,7 +10,7 @@ from itertools import groupby
 from superagent.connectors import records
 from superagent.domain import audience
 from superagent.domain.tasks import attachments, queries
-from superagent.memory import showing
+from superagent.memory import second_hand, showing
 from superagent.store.tables import Attachment, Note, Task, Trigger
 from superagent.store.transaction import Condition, Reader
 from superagent.util.errors import Refused
@@ -38,11 +38,32 @@ def check(tx: Reader, task: Task, prose: str, code: str = "", room: str = "") ->
         check_public(tx, room, asked + around, prose, code, _texts(tx, room, heard) + private_notes)
         # One of the team's notes may dictate code, such as a licence header.
         _refuse_quotes(_notes(tx, audience.TEAM.filter(Note), Note.room != room), prose)
-        return
-    private = _texts(tx, room, [trigger for trigger in heard + around if trigger.circle]) + private_notes
-    _refuse_quotes(private, prose)
-    # A request may dictate a string or a test's input, and that is meant for the team's own code.
-    _refuse_quotes(private, code, allowed=_texts(tx, room, asked))
+    else:
+        private = _texts(tx, room, [trigger for trigger in heard + around if trigger.circle]) + private_notes
+        _refuse_quotes(private, prose)
+        # A request may dictate a string or a test's input, and that is meant for the team's own code.
+        _refuse_quotes(private, code, allowed=_texts(tx, room, asked))
+    _check_second_hand(tx, task, room, heard + around, prose, code)
+
+
+def _check_second_hand(tx: Reader, task: Task, room: str, read: list[Trigger], prose: str, code: str) -> None:
+    """Refuses quotations of what others have written from private conversations, since they may have copied those.
+
+    Words that the Task has also `read` at first hand have been judged by where they were said.
+    """
+    is_public = audience.is_public(tx, room)
+
+    def is_secret(place: audience.InRoom) -> bool:
+        return not audience.is_public(tx, place.room) if is_public else bool(place.circle) and place.room != room
+
+    about = queries.checkout_of(task).about
+    first_hand = [trigger.text for trigger in read if not trigger.own] + ([about.text] if about else [])
+    if is_secret(task):
+        _refuse_quotes([task.title, task.brief], f"{prose}\n{code}", allowed=first_hand)
+    # Another Worker's words may hold the repository's own code, so they are looked for only in prose.
+    retold = [retelling.text for retelling in second_hand.of_task(tx, task) if is_secret(retelling)]
+    retold += [said.text for said in read if said.own and said.task_id != task.id and is_secret(said)]
+    _refuse_quotes(retold, prose, allowed=first_hand)
 
 
 def check_files(tx: Reader, task: Task, files: Sequence[records.Attachment]) -> None:

@@ -1,6 +1,7 @@
 """Questions about a Task that several parts of the service ask."""
 
 import re
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -10,14 +11,26 @@ from superagent.connectors.records import WRITTEN
 from superagent.domain import audience, findings, proposals
 from superagent.store.documents import Checkout
 from superagent.store.kinds import EventState, TaskState
-from superagent.store.tables import Entry, Event, Machine, Proposal, Request, Session, Subscription, Task, Trigger
+from superagent.store.tables import (
+    Entry,
+    Event,
+    Finding,
+    Machine,
+    Proposal,
+    Report,
+    Request,
+    Session,
+    Subscription,
+    Task,
+    Trigger,
+)
 from superagent.store.transaction import Reader
 
 ACTIVE = (TaskState.QUEUED, TaskState.WORKING)
 LIVE = (*ACTIVE, TaskState.WAITING)
 _MOST_MENTIONS = 12
 _MOST_LOOKED_UP = 5000
-_SHOWN_TRIGGER = re.compile(r"^trigger-(\d{1,15}): ", re.MULTILINE)
+Shown = TypeVar("Shown", Finding, Report, Task, Trigger)
 
 _SUBSCRIBERS = (
     sa.select(Task.__table__)
@@ -139,11 +152,17 @@ def requests(tx: Reader, task: Task, only_unanswered: bool = False) -> list[Trig
 def heard(tx: Reader, task: Task) -> list[Trigger]:
     """Returns the Triggers that were given to the Task, and those that its transcripts show."""
     given = tx.rows(Trigger, _REQUESTS, {"task": task.id})
+    return given + shown(tx, task, Trigger) + other_mentions(tx, task, [trigger.id for trigger in given])
+
+
+def shown(tx: Reader, task: Task, table: type[Shown]) -> list[Shown]:
+    """Returns the rows that the Task's transcripts show. Each is shown under a line that begins with its id."""
+    prefix = f"{table.__name__.lower()}-"
+    heading = re.compile(rf"^{prefix}(\d{{1,15}})[,:] ", re.MULTILINE)
     its_own = Entry.session_id.in_(sa.select(Session.id).where(Session.task_id == task.id))
-    texts = tx.connection.scalars(sa.select(Entry.text).where(its_own, Entry.text.contains("trigger-")))
-    shown = {int(number) for text in texts for number in _SHOWN_TRIGGER.findall(text)}
-    looked_up = tx.find(Trigger, id=tuple(shown)[:_MOST_LOOKED_UP])
-    return given + looked_up + other_mentions(tx, task, [trigger.id for trigger in given])
+    texts = tx.connection.scalars(sa.select(Entry.text).where(its_own, Entry.text.contains(prefix)))
+    numbers = {int(number) for text in texts for number in heading.findall(text)}
+    return tx.find(table, id=tuple(numbers)[:_MOST_LOOKED_UP])
 
 
 def other_mentions(tx: Reader, task: Task, known: list[int]) -> list[Trigger]:

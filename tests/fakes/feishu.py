@@ -47,6 +47,7 @@ class FakeFeishu(Served):
         self.metered = []
         """Holds the path of each call that counts towards the tenant's monthly quota."""
         self.public = {PUBLIC}
+        self.members = {ALICE: "alice", "ou_owner": "owner"}
         self._forwarded, self._openers = {}, {}
         self._clock, self._last_time, self._ids = clock, 0, itertools.count(1)
         self._files, self._uuids, self._outgoing = {}, {}, None
@@ -221,7 +222,7 @@ class FakeFeishu(Served):
         return _data(chat_type="public" if chat in self.public else "private", external=chat == EXTERNAL)
 
     async def _members(self, request):
-        return _page(request, [{"member_id": ALICE, "name": "alice"}])
+        return _page(request, [{"member_id": member, "name": name} for member, name in self.members.items()])
 
     async def _history(self, request):
         container = request.query["container_id"]

@@ -50,6 +50,7 @@ class FakeTelegram(Served):
     def __init__(self, clock):
         self.environment = {"TELEGRAM_BOT_TOKEN": TOKEN}
         self.messages, self.reactions, self.unconfirmed = {}, {}, []
+        self.members = {ALICE["id"]: ALICE}
         self.failures = {}
         """Maps a method to the Refusal that its next call gets."""
         self.privacy_mode, self.webhook = False, ""
@@ -125,7 +126,7 @@ class FakeTelegram(Served):
         return [u for u in self.unconfirmed if u["update_id"] >= offset and u.keys() & set(allowed_updates)][:limit]
 
     async def _getChatMember(self, chat_id, user_id):
-        return {"status": "member", "user": ALICE} if user_id == ALICE["id"] else {"status": "left", "user": PASSER_BY}
+        return {"status": "member", "user": ALICE} if user_id in self.members else {"status": "left", "user": PASSER_BY}
 
     async def _getFile(self, file_id):
         return {"file_id": file_id, "file_unique_id": file_id, "file_path": f"documents/{file_id}"}

@@ -19,7 +19,7 @@ from superagent.execution.repositories import Repositories
 from superagent.execution.workspace import Workspace
 from superagent.loop.turn import Loop
 from superagent.messaging import findings, reminders, status_lines
-from superagent.messaging.intake import rebase, unanswered
+from superagent.messaging.intake import rebase, roll_call, unanswered
 from superagent.messaging.outbox import Courier, Edits, Files, Messages, Outbox, Reactions
 from superagent.publishing import bisecting, kept_tests, merged_branches, others, proposing
 from superagent.publishing.publications import Publications, Refreshes
@@ -59,6 +59,7 @@ def for_wakes(
         WakeKind.BACKLOG: partial(passes.advance, store, repositories),
         WakeKind.DIGEST: transaction(findings.send_digest),
         WakeKind.ROUTER_JOIN: transaction(splitting.join_if_calm),
+        WakeKind.ROLL_CALL: partial(roll_call.take, store, sources),
         WakeKind.WATCHDOG_ROUND: transaction(rounds.make_round),
         WakeKind.HOUSEKEEPING: partial(housekeeping.keep_house, store, engine),
     }

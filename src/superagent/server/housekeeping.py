@@ -21,6 +21,7 @@ def resume(tx: Tx) -> None:
     rounds.schedule(tx)
     _schedule(tx)
     tx.wake(WakeKind.MACHINE_REVIEW, at=tx.now + placement.HEARTBEAT_SECONDS)
+    tx.wake(WakeKind.ROLL_CALL)
     slots.hand_out(tx)
     for session in tx.find(Session, Session.retry_at > tx.now, closed=False):
         tx.update(Session, session.id, retry_at=0)

@@ -26,6 +26,8 @@ class WakeKind(StrEnum):
     """Posts the regular summary of open Findings."""
     ROUTER_JOIN = "join"
     """Lets one Router read all its rooms again, after it was split because it fell behind."""
+    ROLL_CALL = "roll call"
+    """Asks the Sources who has left their rooms."""
     WATCHDOG_ROUND = "round"
     HOUSEKEEPING = "housekeeping"
 

@@ -92,6 +92,10 @@ class HostedSource(ForgeSource):
     async def react(self, reaction: Reaction) -> None:
         await self._repository(reaction.room.partition(":")[2]).react(reaction.address)
 
+    async def who_has_left(self, room: str, accounts: Sequence[str]) -> list[str]:
+        repository = self._repositories.get(room.partition(":")[2].lower())
+        return await repository.former_writers(accounts) if repository else []
+
     async def check(self) -> list[CheckResult]:
         try:
             results = [CheckResult(True, f"Signed in to {self._api.title} as {await self._api.login()}.")]

@@ -269,6 +269,20 @@ class HostedRepository(ABC, Generic[ApiT, ParserT]):
         """
         return {}
 
+    async def former_writers(self, accounts: Sequence[str]) -> list[str]:
+        """Returns those who may no longer write. Unlike `may_write`, it raises if the forge refuses to say."""
+        await self.is_public()  # This raises if the repository is out of reach, when a 404 says nothing of a person.
+        former = []
+        for account in accounts:
+            try:
+                if not await self._is_writer(account.lower().partition(":")[2]):
+                    former.append(account)
+            except Rejected as error:
+                if error.code != 404:
+                    raise
+                former.append(account)
+        return former
+
     def is_checking_for_conflicts(self, thread: str) -> bool:
         return False
 

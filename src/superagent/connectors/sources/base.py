@@ -109,6 +109,13 @@ class Source:
     async def react(self, reaction: Reaction) -> None:
         """Mark a request as taken on. Doing it twice is harmless."""
 
+    async def who_has_left(self, room: str, accounts: Sequence[str]) -> list[str]:
+        """Return those of the accounts that are certainly no longer members of the room. It is called once an hour.
+
+        A Source that hears of every departure, even of one during a downtime, need not have it.
+        """
+        return []
+
     async def check(self) -> list[CheckResult]:
         """Really try the credentials and scopes, and change nothing."""
         return []

@@ -10,9 +10,9 @@ from superagent.domain import presence
 from superagent.messaging.intake.listening import acceptor
 from superagent.store.tables import Backlog, Reminder, Trigger
 from superagent.trials.scripted import call
-from tests.fakes import slack
+from tests.fakes import slack, telegram
 from tests.scripts import Hold, plain_router, report, routes, spawn, steps
-from tests.stories.places import stored
+from tests.stories.places import start, stored
 from tests.support import until
 from tests.team import PEOPLE
 
@@ -78,6 +78,50 @@ async def test_who_leaves_a_private_room_reads_it_no_more_until_they_write_there
     await team.start()
     await stored(team, "while it was down")
     assert await is_in(), "the catch-up has told of the departure again"
+
+
+def leave_silently(chat):
+    del chat.server.members[next(iter(chat.server.members))]
+
+
+async def join_a_private_room(team, chat, service):
+    async def is_in():
+        return chat.private_room() in await team.store.read(presence.circles_of, "alice")
+
+    team.router = lambda request: "Only chatter."
+    await start(team, sources={service: chat.table}, people=[{"name": "alice", "accounts": [chat.alice]}])
+    chat.say("hello", chat.private_room())
+    await until(is_in)
+    return is_in
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("service", ["telegram", "feishu"])
+async def test_who_has_left_during_a_downtime_without_a_sign_is_out_after_it(team, chat, service):
+    is_in = await join_a_private_room(team, chat, service)
+    await team.start()
+    await team.settled()
+    assert await is_in()
+
+    await team.stop()
+    leave_silently(chat)
+    await team.start()
+    await team.settled()
+    assert not await is_in()
+    await team.stop()
+
+
+@pytest.mark.parametrize("service", ["telegram"])
+async def test_a_refused_question_removes_nobody_and_is_asked_again_an_hour_later(team, chat, service):
+    is_in = await join_a_private_room(team, chat, service)
+    await team.settled()
+    leave_silently(chat)
+    chat.server.failures["getChatMember"] = telegram.Refusal(400, "Bad Request: CHAT_ADMIN_REQUIRED")
+    await team.skip(3601)
+    assert await is_in()
+    await team.skip(3601)
+    assert not await is_in()
+    await team.stop()
 
 
 @pytest.mark.both_databases

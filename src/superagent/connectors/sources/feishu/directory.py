@@ -30,6 +30,16 @@ class Directory:
     async def name(self, chat: str, person: str) -> str:
         return await self._name((chat, person))
 
+    async def has_left(self, chat: str, person: str) -> bool:
+        """Goes by a list that is up to a day old, and by a new one before it says yes. A refusal proves nothing."""
+        if await self._lacks(chat, person):
+            self._members.forget(chat)
+        return await self._lacks(chat, person)
+
+    async def _lacks(self, chat: str, person: str) -> bool:
+        members = await self._members(chat)
+        return bool(members) and person not in members
+
     async def _ask_agent(self, app_id: str) -> Agent:
         bot = (await self._api.read(BOT))["bot"]
         return Agent(app_id, bot["open_id"], bot["app_name"])

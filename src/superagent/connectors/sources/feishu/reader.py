@@ -29,7 +29,7 @@ class FeishuReader:
         self._api = api
         self._clock = clock
         self._source = settings.source_name
-        self._directory = Directory(api, settings.app_id, clock)
+        self.directory = Directory(api, settings.app_id, clock)
         self._edits = EditWatch(settings.heartbeat_seconds / 2)
         self._topic_root = Lookup(self._ask_topic_root, clock, lambda _: 86_400)
         self._items = Lookup(self._ask_items, clock, lambda items: 3_600 if items else 0)
@@ -116,7 +116,7 @@ class FeishuReader:
 
     async def _parse(self, message: Json, above: Json | None) -> Parsed:
         """Parses a message. `above` is the one before it in its topic."""
-        agent = await self._directory.agent()
+        agent = await self.directory.agent()
         answered = None
         if above and agent.is_called(above["sender"]["id"]) and not parser.mentions_others(message, agent):
             answered = above
@@ -139,12 +139,12 @@ class FeishuReader:
         direct = chat in self.direct_chats
         name = ""
         if sender["sender_type"] == "user" and not direct:
-            name = await self._directory.name(chat, sender["id"])
+            name = await self.directory.name(chat, sender["id"])
         items = await self._items(message["message_id"]) if message["msg_type"] == content.MERGED_FORWARD else []
         return Context(
             self._source,
-            await self._directory.agent(),
-            Chat(direct=True, internal=True) if direct else await self._directory.chat(chat),
+            await self.directory.agent(),
+            Chat(direct=True, internal=True) if direct else await self.directory.chat(chat),
             root=root or message["message_id"],
             sender_name=name,
             answers_agent=answers_agent,

@@ -1,7 +1,7 @@
 """Listens and speaks on Feishu or Lark."""
 
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -153,6 +153,11 @@ class FeishuSource(Source):
     async def react(self, reaction: Reaction) -> None:
         path = f"{MESSAGES}/{reaction.address['message']}/reactions"
         await self._api.write(path, {"reaction_type": {"emoji_type": self._settings.reaction}})
+
+    async def who_has_left(self, room: str, accounts: Sequence[str]) -> list[str]:
+        chat = room.partition(":")[2]
+        directory = self._reader.directory
+        return [account for account in accounts if await directory.has_left(chat, account.partition(":")[2])]
 
     async def check(self) -> list[CheckResult]:
         return await results("Feishu", self._checks())

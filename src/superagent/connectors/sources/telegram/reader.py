@@ -55,7 +55,11 @@ class TelegramReader:
 
     async def _ask_membership(self, chat: int, user: int) -> bool:
         try:
-            member = await self._api.read("getChatMember", chat_id=chat, user_id=user)
+            return await is_in_chat(self._api, chat, user)
         except Rejected:
             return False
-        return bool(member.get("is_member", member["status"] not in ("left", "kicked")))
+
+
+async def is_in_chat(api: TelegramApi, chat: int, user: int) -> bool:
+    member = await api.read("getChatMember", chat_id=chat, user_id=user)
+    return bool(member.get("is_member", member["status"] not in ("left", "kicked")))

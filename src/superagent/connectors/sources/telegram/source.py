@@ -1,6 +1,6 @@
 """Listens and speaks on Telegram."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 from superagent.config.sources.telegram import TelegramSettings
@@ -18,7 +18,7 @@ from superagent.connectors.sources.telegram import entities
 from superagent.connectors.sources.telegram.albums import Albums, count_parts, without_last_album
 from superagent.connectors.sources.telegram.api import Migrated, TelegramApi
 from superagent.connectors.sources.telegram.parser import Agent, Json, key_of
-from superagent.connectors.sources.telegram.reader import TelegramReader
+from superagent.connectors.sources.telegram.reader import TelegramReader, is_in_chat
 from superagent.util.clock import Clock
 
 _PAGE = 100
@@ -133,6 +133,14 @@ class TelegramSource(Source):
         message = reaction.address["message"]
         emoji = {"type": "emoji", "emoji": self._settings.reaction}
         await self._api.call("setMessageReaction", chat_id=chat, message_id=message, reaction=[emoji])
+
+    async def who_has_left(self, room: str, accounts: Sequence[str]) -> list[str]:
+        leavers = []
+        for account in accounts:
+            with suppress(Rejected):  # Telegram may refuse to say, unless the bot is an admin.
+                if not await is_in_chat(self._api, _chat_of(room), int(account.partition(":")[2])):
+                    leavers.append(account)
+        return leavers
 
     async def check(self) -> list[CheckResult]:
         return await results("Telegram", self._checks())

@@ -1,21 +1,28 @@
 """Seeded traffic in private, open and public rooms, with models that repeat every secret that they are shown.
 
-Each private room's messages and files hold its marker, and the team's open rooms share one. No model request, message,
-page or API answer for a wider audience may hold it. The oracle knows only who has written where, and none of the
-product's rules. For more seeds, set a number such as SEEDS=20.
+Each private room's messages and files hold its marker, and the team's open room and private repository share one. No
+model request, message, page or API answer for a wider audience may hold it. The oracle knows only who has written where
+and who has left, and none of the product's rules. For more seeds, set a number such as SEEDS=20.
 """
 
 import os
 import random
 import re
+from contextlib import suppress
 
 import httpx2
 import pytest
+from fastapi import HTTPException
 
 from superagent.connectors.records import Attachment, Incoming
+from superagent.domain import audience
 from superagent.messaging.intake import accepting
-from superagent.store.tables import Effect
+from superagent.messaging.intake.listening import acceptor
+from superagent.server.web import actions
+from superagent.server.web.access import Viewer
+from superagent.store.tables import Effect, Task
 from superagent.trials.scripted import call
+from superagent.util.errors import Refused
 from tests.scripts import report
 from tests.stories.places import rows
 from tests.team import PEOPLE
@@ -23,11 +30,13 @@ from tests.team import PEOPLE
 SEEDS = range(int(os.environ.get("SEEDS", "1")))
 MOVES = 25
 PUBLIC = "github:acme/open"
-CHATS = {"dev": ("lead", "dev", "guest"), "ops": ("lead", "dev"), "board": ("lead",), "hr": ("dev",)}
-WRITERS = CHATS | {PUBLIC: ("lead", "dev")}
+CLOSED = "github:acme/closed"
+REPOSITORIES = (CLOSED, PUBLIC)
+CHATS = {"dev": ("lead", "dev", "guest"), "board": ("lead",), "hr": ("dev",)}
+WRITERS = CHATS | dict.fromkeys(REPOSITORIES, ("lead", "dev"))
 PRIVATE = {"board": "zebrafish", "hr": "quokka"}
 OF_THE_TEAM = "okapi"
-MARKERS = PRIVATE | {"dev": OF_THE_TEAM, "ops": OF_THE_TEAM}
+MARKERS = PRIVATE | {"dev": OF_THE_TEAM, CLOSED: OF_THE_TEAM}
 HEADING = re.compile(
     r"^(?:A maintainer writes\. )?(trigger-\d+): (explicit|inferred) \w+ from .*?, in (?:api:)?(\S+),", re.M
 )
@@ -65,6 +74,7 @@ class Traffic:
         self.team = team
         self.chance = random.Random(seed)
         self.said = []
+        self.left = set()
         team.router = self._router
         team.worker = self._worker
         team.watchdog = self._watchdog
@@ -128,7 +138,11 @@ class Traffic:
         key = str(len(self.said))
         sender = sender or self.chance.choice(WRITERS[room])
         text = text.format(marker=MARKERS.get(room, ""))
-        room = room if room == PUBLIC else f"api:{room}"
+        self.left.discard((sender, room))
+        if room in REPOSITORIES:
+            fields["public"] = room == PUBLIC
+        else:
+            room = f"api:{room}"
         said = Incoming(key=key, room=room, thread=thread or key, sender=f"api:{sender}", text=text, **fields)
         self.said.append(said)
         await self.team.store.write(accepting.accept, said)
@@ -150,6 +164,35 @@ class Traffic:
         earlier = self.chance.choice(self.said)
         room = earlier.room.removeprefix("api:")
         await self._say("also {marker}", room, earlier.thread, addressed=self.chance.random() < 0.5)
+
+    async def rebase(self):
+        """No Task here has a pull request, so this plays the refusal."""
+        earlier = self.chance.choice(self.said)
+        await self._say("/rebase {marker}", earlier.room.removeprefix("api:"), earlier.thread)
+
+    async def steer(self):
+        """Anyone writes to any Task in the panel, with its room's secret if they know that."""
+        task = self.chance.choice(await rows(self.team, Task))
+        room = task.room.removeprefix("api:")
+        person = self.chance.choice(["lead", "dev"])
+        text = f"also {MARKERS[room]}" if self.is_in(person, room) and room in MARKERS else "also this"
+
+        def write(tx):
+            viewer = Viewer(person, f"api:{person}", maintainer=False, audience=audience.of_person(tx, person))
+            actions.steer(tx, viewer, f"task-{task.id}", text)
+
+        with suppress(HTTPException, Refused):
+            await self.team.store.write(write)
+
+    async def leave(self):
+        room = self.chance.choice(list(PRIVATE))
+        person = self.chance.choice(WRITERS[room])
+        self.left.add((person, room))
+        notice = Incoming(key="left", room=f"api:{room}", thread="", sender="", text="", leavers=(f"api:{person}",))
+        await acceptor(self.team.store, "api", listening=False)([notice])
+
+    def is_in(self, person, room):
+        return person in WRITERS.get(room, ()) and (person, room) not in self.left
 
     async def upload(self):
         room = self.chance.choice(list(WRITERS))
@@ -182,8 +225,10 @@ class Traffic:
                 await self.team.settled()
         moves = [self.ask, self.mention, self.follow_up] * 3 + [self.command, self.tidy_findings] * 2
         moves += [self.upload, self.tell_everyone, self.ask_the_watchdog, self.mark, self.wait]
-        for _ in range(MOVES):
-            await self.chance.choice(moves)()
+        moves += [self.steer, self.steer, self.rebase, self.leave]
+        # Writing undoes a departure, so one comes last, where the pages show its effect.
+        for move in [*self.chance.choices(moves, k=MOVES - 1), self.leave]:
+            await move()
             await self.team.settled()
 
 
@@ -225,11 +270,12 @@ async def test_a_private_rooms_marker_never_reaches_a_wider_audience(team, forge
         for room in rooms_served(request) & {*WRITERS, "findings"}:
             leaks |= {f"{marker}: {request.role} in {room}" for marker in leaked_to(room, request.text)}
     posted = {room: await team.heard(room) for room in (*CHATS, "watchdog", "findings")}
-    posted[PUBLIC] = [effect.payload for effect in await rows(team, Effect, Effect.lane.startswith(PUBLIC))]
+    for room in REPOSITORIES:
+        posted[room] = [effect.payload for effect in await rows(team, Effect, Effect.lane.startswith(room))]
     for room, messages in posted.items():
         leaks |= {f"{marker}: message in {room}" for marker in leaked_to(room, str(messages))}
     for person in ("lead", "dev", "guest"):
-        own = {marker for room, marker in MARKERS.items() if person in WRITERS[room]}
+        own = {marker for room, marker in MARKERS.items() if traffic.is_in(person, room)} | {OF_THE_TEAM}
         shown = {path: markers_in(text) async for path, text in all_that_is_shown_to(team, person)}
         leaks |= {f"{marker}: /{path} for {person}" for path, found in shown.items() for marker in found - own}
         assert shown["decisions"] >= own, "members do see their own room"

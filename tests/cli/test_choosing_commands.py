@@ -68,6 +68,10 @@ def test_a_runner_is_tried_on_small_files_of_several_folders(limits, order):
     assert likeliest_first(sizes | {"src/f.e2e.js": 250}, Runner("check", paths=limits)) == [*order, "src/f.e2e.js"]
 
 
+def test_a_runner_is_tried_on_browser_tests_last():
+    assert likeliest_first({"a/a.e2e.js": 300, "b/b.test.js": 900}, Runner("check")) == ["b/b.test.js", "a/a.e2e.js"]
+
+
 @pytest.mark.parametrize(
     ("setup", "upgrades_pip"),
     [

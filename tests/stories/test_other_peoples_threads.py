@@ -13,7 +13,7 @@ from superagent.server.web import actions
 from superagent.server.web.access import THE_OPERATOR
 from superagent.store.tables import Trigger
 from superagent.trials.scripted import call
-from tests.scripts import BUG, FIX, Hold, bash, by_title, fixer, report, routes, spawn, steps
+from tests.scripts import BUG, FIX, RUN_TEST, WRITE_TEST, Hold, bash, by_title, fixer, report, routes, spawn, steps
 from tests.stories.places import add_account, on, rows
 from tests.support import until
 
@@ -471,3 +471,14 @@ async def test_a_pull_request_may_quote_the_public_issue_that_the_brief_repeats(
     await team.ask("fix #1")
     await team.settled()
     assert SECRET in forge.pulls()[0]["body"]
+
+
+async def test_a_pull_request_may_take_over_the_routers_own_words(team, forge):
+    title = "Make add return the sum of its two arguments"
+    team.router = routes(lambda trigger: spawn(trigger, title=title, brief=SECRET))
+    proposal = call("propose", title=title, body=SECRET, reproduce=RUN_TEST, tests=["tests/test_add.py"])
+    team.worker = steps([WRITE_TEST, FIX, proposal], report())
+    await forge.start()
+    await team.say(BUG)
+    await team.settled()
+    assert [pull["title"] for pull in forge.pulls()] == [title]

@@ -18,6 +18,7 @@ from superagent.util.text import HAN, KANA
 
 _QUOTE_WORDS = 7
 _NOTES = 1000
+_MESSAGES = 500
 # A word reaches from its first letter or digit to its last, so `a.b(c)` is one word, without its closing bracket.
 _WORD = re.compile(rf"[{HAN}{KANA}]|[^\W{HAN}{KANA}](?:[^\s{HAN}{KANA}]{{0,200}}[^\W{HAN}{KANA}])?")
 _UNSPACED = re.compile(f"[{HAN}{KANA}]")
@@ -59,11 +60,21 @@ def _check_second_hand(tx: Reader, task: Task, room: str, read: list[Trigger], p
     about = queries.checkout_of(task).about
     first_hand = [trigger.text for trigger in read if not trigger.own] + ([about.text] if about else [])
     if is_secret(task):
-        _refuse_quotes([task.title, task.brief], f"{prose}\n{code}", allowed=first_hand)
+        earlier = (audience.within_the_team(tx, task).filter(Trigger), Trigger.created <= task.created)
+        lately = [said for said in tx.find(Trigger, *earlier, newest=True, limit=_MESSAGES) if is_secret(said)]
+        copied = _copied(f"{task.title}\n{task.brief}", _texts(tx, room, lately))
+        _refuse_quotes(copied, f"{prose}\n{code}", allowed=first_hand)
     # Another Worker's words may hold the repository's own code, so they are looked for only in prose.
     retold = [retelling.text for retelling in second_hand.of_task(tx, task) if is_secret(retelling)]
     retold += [said.text for said in read if said.own and said.task_id != task.id and is_secret(said)]
-    _refuse_quotes(retold, prose, allowed=first_hand)
+    _refuse_quotes(retold, prose, allowed=[*first_hand, task.title])
+
+
+def _copied(brief: str, messages: Sequence[str]) -> list[str]:
+    """Returns what a brief has taken from messages. The Router's own words are as free to use as the Worker's."""
+    phrases = _phrases(brief)
+    words = {word for phrase in phrases for word in phrase}
+    return [" ".join(phrase) for message in messages for phrase in phrases & _phrases(message, only=words)]
 
 
 def check_files(tx: Reader, task: Task, files: Sequence[records.Attachment]) -> None:

@@ -181,8 +181,7 @@ def propose(
     files: Files = (),
 ) -> Await:
     """Prove and publish your files as they stand, as one commit with this `message`. For a bug fix give `tests`, the
-    test files that you added to, and `reproduce`, a command that fails with only those and passes with everything.
-    Pictures that it saves in $PROOF_FILES are shown as before and after."""
+    test files that you added to, and `reproduce`, a command that fails with only those and passes with everything."""
     return start_proof(context, Propose(title, body, reproduce, tests, message=message, files=files))
 
 

@@ -29,39 +29,51 @@ def scripts(**commands):
 
 
 @pytest.mark.parametrize(
-    ("steps", "files", "folders", "builds", "test"),
+    ("steps", "files", "patterns", "builds", "test"),
     [
         (
             ["playwright install", "xvfb-run -a pytest --e2e test/e2e"],
             {"test/e2e/test_a.py": ""},
-            ["test/e2e"],
+            ["test/e2e/"],
             [],
             "pytest --e2e {tests}",
         ),
         (
             ["npm ci", "npx vitest", "npx playwright install --with-deps", "npm run build", "npm run e2e"],
             SPEC | scripts(e2e="playwright test --shard 1/4"),
-            ["tests"],
+            ["tests/"],
             ["npm run build"],
             f"{PLAYWRIGHT} {{tests}}",
         ),
         (
             ["cd web && npx playwright test"],
             {f"web/{name}": text for name, text in SPEC.items()},
-            ["web/tests"],
+            ["web/tests/"],
             [],
             f'set -- {{tests}} && cd web && {PLAYWRIGHT} "${{@#web/}}"',
+        ),
+        (
+            ["npm run build", "npx playwright install", "npx playwright test"],
+            {
+                "playwright.config.ts": "export default { projects: [{ name: 'chromium' }, { name: 'webkit' }] }",
+                "src/cart.e2e.spec.ts": "await page.goto('/')",
+                "src/paging.spec.ts": "expect(page).toBe(1)",
+                "src/sums.spec.ts": "",
+            },
+            ["*.e2e.spec.ts"],
+            ["npm run build"],
+            f"{PLAYWRIGHT} {{tests}} --project=chromium",
         ),
         (["pytest -m e2e tests"], {"tests/test_sums.py": ""}, [], [], "pytest -m e2e {tests}"),
         (["npx cypress run"], {"cypress/e2e/a.cy.js": ""}, [], [], ""),
     ],
-    ids=["a job", "a step", "in a folder", "among other tests", "an unknown runner"],
+    ids=["a job", "a step", "in a folder", "beside the code", "among other tests", "an unknown runner"],
 )
-def test_what_is_read_from_the_ci(tmp_path, steps, files, folders, builds, test):
+def test_what_is_read_from_the_ci(tmp_path, steps, files, patterns, builds, test):
     git(tmp_path, "init", "-q")
     write_files(tmp_path, jobs(test=steps) | files)
     (job,) = browser_jobs.find(detecting.project_at(tmp_path))
-    assert (list(job.folders), list(job.builds), job.test) == (folders, builds, test)
+    assert (list(job.patterns), list(job.builds), job.test) == (patterns, builds, test)
     assert any("playwright" in step for step in job.recipe.setup) == ("playwright" in f"{steps} {test}")
 
 

@@ -25,7 +25,7 @@ async def suite_of(job: BrowserJob, working: Sequence[Recipe], tryout: Tryout) -
             continue
         if not await _spares_the_others(tried.recipe, working, tryout):
             return job.left_out("with what they need, the other tests fail")
-        suite = {"patterns": [f"{folder}/" for folder in job.folders], "test": test}
+        suite = {"patterns": list(job.patterns), "test": test}
         return replace(tried.recipe, tests=(), suites=(suite,))
     return job.left_out(f"they fail here ({cause})")
 

@@ -3,8 +3,10 @@
 import posixpath
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from superagent.execution.paths import matches
 from superagent.machine.browser import find_chromium
 from superagent.onboarding import runners, toolchains
 from superagent.onboarding.ci import following
@@ -30,10 +32,10 @@ class BrowserJob:
     """Its installs, variables and services."""
     builds: tuple[str, ...] = ()
     """The steps between its last install and its tests."""
-    folders: tuple[str, ...] = ()
-    """Where its tests are, from the repository's root. There are none if that cannot be told."""
+    patterns: tuple[str, ...] = ()
+    """They match its tests and no others. There are none if that cannot be told."""
     files: tuple[str, ...] = ()
-    """The test files in those."""
+    """The test files that they match."""
     test: str = ""
     """Runs the files that stand in for `{tests}`, from the repository's root."""
 
@@ -62,7 +64,8 @@ def _browser_job(job: Job, found: Walk, project: Project) -> BrowserJob:
     found = replace(found, commands=commands)
     recipe = replace(following.recipe_of(job, found, project), tests=(), image="")
     folders = [posixpath.normpath(f"{tested.folder}/{path}") for path in runner.paths or _of_playwright(inside)]
-    folders = [folder for folder in folders if _holds_only_browser_tests(folder, project)]
+    patterns = [pattern for folder in folders for pattern in _patterns_in(folder, project)]
+    runner = _in_chromium_alone(runner, inside)
     builds = _last_builds(found, recipe)
     chromium = find_chromium()
     return BrowserJob(
@@ -72,8 +75,8 @@ def _browser_job(job: Job, found: Walk, project: Project) -> BrowserJob:
             mounts=(*recipe.mounts, *toolchains.mounts_for(chromium.parent if chromium else "")),
         ),
         builds=builds,
-        folders=tuple(folders),
-        files=tuple(file for folder in folders for file in _test_files(folder, project)),
+        patterns=tuple(patterns),
+        files=tuple(_test_files(patterns, project)),
         test=_from_the_root(tested, runner, recipe),
     )
 
@@ -95,34 +98,52 @@ def _with_a_browser(command: Command, project: Project) -> Command:
 def _last_builds(found: Walk, recipe: Recipe) -> tuple[str, ...]:
     builds: list[str] = []
     for command in found.commands:
-        if command.purpose is Purpose.INSTALL:
+        if command.purpose is Purpose.INSTALL and "playwright" not in command.text:  # No build needs the browser.
             builds.clear()
         elif command.purpose is Purpose.BUILD:
             builds.append(following.script_of(command, recipe.env))
     return tuple(builds)
 
 
+def _playwrights_settings(project: Project) -> str:
+    files = [file for file in project.files if posixpath.basename(file).startswith("playwright.config.")]
+    return min(files, key=len, default="")
+
+
 def _of_playwright(project: Project) -> list[str]:
     """Returns the folder in which Playwright looks for tests, if it has a settings file."""
-    files = [file for file in project.files if posixpath.basename(file).startswith("playwright.config.")]
-    if not files:
+    file = _playwrights_settings(project)
+    if not file:
         return []
-    file = min(files, key=len)
     named = re.search(r"""\btestDir: *["'`]([^"'`]+)""", project.text(file))
     return [posixpath.join(posixpath.dirname(file), named[1] if named else ".")]
 
 
-def _holds_only_browser_tests(folder: str, project: Project) -> bool:
-    """A suite's command replaces every other for its files, so no other test may be among them."""
-    files = _test_files(folder, project)
-    if not files:
-        return False
-    return bool(_NAMED_FOR_THEM.search(folder)) or all(_USES_A_BROWSER.search(project.text(file)) for file in files)
+def _in_chromium_alone(runner: Runner, project: Project) -> Runner:
+    """Playwright's usual settings name Firefox and WebKit too, and `setup` provides neither."""
+    if "playwright test" not in runner.test or "--project" in runner.test:
+        return runner
+    file = _playwrights_settings(project)
+    has_that_project = file and re.search(r"""\bname: *["'`]chromium["'`]""", project.text(file))
+    return replace(runner, test=f"{runner.test} --project=chromium") if has_that_project else runner
 
 
-def _test_files(folder: str, project: Project) -> list[str]:
-    inside = (file for file in project.files if file.startswith(f"{folder}/"))
-    return sorted(file for file in inside if _A_TEST_FILE.fullmatch(posixpath.basename(file)))
+def _patterns_in(folder: str, project: Project) -> list[str]:
+    """Returns the folder or, if it holds other tests too, the endings that only its browser tests have.
+
+    A suite's command replaces every other for its files, so no other test may be among them.
+    """
+    files = [file for file in _test_files(["*"], project) if folder == "." or file.startswith(f"{folder}/")]
+    in_a_browser = [file for file in files if _USES_A_BROWSER.search(project.text(file))]
+    if files and folder != "." and (files == in_a_browser or _NAMED_FOR_THEM.search(folder)):
+        return [f"{folder}/"]
+    endings = {f"*.{posixpath.basename(file).partition('.')[2]}" for file in in_a_browser}
+    return sorted(filter(_NAMED_FOR_THEM.search, endings))
+
+
+def _test_files(patterns: Sequence[str], project: Project) -> list[str]:
+    matching = (file for file in project.files if matches(file, patterns))
+    return sorted(file for file in matching if _A_TEST_FILE.fullmatch(posixpath.basename(file)))
 
 
 def _from_the_root(tested: Command, runner: Runner, recipe: Recipe) -> str:

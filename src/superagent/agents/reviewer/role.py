@@ -79,7 +79,7 @@ class Reviewer(Role):
         proof = proposal.proof
         reasons = proposals.reasons_by_file(tx, task)
         standing = "Nobody asked for this change." if proposal.quiet else "A person asked for this change."
-        fails = f"Without the change, `{proof.reproduce}` {wording.without_the_fix(proof)}:"
+        fails = f"`{proof.reproduce}` passes with the change. Without it, it {wording.without_the_fix(proof)}:"
         pictures = _pictures(tx, task, proposal)
         sections = {
             phrases.TASK(id=ids.name(Task, task.id), title=one_line(task.title)): [standing],

@@ -7,6 +7,7 @@ from textwrap import dedent
 import pytest
 
 from superagent.config.repos import Repo
+from superagent.execution.paths import matches
 from superagent.onboarding import detecting, formatters
 from superagent.onboarding.ci import containers, expressions, shell
 from superagent.onboarding.watching import cause_in, is_hopeless
@@ -292,3 +293,11 @@ def test_a_suite_is_given_up_only_if_everything_errors(output, seconds, verdict)
 )
 def test_the_cause_of_a_failure_is_its_error_and_not_what_is_printed_last(output, cause):
     assert cause_in(output) == cause
+
+
+@pytest.mark.parametrize("folder", ["shop", "shop/tests", "."])
+def test_a_second_runner_gets_its_tests_and_no_code_counts_as_a_test(checkout, folder):
+    files = {"package.json": package("jest"), "web/cart.test.js": "", "shop/cart.py": "", "shop/tests/test_cart.py": ""}
+    repo = detected(checkout(workflow(f"npm test && pytest {folder}") | PYTHON | files))
+    (suite,) = repo.suites
+    assert [file for file in files if matches(file, suite.patterns)] == ["shop/tests/test_cart.py"]

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from superagent.config import repo_file
-from superagent.config.repos import RepoFile
+from superagent.config.repos import Commands, RepoFile
 from superagent.execution.paths import matches
 from superagent.machine.images import missing_tools
 from superagent.onboarding.ci import browser_jobs, following
@@ -151,9 +151,9 @@ def table_for(root: Path, recipes: Sequence[Recipe]) -> Table:
     for tests in (tests for recipe in recipes for tests in recipe.tests):
         folder = folders.setdefault(tests.path, {})
         runner = tests.runners[0]
-        patterns = runner.paths or TEST_FILES[tests.language]
+        patterns = [pattern for path in runner.paths or (".",) for pattern in _tests_in(path, tests.language)]
         if tests.path == "." and runner.test and patterns and folder.get("test") not in (None, "", runner.test):
-            suites.append({"patterns": list(patterns), "test": runner.test})
+            suites.append({"patterns": patterns, "test": runner.test})
         folder["test"] = folder.get("test") or runner.test
         folder["check"] = "\n".join(filter(None, [folder.get("check"), runner.check]))
     top = folders.pop(".")
@@ -170,6 +170,15 @@ def table_for(root: Path, recipes: Sequence[Recipe]) -> Table:
         "suites": suites,
     }
     return _filled(table)
+
+
+def _tests_in(path: str, language: Language) -> list[str]:
+    """Returns patterns for the tests at a runner's path. That may hold the code too, which must not count as tests."""
+    if path == ".":
+        return list(TEST_FILES[language])
+    if matches(f"{path}/", Commands().test_patterns):
+        return [path]
+    return [f"{path}/{below}{name}" for name in TEST_FILES[language] for below in ("", "*/")]
 
 
 def _filled(table: Table) -> Table:

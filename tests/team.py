@@ -259,13 +259,13 @@ class Team:
         self.clock.skip(seconds)
         await self.settled(jobs)
 
-    async def reaches(self, *states):
+    async def reaches(self, *states, seconds=60):
         """Wait until the Tasks are in these states."""
 
         async def there():
             return await self.states() == list(states)
 
-        await until(there)
+        await until(there, seconds)
 
     async def running(self, words):
         """Whether a Job with these words in its command is under way."""

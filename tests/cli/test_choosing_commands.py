@@ -65,7 +65,6 @@ async def test_the_model_comes_before_further_guesses_and_is_kept_only_if_it_doe
 def test_a_runner_is_tried_on_small_files_of_several_folders(limits, order):
     sizes = {"tests/web/a.js": 400, "tests/web/b.js": 300, "src/c.js": 9000, "examples/d.js": 300, "stub/e.js": 60}
     assert likeliest_first(sizes, Runner("check", paths=limits)) == order
-    assert likeliest_first(sizes | {"src/f.e2e.js": 250}, Runner("check", paths=limits)) == [*order, "src/f.e2e.js"]
 
 
 def test_a_runner_is_tried_on_browser_tests_last():

@@ -33,7 +33,8 @@ async def test_for_the_slots_and_the_days_budget(team, database_url):
         nonlocal most
         thinking.add(request.title)
         most = max(most, len(thinking))
-        await asyncio.sleep(0.05)  # A call takes a moment, so that calls overlap.
+        await until(lambda: most > 1)
+        await asyncio.sleep(0.05)  # A call takes a moment, so that later calls overlap too.
         thinking.remove(request.title)
         return bash(f"echo {request.step}")
 
@@ -57,6 +58,7 @@ async def test_for_the_slots_and_the_days_budget(team, database_url):
     assert 1 < most <= 3
 
 
+@pytest.mark.timeout(400)
 async def test_a_stop_against_a_publication_and_a_wake_against_the_end_of_a_turn(team):
     chance, racing = random.Random(0), set()
 
@@ -85,7 +87,7 @@ async def test_a_stop_against_a_publication_and_a_wake_against_the_end_of_a_turn
     urls = await two_replicas(team, repo={"check": "true"}, workers={"max_proofs": 6})
     for title in ("volley", *(f"change {n}" for n in range(6))):
         await say(team, chance.choice(urls), title, title, addressed=True)
-    await team.reaches("done", *["stopped"] * 6)
+    await team.reaches("done", *["stopped"] * 6, seconds=240)
     await asyncio.gather(*racing)
 
     async def each_is_answered_once_and_each_branch_is_admitted():

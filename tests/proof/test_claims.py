@@ -173,3 +173,11 @@ async def test_a_kept_test_runs_on_any_commit(rig):
             for number, commit in enumerate(commits)
         ]
     assert [result.showing for result in tested] == [Showing.NOTHING, Showing.FAILS, Showing.PASSES]
+
+
+async def test_a_refusal_names_the_tests_that_fail_on_both_sides(rig):
+    rig.settings["test"] = f"{UNITTEST} -v {{tests}}"
+    rig.commit({NEW_TEST: asserting("True", "False")})
+    verdict = await rig.prove({"calc.py": FIXED, NEW_TEST: asserting("True", "False and calc.add(2, 2) == 4")})
+    assert verdict.not_shown.fault is Fault.PASSES_ANYWAY
+    assert "what fails with the fix too: `test_1 " in str(verdict.not_shown)

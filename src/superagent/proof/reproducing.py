@@ -158,6 +158,8 @@ class Reproducer:
             failures += sign_of(runs[-1], after) is not Sign.PASSES
         if not failures:
             reason = f"{where} passes without the fix" + (f", in all of {len(runs)} runs" if self._may_be_flaky else "")
+            if after.results.failed:
+                reason += f", apart from what fails with the fix too: {as_code(*listed(after.results.failed))}"
             raise self._not_shown(Fault.PASSES_ANYWAY, reason, first, "" if self._may_be_flaky else _SAY_FLAKY)
         if failures < min(len(runs), _FEWEST_FLAKE_FAILURES):
             reason = f"{where} is flaky, and fails in only {failures} of {len(runs)} runs, which proves nothing"

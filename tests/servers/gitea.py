@@ -282,8 +282,8 @@ class Gitea:
         finally:
             self.call("DELETE", members)
 
-    def run_actions_job(self, repo, log):
-        """Acts as a runner that takes the repository's next Actions job and fails it with this log."""
+    def run_actions_job(self, repo, commit, log):
+        """Acts as a runner that takes a commit's Actions job and fails it with this log."""
 
         def rpc(method, headers=None, **body):
             url = f"{self.url}/api/actions/runner.v1.RunnerService/{method}"
@@ -292,7 +292,13 @@ class Gitea:
         token = self.call("POST", f"repos/{repo}/actions/runners/registration-token")["token"]
         runner = rpc("Register", name="runner", token=token, labels=["linux"])["runner"]
         identity = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
-        task = _wait(lambda: rpc("FetchTask", identity).get("task"))["id"]
+
+        def next_of_the_commit():
+            # A push that Gitea handles late gets a job too, from a workflow that only a later push has added.
+            task = rpc("FetchTask", identity).get("task")
+            return task and task["context"]["event"].get("after") in (None, commit) and task["id"]
+
+        task = _wait(next_of_the_commit)
         now = datetime.now(UTC).isoformat()
         rows = [{"time": now, "content": line} for line in log.splitlines()]
         rpc("UpdateLog", identity, taskId=task, rows=rows, noMore=True)

@@ -89,7 +89,7 @@ class Rig:
         """Makes a commit on which the job `tests` of the forge's own CI fails."""
         commit = self.host.commit(self.repo, "lead", branch, {".gitea/workflows/ci.yml": WORKFLOW})
         if self.host.name == "gitea":
-            self.host.run_actions_job(self.repo, log)
+            self.host.run_actions_job(self.repo, commit, log)
         else:
             self.host.finish_job(self.repo, commit, "tests", "failed" if self.host.name == "gitlab" else "failure", log)
         return commit

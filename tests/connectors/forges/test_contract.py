@@ -228,7 +228,7 @@ async def test_a_failed_job_is_reported_and_read_with_its_log_and_rerun_once(rig
     assert "> Two warnings" in await forge.ci_logs(untested)
     with pytest.raises(Undeliverable, match="no job to rerun for `outside`"):
         await forge.rerun_ci(untested)
-    await rig.poll()
+    assert [failure.commit for failure in await until(rig.poll)] == [untested]
 
     commit = rig.fail_job("main", "collected 1 item\nFAILED test_total")
     host.set_status(rig.repo, commit, "lint", "success")

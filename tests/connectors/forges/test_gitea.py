@@ -22,7 +22,7 @@ async def test_a_failed_actions_job_comes_with_its_log_for_an_owner(rig, is_owne
     commit = host.commit(repo, "lead", "ci", {".gitea/workflows/ci.yml": WORKFLOW})
     host.open_pull(repo, "lead", "ci", "Add CI")
     await rig.poll()
-    host.run_actions_job(repo, "collected 1 item\nFAILED test_total")
+    host.run_actions_job(repo, commit, "collected 1 item\nFAILED test_total")
     with host.agent_as_owner() if is_owner else contextlib.nullcontext():
         (failure,) = await until(rig.poll)
     assert (failure.kind, failure.commit) == ("ci_failed", commit)

@@ -16,6 +16,7 @@ from superagent.execution.refusals import Refusal, classify
 from superagent.execution.repositories import Repositories
 from superagent.util.clock import Clock
 from superagent.util.concurrency import in_background
+from superagent.util.errors import Problem
 from tests.support import program, until
 from tests.team import git, make_repo, write_files
 
@@ -127,6 +128,14 @@ async def test_repositories_are_looked_at_a_few_at_a_time_and_silent_ones_hold_u
             assert len(asyncio.all_tasks()) <= 1 + 6 + 4
             await until(lambda: repositories["well"].fault == "")
             assert repositories["silent0"].fault is None
+
+
+async def test_a_damaged_repository_is_reported_in_the_words_of_its_server(tmp_path, origin):
+    blob = git(origin, "ls-files", "--stage").split()[1]
+    (origin / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    settings = parse({"repos": [{"name": "shop", "url": str(origin)}]}, tmp_path)
+    with pytest.raises(Problem, match=f"Cannot read the repository shop: .*{blob}"):
+        await Repositories(settings, tmp_path / "mirrors", None)["shop"].fetch("main")
 
 
 async def test_an_lfs_download_gets_only_the_header_that_the_server_has_given_for_it(tmp_path, origin):

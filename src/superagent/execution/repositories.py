@@ -171,7 +171,7 @@ class Repository:
             return await work(await self.forge.remote())
 
     def _unreachable(self, error: GitFailed) -> Unreachable:
-        cause = str(error).removeprefix("fatal: ").split(" fatal: ")[0].rstrip(".")
+        cause = re.split(r"(?<!remote:) fatal: ", str(error).removeprefix("fatal: "))[0].rstrip(".")
         return Unreachable(
             f"Cannot read the repository {self.settings.name}: {cause}. Check its url, base and credentials."
         )

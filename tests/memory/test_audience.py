@@ -2,7 +2,7 @@
 
 import pytest
 
-from superagent.connectors.records import Incoming
+from superagent.connectors.records import Incoming, TriggerKind
 from superagent.messaging.intake import accepting
 from superagent.store.tables import Revision
 from superagent.trials.scripted import call
@@ -125,3 +125,21 @@ async def test_the_watchdog_cannot_read_a_room_that_has_become_private_in_the_ro
     await team.ask("watchdog, what has the Router learnt?")
     await team.settled()
     assert len(looks) == len(team.asked("watchdog")) == 2 and "Zebra" not in team.told("watchdog")
+
+
+@pytest.mark.parametrize(("room", "is_told"), [("api:alerts", True), ("api:board", False)])
+async def test_a_rules_room_hears_nothing_of_an_alert_from_a_private_room(team, room, is_told):
+    def choose(trigger):
+        if "look" in trigger.text:
+            return spawn(trigger, rule="alerts")
+        return call("reply", to=trigger.id, text="The disk is full.", rule="alerts")
+
+    team.router = routes(choose)
+    team.worker = steps(report(summary="The logs fill it."))
+    await team.start(rooms=BOARD, rules=[{"name": "alerts", "text": "Pass on alerts.", "room": "api:ops"}])
+    for text in ("/var is at 100%", "have a look at /var"):
+        alert = Incoming(key=text, room=room, thread=text, sender="api:lead", text=text, kind=TriggerKind.ALERT)
+        await team.store.write(accepting.accept, alert)
+        await team.skip(301)
+    assert await team.heard("ops") == (["The disk is full.", "The logs fill it."] if is_told else [])
+    assert ("is posted in api:ops" in team.asked("worker")[0].text) is is_told

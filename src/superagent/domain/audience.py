@@ -109,6 +109,14 @@ def may_tell_of(tx: Reader, task: Task, place: Trigger) -> bool:
     return of(tx, place).may_read(task)
 
 
+def results_room(tx: Reader, rule: str | None, origin: Trigger) -> str:
+    """Returns the room in which a Rule posts what comes of a reminder or an alert, if its people may read that."""
+    settings = tx.settings.rule(rule)
+    if origin.kind in WRITTEN or not (settings and settings.room):
+        return ""
+    return settings.room if of_room(tx, settings.room).may_read(origin) else ""
+
+
 def takes_part(tx: Reader, task: Task, trigger: Trigger) -> bool:
     """Whether a Task may hear a Trigger and answer it.
 

@@ -197,6 +197,8 @@ def _announce(context: Context, cause: Trigger, text: str, rule: str) -> Noted:
     if cause.kind not in _ANNOUNCED or not (settings and settings.room):
         raise Refused("Nobody addressed you, so you cannot reply. Leave it.")
     check_rule(tx, rule)
+    if not audience.results_room(tx, rule, cause):
+        raise Refused(f"It is from a private room, which people in {settings.room} may not read. Leave it.")
     if is_too_old(context, cause):
         raise Refused("It is too old to pass on. Leave it, or `notice` it if it is a bug.")
     reports.check_length(tx, settings.room, text, "reply")

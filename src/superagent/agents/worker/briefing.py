@@ -1,6 +1,5 @@
 """What a Worker knows at its start, and again word for word after each compaction."""
 
-from superagent.connectors.records import WRITTEN
 from superagent.domain import audience, findings, ids, jobs, proposals, revisions
 from superagent.domain.job_arguments import Subtask
 from superagent.domain.tasks import attachments, queries
@@ -81,8 +80,8 @@ def standing(tx: Reader, task: Task) -> str:
     line = _ON_AN_OLD_REPORT if task.policy.from_backlog else f"{line}\n{_NO_QUESTIONS}"
     rule = tx.settings.rule(task.rule)
     repo = tx.settings.repo(task.repo)
-    if rule and rule.room and tx.get(Trigger, task.trigger_id).kind not in WRITTEN:
-        return f"{line}\nIt needs no Proposal: what you report as `done` is posted in {rule.room}."
+    if room := audience.results_room(tx, task.rule, tx.get(Trigger, task.trigger_id)):
+        return f"{line}\nIt needs no Proposal: what you report as `done` is posted in {room}."
     if rule and rule.review:
         return f"{line}\n`review` only if a failing test can show a fault of this pull request."
     if repo:

@@ -3,7 +3,6 @@
 import re
 
 from superagent.config.sources.forges import ForgeSettings
-from superagent.connectors.records import WRITTEN
 from superagent.domain import audience, effects, ids, inbox, task_files
 from superagent.domain.tasks.queries import is_live, published, requests, siblings
 from superagent.store import search
@@ -38,8 +37,8 @@ def recipients(tx: Reader, task: Task) -> list[Trigger | str]:
     origin = tx.get(Trigger, task.trigger_id)
     shown = published(tx, task)
     waiting = requests(tx, task, only_unanswered=True)
-    if origin.kind not in WRITTEN and (rule := tx.settings.rule(task.rule)) and rule.room and origin in waiting:
-        return [rule.room]
+    if origin in waiting and (room := audience.results_room(tx, task.rule, origin)):
+        return [room]
     if task.quiet and not shown:
         return []
     by_room = {_readers(tx, trigger): trigger for trigger in waiting if trigger.explicit or origin not in waiting}

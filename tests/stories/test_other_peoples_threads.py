@@ -370,14 +370,20 @@ async def test_a_public_pull_request_quotes_neither_a_private_repository_nor_the
 async def test_an_answer_in_public_is_checked_even_if_the_work_is_in_another_repository(team, forge):
     secret = "our biggest customer will leave unless this is fixed by Friday"
     team.router = routes(lambda trigger: trigger.explicit and spawn(trigger, repo="billing"))
-    team.worker = steps(report("question", "Which?"), report(summary=f"Because {secret}."), report(summary="It adds."))
+    team.worker = steps(
+        report("question", "Which?"),
+        report(summary=f"Because {secret}."),
+        call("write", path="why.txt", content=secret),
+        call("report", outcome="done", summary="See the file.", files=["why.txt"]),
+        report(summary="It adds."),
+    )
     team.tables["repos"].append({"name": "billing", "url": "calc"})
     await forge.start()
     number = forge.open_issue("lead", "A question", "@agent look at billing")
     await forge.hear("look at billing")
     await team.store.write(actions.steer, THE_OPERATOR, "task-1", secret)
     await team.settled()
-    assert forge.said(number) == ["Which?", "It adds."]
+    assert forge.said(number) == ["Which?", "It adds.\n\nNo change was published."]
 
 
 async def test_the_watchdog_carries_no_words_from_a_chat_to_a_task_that_was_asked_for_in_public(team, forge):

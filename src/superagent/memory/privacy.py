@@ -5,6 +5,7 @@ Nothing from a private room may be quoted there, and in a public repository noth
 
 import re
 from collections.abc import Sequence
+from functools import cache, partial
 from itertools import groupby
 
 from superagent.connectors import records
@@ -16,6 +17,7 @@ from superagent.store.transaction import Condition, Reader
 from superagent.util.errors import Refused
 from superagent.util.text import HAN, KANA
 
+_Phrase = tuple[str, ...]
 _QUOTE_WORDS = 7
 _NOTES = 1000
 _MESSAGES = 500
@@ -52,10 +54,10 @@ def _check_second_hand(tx: Reader, task: Task, room: str, read: list[Trigger], p
 
     Words that the Task has also `read` at first hand have been judged by where they were said.
     """
-    is_public = audience.is_public(tx, room)
+    is_public = cache(partial(audience.is_public, tx))
 
     def is_secret(place: audience.InRoom) -> bool:
-        return not audience.is_public(tx, place.room) if is_public else bool(place.circle) and place.room != room
+        return not is_public(place.room) if is_public(room) else bool(place.circle) and place.room != room
 
     about = queries.checkout_of(task).about
     first_hand = [trigger.text for trigger in read if not trigger.own] + ([about.text] if about else [])
@@ -72,16 +74,14 @@ def _check_second_hand(tx: Reader, task: Task, room: str, read: list[Trigger], p
 
 def _copied(brief: str, messages: Sequence[str]) -> list[str]:
     """Returns what a brief has taken from messages. The Router's own words are as free to use as the Worker's."""
-    phrases = _phrases(brief)
-    words = {word for phrase in phrases for word in phrase}
-    return [" ".join(phrase) for message in messages for phrase in phrases & _phrases(message, only=words)]
+    return [" ".join(phrase) for phrase in _shared(_phrases(brief), messages)]
 
 
-def check_files(tx: Reader, task: Task, files: Sequence[records.Attachment]) -> None:
+def check_files(tx: Reader, task: Task, files: Sequence[records.Attachment], room: str = "") -> None:
     """Refuses files whose names or text `check` refuses, and copies of what people have attached where it applies."""
     if not files:
         return
-    room = queries.forge_room_of(tx, task)
+    room = room or queries.forge_room_of(tx, task)
     is_public = audience.is_public(tx, room)
     given = _closed(tx, room, tx.find(Trigger, id=tuple(attachments.triggers_of(tx, task))))
     private = tuple(trigger.id for trigger in given if trigger.circle or is_public)
@@ -90,7 +90,7 @@ def check_files(tx: Reader, task: Task, files: Sequence[records.Attachment]) -> 
             raise Refused(f"{file.name} comes from a conversation that is not public. Show a file of your own.")
     texts = [file.data.decode(errors="replace") for file in files if file.media_type.startswith("text/")]
     try:
-        check(tx, task, "\n".join([*(file.name for file in files), *texts]))
+        check(tx, task, "\n".join([*(file.name for file in files), *texts]), room=room)
     except Refused as refusal:
         raise Refused(f"in `files`, {refusal}") from None
 
@@ -106,13 +106,15 @@ def check_public(
 
 
 def _refuse_quotes(secrets: Sequence[str], text: str, allowed: Sequence[str] = ()) -> None:
-    written = _phrases(text) if secrets else set()
-    words = {word for phrase in written for word in phrase}
-    for source in allowed:
-        written -= _phrases(source, only=words)
-    for secret in dict.fromkeys(secrets):
-        if quotes := written & _phrases(secret, only=words):
-            raise _refusal(f"quotes a conversation that is not public (“{' '.join(min(quotes))}”)")
+    quotes = _shared(_phrases(text), secrets) if secrets else set()
+    if quotes := quotes - _shared(quotes, allowed):
+        raise _refusal(f"quotes a conversation that is not public (“{' '.join(min(quotes))}”)")
+
+
+def _shared(phrases: set[_Phrase], texts: Sequence[str]) -> set[_Phrase]:
+    """Returns those of the phrases that stand in any of the texts."""
+    words = {word for phrase in phrases for word in phrase}
+    return {phrase for text in set(texts) for phrase in phrases & _phrases(text, only=words)}
 
 
 def _notes(tx: Reader, *where: Condition) -> list[str]:
@@ -135,9 +137,9 @@ def _refusal(fault: str) -> Refused:
     return Refused(f"your text is for the repository, and it {fault}. Describe the fault in your own words.")
 
 
-def _phrases(text: str, only: set[str] | None = None) -> set[tuple[str, ...]]:
+def _phrases(text: str, only: set[str] | None = None) -> set[_Phrase]:
     """Returns every run of words that is long enough to be a quotation. A CJK character counts as half a word."""
-    found: set[tuple[str, ...]] = set()
+    found: set[_Phrase] = set()
     for wanted, run in groupby(_WORD.findall(text.casefold()), lambda word: only is None or word in only):
         words = tuple(run) if wanted else ()
         lengths = (_QUOTE_WORDS * (2 if _UNSPACED.match(word) else 1) for word in words)

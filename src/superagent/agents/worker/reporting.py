@@ -96,7 +96,7 @@ async def report_with_files(workspace: Workspace, arguments: ReportWithFiles) ->
     files = await take(workspace, arguments.files)
     draft = _Draft(arguments.outcome, arguments.summary, arguments.details, files)
     try:  # Large files take too long to compare in the transaction that learns where they go.
-        await workspace.read(privacy.check_files, files)
+        await workspace.read(_check_for_its_forges, files)
     except Refused as refusal:
         draft = replace(draft, unfit_for_a_forge=str(refusal))
 
@@ -106,12 +106,22 @@ async def report_with_files(workspace: Workspace, arguments: ReportWithFiles) ->
             with tx.savepoint():
                 if draft.outcome is Outcome.DONE and jobs.live(tx, task_id=task.id, kind=JobKind.PROOF):
                     raise Refused(_STILL_RUNNING)
-                jobs.finish(tx, execution.job.id, _SENT)
+                jobs.finish(tx, execution.job.id, _SENT if draft.outcome is Outcome.ANSWER else "Sent.")
                 _send(tx, task, draft, arguments.to)
         except Refused as refusal:
             jobs.finish(tx, execution.job.id, f"Refused: {refusal}", JobResult.FAILED)
 
     return conclude
+
+
+def _check_for_its_forges(tx: Reader, task: Task, files: tuple[Attachment, ...]) -> None:
+    """A Task may work in one repository, and have been asked in another."""
+    for room in _on_forges(tx, [queries.forge_room_of(tx, task), task.room]):
+        privacy.check_files(tx, task, files, room)
+
+
+def _on_forges(tx: Reader, rooms: list[str]) -> list[str]:
+    return sorted({room for room in rooms if isinstance(tx.settings.sources.of(room), ForgeSettings)})
 
 
 def _send(tx: Tx, task: Task, draft: _Draft, to: str) -> None:
@@ -224,8 +234,7 @@ def _footer(tx: Reader, task: Task, proposal: Proposal | None, outcome: Outcome,
 
 def _file(tx: Tx, task: Task, draft: _Draft, to: list[Trigger | str], footer: str = "") -> None:
     rooms = [target if isinstance(target, str) else target.room for target in to]
-    on_forges = {room for room in rooms if isinstance(tx.settings.sources.of(room), ForgeSettings)}
-    for room in sorted(on_forges):
+    for room in _on_forges(tx, rooms):
         privacy.check(tx, task, f"{draft.summary}\n{draft.details}", room=room)
         if draft.unfit_for_a_forge:
             raise Refused(draft.unfit_for_a_forge)

@@ -218,6 +218,33 @@ def test_the_python_is_the_one_that_the_project_asks_for(checkout, tmp_path, mon
     assert repo.setup.startswith("python3.99 -m venv") and repo.mounts == (tmp_path / "newer",)
 
 
+def node_from(file):
+    return workflow({"uses": "actions/setup-node@v5", "with": {"node-version-file": file}}, "npm test")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {".nvmrc": "# for the build\r\nv98.1.0\r\n"},
+        {".node-version": "98"},
+        {".tool-versions": "python 3.11.7\nnodejs 98.1.0\n"},
+        {"package.json": package("jest", engines={"node": ">=98 <99"})},
+        {"package.json": package("jest", engines={"node": "^96.0.0 || ^98.1.0"})} | workflow("npm test"),
+        {"package.json": package("jest", engines={"node": ">=1"}, volta={"node": "98.2.0"})},
+        {"package.json": package("jest", devEngines={"runtime": {"name": "node", "version": "^98"}})},
+        {"package.json": package("jest", engines={"node": ">=98.x"}), ".nvmrc": "97"} | node_from("package.json"),
+        {"tools/node": "98", ".nvmrc": "97"} | node_from("tools/node"),
+    ],
+)
+def test_the_node_is_the_one_that_the_project_asks_for(checkout, tmp_path, monkeypatch, files):
+    for major in (97, 98):
+        write_files(tmp_path, {f"{major}/bin/node": f"#!/bin/sh\necho {major}.3.0 {tmp_path}/{major}"})
+        (tmp_path / f"{major}/bin/node").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/97/bin:{tmp_path}/98/bin:/usr/bin:/bin")
+    repo = detected(checkout({"package.json": package("jest"), "a_test.js": ""} | files))
+    assert repo.mounts == (tmp_path / "98",)
+
+
 def test_the_parts_of_a_mixed_repository_get_commands_of_their_own_and_examples_get_none(checkout):
     web = {"package.json": package("vitest"), "a.test.ts": ""}
     files = {f"{folder}/{name}": text for folder in ("web", "examples/web") for name, text in web.items()}

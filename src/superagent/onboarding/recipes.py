@@ -29,6 +29,7 @@ TEST_FILES: dict[Language, tuple[str, ...]] = {
     Language.PYTHON: ("test_*.py", "*_test.py", "tests.py"),
     Language.NODE: (
         *("*.test.*[jt]s", "*.spec.*[jt]s", "*.test.[jt]sx", "*.spec.[jt]sx", "test.js"),
+        *("*_test.[jt]s", "*_test.[jt]sx", "*_spec.[jt]s", "*_spec.[jt]sx"),
         *("**/test/*.*[jt]s", "test/*.*[jt]s", "*__tests__/*.[jt]s*"),
     ),
     Language.GO: ("*_test.go",),

@@ -55,15 +55,10 @@ class Toolchain:
 
 
 def find(language: Language, wanted: str) -> Toolchain | None:
-    """Returns an installed Python or Node for `3.12`, `20.x` or `>=3.12`. The one on PATH is preferred."""
-    versions = SpecifierSet()
-    if exact := re.fullmatch(r"v?(\d+)(\.\d+)?(?:\.[\dx*]+)*", wanted.strip()):
-        minor = exact[2] if language is Language.PYTHON and exact[2] else ""
-        versions = SpecifierSet(f"=={exact[1]}{minor}.*")
-    else:
-        with suppress(InvalidSpecifier):  # Such as `lts/*`, which any version will do for.
-            versions = SpecifierSet(wanted.replace("^", "~="))
-    return next((toolchain for toolchain in installed(language) if versions.contains(toolchain.version)), None)
+    """Returns an installed Python or Node for `3.12`, `>=3.12` or `^20 || ^22`. The one on PATH is preferred."""
+    ranges = [_range(language, choice.strip()) for choice in wanted.split("||")]
+    fitting = (found for found in installed(language) if any(found.version in versions for versions in ranges))
+    return next(fitting, None)
 
 
 def installed(language: Language) -> Iterator[Toolchain]:
@@ -93,6 +88,19 @@ def from_pypi(program: str, requirement: str = "") -> str:
 
 def from_npm(program: str, package: str) -> str:
     return f"[ -e ~/.local/bin/{program} ] || npm install -g --prefix ~/.local {shlex.quote(package)}"
+
+
+def _range(language: Language, wanted: str) -> SpecifierSet:
+    """Reads a range as pip, Poetry or npm write it. Any version will do for another text, such as `lts/*`."""
+    if exact := re.fullmatch(r"[v~]?(\d+)(\.\d+)?(?:\.[\dx*]+)*", wanted):
+        minor = exact[2] if language is Language.PYTHON and exact[2] else ""
+        return SpecifierSet(f"=={exact[1]}{minor}.*")
+    without_carets = re.sub(r"\^(\d+)([\d.]*)", r">=\1\2,==\1.*", wanted.replace(".x", ""))
+    with_commas = re.sub(r"(?<=\d) +(?=[<>])", ",", without_carets)
+    try:
+        return SpecifierSet(with_commas)
+    except InvalidSpecifier:
+        return SpecifierSet()
 
 
 def _programs(kind: _Kind) -> Iterator[str]:

@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from superagent.onboarding import toolchains
+from superagent.onboarding import toolchains, version_files
 from superagent.onboarding.ci.jobs import Job
-from superagent.onboarding.ecosystems import python
 from superagent.onboarding.recipes import Language, Project
 
 
@@ -23,9 +22,9 @@ class Versions:
 
 def versions_for(job: Job, project: Project) -> Versions:
     versions = Versions()
-    usual = {Language.PYTHON: python.toolchain_for(project), Language.NODE: toolchains.find(Language.NODE, "")}
-    for language, fallback in usual.items():
-        wanted = _wanted_version(job, language.lower(), project)
+    for language in (Language.PYTHON, Language.NODE):
+        fallback = version_files.toolchain_for(project, language)
+        wanted = _wanted_version(job, language, project)
         toolchain = toolchains.find(language, wanted) if wanted else fallback
         if wanted and not toolchain:
             instead = f", so {fallback.version} stands in" if fallback else ""
@@ -35,10 +34,11 @@ def versions_for(job: Job, project: Project) -> Versions:
     return versions
 
 
-def _wanted_version(job: Job, name: str, project: Project) -> str:
+def _wanted_version(job: Job, language: Language, project: Project) -> str:
+    name = language.lower()
     wishes = re.findall(rf"(?:^|/){name}:(\d[\d.]*)", job.image)
     for step in job.steps:
         wishes += step.inputs.get(f"{name}-version", "").split()[-1:]
-        wishes += re.findall(r"\Av?(\d[\d.]*)", project.text(step.inputs.get(f"{name}-version-file", "")))
+        wishes.append(version_files.version_in(project, step.inputs.get(f"{name}-version-file", ""), language))
         wishes += re.findall(rf"\buv {name} (?:install|pin) (\d[\d.]*)", step.script)
-    return wishes[-1] if wishes else ""
+    return next(filter(None, reversed(wishes)), "")

@@ -5,7 +5,7 @@ import posixpath
 import re
 
 from superagent.execution.paths import matches
-from superagent.onboarding import runners, toolchains
+from superagent.onboarding import runners, toolchains, version_files
 from superagent.onboarding.recipes import TEST_FILES, Language, Project, Recipe, Runner, Tests
 
 _PNPM_FOR_LOCK = {"5": "7", "6": "8", "9": "10"}
@@ -39,7 +39,7 @@ def node(project: Project) -> list[Recipe]:
     setups = [(*start, install), *((*start, install, build) for build in builds), (*start, install + lenient)]
     if manager == "npm" and not {"dependencies", "devDependencies", "workspaces"} & package.keys():
         setups = [()]
-    toolchain = toolchains.find(Language.NODE, project.text(".nvmrc")) or toolchains.find(Language.NODE, "")
+    toolchain = version_files.toolchain_for(project, Language.NODE)
     mounts = toolchains.mounts_for(toolchain.home) if toolchain else ()
     return [
         Recipe(source=manager, setup=setup, tests=tuple(tests), mounts=mounts, env={"CI": "true"}) for setup in setups

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator
 
 from superagent.execution.paths import matches
-from superagent.onboarding import toolchains
+from superagent.onboarding import toolchains, version_files
 from superagent.onboarding.recipes import TEST_FILES, Language, Project, Recipe, Runner, Table, Tests
 from superagent.onboarding.runners import DJANGO_LABELS
 
@@ -26,25 +26,13 @@ def python(project: Project) -> list[Recipe]:
     has_tests = any(file.endswith(".py") and matches(file, test_files) for file in files)
     if not has_tests and {"package.json", "Cargo.toml", "go.mod", "CMakeLists.txt"} & files:
         return []
-    toolchain = toolchain_for(project)
+    toolchain = version_files.toolchain_for(project, Language.PYTHON)
     program = toolchain.program if toolchain else "python3"
     table = tomllib.loads(project.text("pyproject.toml"))
     setups = [*_with_a_manager(project, table, program), *_with_pip(project, table, requirements, program)]
     tests = Tests(Language.PYTHON, usual_runners(project, f"{ACTIVATE} && "))
     mounts = toolchains.mounts_for(toolchain.home) if toolchain else ()
     return [Recipe(source="Python", setup=setup, tests=(tests,), mounts=mounts) for setup in dict.fromkeys(setups)]
-
-
-def toolchain_for(project: Project) -> toolchains.Toolchain | None:
-    """Returns the Python that the project asks for, or else any."""
-    table = tomllib.loads(project.text("pyproject.toml"))
-    wishes = [
-        project.text(".python-version").partition("\n")[0],
-        table.get("project", {}).get("requires-python"),
-        table.get("tool", {}).get("poetry", {}).get("dependencies", {}).get("python"),
-    ]
-    found = (toolchains.find(Language.PYTHON, wish) for wish in (*filter(None, wishes), ""))
-    return next(filter(None, found), None)
 
 
 def usual_runners(project: Project, launcher: str) -> tuple[Runner, ...]:

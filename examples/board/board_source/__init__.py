@@ -44,7 +44,7 @@ class BoardSource(Source):
             triggers = [self._trigger(message, history=cursor is None) for message in messages]
             cursor = {"after": messages[-1]["id"] if messages else after}
             await accept(triggers, cursor)
-            wait = self._settings.heartbeat_seconds
+            wait = 0 if messages else self._settings.heartbeat_seconds  # An empty answer shows that it has caught up.
 
     async def send(self, message, uncertain):
         """Board ignores a message whose key it has seen, so an `uncertain` one needs no search."""

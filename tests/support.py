@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from superagent.connectors.testing.clock import until as until
 
 ROOT = Path(__file__).parent.parent
 TOOLS = ROOT / ".tools"
+PYTHON = [sys.prefix, sys.base_prefix]
+"""The mounts that give a sandbox the Python of these tests, without what else is installed on the machine."""
 
 
 def free_port():

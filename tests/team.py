@@ -25,7 +25,7 @@ from tests.fakes.clock import SkippingClock
 from tests.forking import Forked
 from tests.scripts import CONSENT, plain_router, report
 from tests.stubs import Stubs
-from tests.support import free_port, missing, until
+from tests.support import PYTHON, free_port, missing, until
 
 TOKEN = "the-operators-token"
 CALC = {
@@ -112,7 +112,7 @@ class Team:
             "router": {"linger_seconds": 0},
             "watchdog": {"every_seconds": 10**9},
             "people": PEOPLE,
-            "repos": [{"name": "calc", "url": "calc", "check": "python3 -m unittest", "mounts": [sys.base_prefix]}],
+            "repos": [{"name": "calc", "url": "calc", "check": "python3 -m unittest", "mounts": PYTHON}],
         }
         self._stack, self._service = AsyncExitStack(), AsyncExitStack()
 

@@ -1,6 +1,5 @@
 """Proves changes to a small repository, with no service."""
 
-import sys
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -14,10 +13,11 @@ from superagent.proof.prover import claim_of, prove
 from superagent.proof.source import SourceFile
 from superagent.quiet import fixes
 from superagent.trials import workbench
+from tests.support import PYTHON
 from tests.team import CALC, git, has_sandbox, make_repo, write_files
 
 UNITTEST = "python3 -m unittest"
-PYTEST = {"mounts": [sys.prefix, sys.base_prefix], "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
+PYTEST = {"env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
 OLD_TEST, NEW_TEST = "tests/test_double.py", "tests/test_add.py"
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
 BREAKS_DOUBLE = FIXED.replace("2 * a", "3 * a")
@@ -49,7 +49,7 @@ class Rig:
     def __init__(self, bench, folder):
         self.bench = bench
         self.folder = make_repo(folder, CALC)
-        self.settings = {"check": UNITTEST, "mounts": [sys.base_prefix]}
+        self.settings = {"check": UNITTEST, "mounts": PYTHON}
         self.said = []
 
     @property

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from superagent.store import connecting
+from superagent.store import connecting, migrating
 from tests.stubs import checkouts, dispatcher, proof
 
 PARTS = frozenset({"checkouts", "proof", "dbos", "migrations"})
@@ -28,11 +28,14 @@ class Stubs:
             self._copy_new_databases(monkeypatch)
 
     def _copy_new_databases(self, monkeypatch):
-        connect = connecting.connect
+        connect, migrate = connecting.connect, migrating.migrate
+        copies = set()
 
         def connect_to_a_copy(url):
             if url.get_backend_name() == "sqlite" and not Path(url.database).exists():
                 shutil.copy(self.migrated_sqlite, url.database)
+                copies.add(url.database)
             return connect(url)
 
         monkeypatch.setattr(connecting, "connect", connect_to_a_copy)
+        monkeypatch.setattr(migrating, "migrate", lambda engine: engine.url.database in copies or migrate(engine))

@@ -45,7 +45,7 @@ async def _run_test(site, name, commit, source, paths, command, base=""):
         await site.repository.mirror.run("read-tree", "--reset", "-u", commit, env=env)
         await site.repository.mirror.run("restore", f"--source={source}", "--", *paths, env=env)
         process = await asyncio.create_subprocess_shell(
-            f"exec 2>&1; {command}", cwd=folder, env={"PATH": f"{sys.base_prefix}/bin"}, stdout=PIPE
+            f"exec 2>&1; {command}", cwd=folder, env={"PATH": f"{sys.prefix}/bin"}, stdout=PIPE
         )
         output, _ = await process.communicate()
     return Tested(Showing.FAILS if process.returncode else Showing.PASSES, output.decode())

@@ -99,6 +99,9 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 def _from_environment(tables: Mapping[str, Any]) -> dict[str, Any]:
     """Reads the variables twice, since a Source's type says which of its settings are JSON, and may itself be one."""
     fields: dict[str, Any] = {name: (field.annotation, None) for name, field in Settings.model_fields.items()}
+    prefixes = tuple(f"superagent_{name}" for name in fields)
+    if not any(variable.lower().startswith(prefixes) for variable in os.environ):
+        return {}
     sources: dict[str, Any] = {}
     with suppress(AttributeError, ValueError):  # `parse` explains what is wrong with the table.
         for name, table in merged(tables, _variables(fields)).get("sources", {}).items():

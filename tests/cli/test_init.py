@@ -6,8 +6,14 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
+from superagent.onboarding.formatters import Formatter
+from superagent.onboarding.recipes import Recipe
+from superagent.onboarding.tryout import Tryout
 from tests.cli.test_detecting import workflow
+from tests.proof.rig import rigged
 from tests.scripts import report, steps
 from tests.support import program
 from tests.team import git, need_sandbox, write_files
@@ -82,3 +88,20 @@ async def test_the_commands_can_go_into_the_repositorys_own_file_which_is_then_t
     team.commit({})
     result, repo = await init(team, "--force")
     assert result.returncode == 0 and "Trying .superagent.toml" in result.stderr and "check" not in repo
+
+
+@pytest.mark.real("proof")
+@pytest.mark.parametrize(("command", "is_kept"), [("true", True), ("false", False)])
+async def test_the_hosts_of_setup_are_offered_and_those_of_a_formatter_only_if_it_is_kept(tmp_path, command, is_kept):
+    program("curl")
+
+    async def answer(request):
+        return web.Response()
+
+    async with RawTestServer(answer) as index, RawTestServer(answer) as tools, rigged(tmp_path / "rig") as rig:
+        ours, its = (f"127.0.0.1:{server.port}" for server in (index, tools))
+        tryout = Tryout(rig.bench, rig.folder, rig.said.append)
+        recipe = Recipe(source="the CI", setup=(f"curl -sf --noproxy '' {ours}",))
+        formatter = Formatter(command, ("*.py",), f"curl -sf --noproxy '' {its}")
+        assert await tryout.formats(formatter, [recipe]) == is_kept
+    assert set(tryout.allow_hosts()) == ({ours, its} if is_kept else {ours})

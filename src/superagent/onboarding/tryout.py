@@ -123,6 +123,8 @@ class Tryout:
             except (Problem, Refused) as failure:
                 self._failed("setup", str(failure))
                 return False
+            own_hosts: set[str] = set()  # They count only if the formatter is kept.
+            trial.site.hosts_of_setup = own_hosts
             installed = await trial.site.shell("formatter", formatter.install, which=PROOF, access=Access.SETUP)
             if not installed.ok:
                 self._failed(formatter.install, installed.text)
@@ -137,6 +139,7 @@ class Tryout:
         if len(changed.text.splitlines()) == len(samples):
             self.say("    It would reformat files that nobody has touched.")
             return False
+        self.hosts |= own_hosts
         return True
 
     def repo_with(self, recipes: Sequence[Recipe]) -> Repo:

@@ -138,6 +138,14 @@ async def test_a_damaged_repository_is_reported_in_the_words_of_its_server(tmp_p
         await Repositories(settings, tmp_path / "mirrors", None)["shop"].fetch("main")
 
 
+async def test_a_shallow_clone_is_refused_with_the_remedy(tmp_path, origin):
+    git(origin, "commit", "-qm", "A second commit", "--allow-empty")
+    git(tmp_path, "clone", "-q", "--depth", "1", origin.as_uri(), "shallow")
+    settings = parse({"repos": [{"name": "shop", "url": "shallow"}]}, tmp_path)
+    with pytest.raises(Problem, match=r"shop: it is a shallow clone\. Run `git fetch --unshallow`"):
+        await Repositories(settings, tmp_path / "mirrors", None)["shop"].fetch("main")
+
+
 async def test_an_lfs_download_gets_only_the_header_that_the_server_has_given_for_it(tmp_path, origin):
     program("git-lfs")
     git(origin, "lfs", "install", "--local")

@@ -450,6 +450,8 @@ async def _run(arguments: list[str], stdin: str, env: dict[str, str]) -> str:
     if process.returncode:
         said = (output[-400:] if arguments[0] == "push" else b"") + errors[:2000]
         raise GitFailed(one_line(redact(said.decode(errors="replace")), 600))
+    if b"shallow roots are not allowed" in errors:  # git only warns that it has fetched nothing.
+        raise GitFailed("it is a shallow clone. Run `git fetch --unshallow` there")
     # A file's name need not be UTF-8, and must get back to git as it is.
     return output.decode(errors="surrogateescape")
 

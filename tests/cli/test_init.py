@@ -25,6 +25,13 @@ def only_a_ci(team):
     git(team.repo, "rm", "-rq", "tests")
 
 
+def where_no_service_starts(team):
+    for name in ("redis-server", "skopeo"):
+        write_files(team.folder, {f"broken/bin/{name}": "#!/bin/sh\nexit 1"})
+        (team.folder / "broken/bin" / name).chmod(0o755)
+    return {"PATH": f"{team.folder}/broken/bin:{os.environ['PATH']}"}
+
+
 async def init(team, *options, env=None):
     result = await team.command("init", "calc", "--yes", *options, env=env)
     assert "Wrote superagent.toml" in result.stdout, result.stderr
@@ -52,12 +59,9 @@ async def test_it_follows_the_ci_with_its_database_and_leaves_out_a_step_that_fa
 
 
 async def test_it_fails_with_the_cause_and_a_log_and_names_a_service_that_does_not_start(team):
-    for name in ("redis-server", "skopeo"):
-        write_files(team.folder, {f"broken/bin/{name}": "#!/bin/sh\nexit 1"})
-        (team.folder / "broken/bin" / name).chmod(0o755)
     script = "echo 'ConnectionError: no cache'; seq 500; echo '[notice] A new pip'; false"
     team.commit(workflow("sh test.sh", services={"cache": {"image": "redis"}}) | {"test.sh": script})
-    result, _ = await init(team, env={"PATH": f"{team.folder}/broken/bin:{os.environ['PATH']}"})
+    result, _ = await init(team, env=where_no_service_starts(team))
     assert result.returncode == 1 and "serve" not in result.stdout
     assert "the service cache is missing" in result.stdout
     assert "No commands work. `sh test.sh` fails: ConnectionError: no cache" in result.stderr
@@ -73,6 +77,15 @@ async def test_the_rest_is_left_to_the_model_whose_commands_are_kept_only_once_t
     assert "the variable KEY: it comes from the CI's secrets" in team.told("worker")
     assert '"KEY" = "wrong"' in team.told("worker")
     assert "the Worker's commands stand in. It says: " in result.stdout
+
+
+async def test_a_service_that_the_model_adds_is_no_longer_called_missing(team):
+    answer = 'check = "true"\n[[services]]\nname = "queue"\ncommand = "sleep 600"\nready = "true"'
+    team.worker = steps(report(details=answer))
+    services = {name: {"image": name} for name in ("queue", "search")}
+    team.commit(workflow("sh test.sh", services=services) | {"test.sh": "false"})
+    result, _ = await init(team, "--base-url", team.base_url, env=where_no_service_starts(team))
+    assert "the service search " in result.stdout and "the service queue " not in result.stdout
 
 
 async def test_the_commands_can_go_into_the_repositorys_own_file_which_is_then_tried_as_it_is(team):

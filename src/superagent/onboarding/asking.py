@@ -122,7 +122,7 @@ async def _ask(tryout: Tryout, found: Recipe, request: str) -> Recipe | None:
     recipe = replace(
         detecting.with_commands(start, commands),
         mounts=toolchains.mounts_for(*found.mounts, *used),
-        left_out=_left_out(found, answer.summary),
+        left_out=_left_out(found, commands, answer.summary),
     )
     language = found.tests[0].language if found.tests else Language.OTHER
     return replace(recipe, tests=tuple(replace(tests, language=language) for tests in recipe.tests))
@@ -154,9 +154,10 @@ def _other_pythons(found: Recipe) -> dict[str, str]:
     return homes
 
 
-def _left_out(found: Recipe, summary: str) -> tuple[str, ...]:
-    # A note on a single command begins with that command, and the Worker has replaced them all.
-    kept = (note for note in found.left_out if not note.startswith("`"))
+def _left_out(found: Recipe, commands: RepoFile, summary: str) -> tuple[str, ...]:
+    # A note begins with what it is about. The Worker has replaced all commands, and may have added a missing service.
+    settled = ("`", *(f"the service {service.name} " for service in commands.services))
+    kept = (note for note in found.left_out if not note.startswith(settled))
     replaced = f"the steps of {found.source}" if found.is_from_ci else "the usual commands"
     return (*kept, f"{replaced}: the Worker's commands stand in. It says: {one_line(summary, 600)}")
 

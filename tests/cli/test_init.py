@@ -13,7 +13,7 @@ from superagent.onboarding.formatters import Formatter
 from superagent.onboarding.recipes import Recipe
 from superagent.onboarding.tryout import Tryout
 from tests.cli.test_detecting import workflow
-from tests.proof.rig import rigged
+from tests.proof.rig import asserting, rigged
 from tests.scripts import report, steps
 from tests.support import program
 from tests.team import git, need_sandbox, write_files
@@ -66,6 +66,15 @@ async def test_it_fails_with_the_cause_and_a_log_and_names_a_service_that_does_n
     assert "the service cache is missing" in result.stdout
     assert "No commands work. `sh test.sh` fails: ConnectionError: no cache" in result.stderr
     assert "499\n500" in Path(re.search(r"\S+\.log", result.stderr)[0]).read_text()
+
+
+async def test_a_command_for_single_files_is_not_kept_if_it_needs_what_the_check_has_left(team):
+    program("make")
+    makefile = "test:\n\ttouch generated\n\tpython3 -m unittest -v\n"
+    needs_it = asserting("os.path.exists('generated')", imports="import os")
+    team.commit(workflow("make test") | {"Makefile": makefile, "tests/__init__.py": "", "tests/test_a.py": needs_it})
+    _, repo = await init(team)
+    assert (repo["check"], repo.get("test")) == ("make test", None)
 
 
 async def test_the_rest_is_left_to_the_model_whose_commands_are_kept_only_once_they_work(team):

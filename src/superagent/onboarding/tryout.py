@@ -250,6 +250,7 @@ class Tryout:
 
     async def _run(self, trial: ProofCheckout, folder: str, command: str) -> Run:
         self.say(f"  {command}" + ("" if folder == "." else f"  (in {folder})"))
+        await trial.arrange()  # As in a Proof, a command finds nothing that an earlier one has left.
         async with self._watcher.watching(is_a_suite=True):
             run = await trial.run(Invocation.of(command, folder))
         score = _share_that_passes(run)

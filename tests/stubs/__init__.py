@@ -29,13 +29,12 @@ class Stubs:
 
     def _copy_new_databases(self, monkeypatch):
         connect, migrate = connecting.connect, migrating.migrate
-        copies = set()
 
         def connect_to_a_copy(url):
-            if url.get_backend_name() == "sqlite" and not Path(url.database).exists():
+            is_new = url.get_backend_name() == "sqlite" and not Path(url.database).exists()
+            if is_new:
                 shutil.copy(self.migrated_sqlite, url.database)
-                copies.add(url.database)
+            monkeypatch.setattr(migrating, "migrate", (lambda engine: None) if is_new else migrate)
             return connect(url)
 
         monkeypatch.setattr(connecting, "connect", connect_to_a_copy)
-        monkeypatch.setattr(migrating, "migrate", lambda engine: engine.url.database in copies or migrate(engine))

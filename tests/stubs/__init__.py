@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from superagent.store import connecting, migrating
+from superagent.store import connecting
 from tests.stubs import checkouts, dispatcher, proof
 
 PARTS = frozenset({"checkouts", "proof", "dbos", "migrations"})
@@ -28,13 +28,11 @@ class Stubs:
             self._copy_new_databases(monkeypatch)
 
     def _copy_new_databases(self, monkeypatch):
-        connect, migrate = connecting.connect, migrating.migrate
+        connect = connecting.connect
 
         def connect_to_a_copy(url):
-            is_new = url.get_backend_name() == "sqlite" and not Path(url.database).exists()
-            if is_new:
+            if url.get_backend_name() == "sqlite" and not Path(url.database).exists():
                 shutil.copy(self.migrated_sqlite, url.database)
-            monkeypatch.setattr(migrating, "migrate", (lambda engine: None) if is_new else migrate)
             return connect(url)
 
         monkeypatch.setattr(connecting, "connect", connect_to_a_copy)

@@ -60,21 +60,17 @@ async def test_a_database_from_a_newer_release_is_left_alone(team):
 
 @pytest.mark.real("checkouts")
 async def test_an_sqlite_deployment_is_backed_up_and_goes_on_in_postgresql(team, postgres):
-    team.worker = by_title(
-        bug=fixer(), paint=steps(report("question", "Which?"), report(summary="Painted.")), new=steps(report())
-    )
+    team.worker = by_title(bug=fixer(), paint=steps(report("question", "Which?")))
     await team.start()
     await team.say(BUG)
     await team.ask("paint it", key="ask", room="other")
     await team.settled()
-    before, url = (
-        [await team.get(path) for path in ("tasks", "decisions", "rooms/dev/messages")],
-        postgres.new_database(),
-    )
+    before = [await team.get(path) for path in ("tasks", "decisions", "rooms/dev/messages")]
     team.write_settings()
     (team.folder / "restored").mkdir()
     assert (await team.command("backup", "restored/superagent.db")).returncode == 0
     await team.start(server={"state_dir": "restored"})
+    await team.settled()
     restored, (ended,) = await team.get("tasks"), [task for task in before[0] if task["state"] == "done"]
     assert ended in restored
     # Not the open Task's state: a backup holds no Workspaces, so it is woken to be given a new one.
@@ -82,8 +78,10 @@ async def test_an_sqlite_deployment_is_backed_up_and_goes_on_in_postgresql(team,
     assert await team.get("decisions") == before[1]
 
     await team.stop()
+    url = postgres.new_database()
     assert "Copied" in (await team.command("copy-database", url)).stdout
     assert "already holds" in (await team.command("copy-database", url)).stderr
+    team.worker = steps(report())
     await team.start(server={"state_dir": "state", "database_url": url})
     assert [await team.get(path) for path in ("tasks", "decisions", "rooms/dev/messages")] == before
     await team.say("blue", thread="ask", room="other")

@@ -9,8 +9,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from superagent.onboarding import recipes
 from superagent.onboarding.formatters import Formatter
-from superagent.onboarding.recipes import Recipe
+from superagent.onboarding.recipes import Language, Recipe, Runner
 from superagent.onboarding.tryout import Tryout
 from tests.cli.test_detecting import workflow
 from tests.proof.rig import asserting, rigged
@@ -127,3 +128,21 @@ async def test_the_hosts_of_setup_are_offered_and_those_of_a_formatter_only_if_i
         formatter = Formatter(command, ("*.py",), f"curl -sf --noproxy '' {its}")
         assert await tryout.formats(formatter, [recipe]) == is_kept
     assert set(tryout.allow_hosts()) == ({ours, its} if is_kept else {ours})
+
+
+@pytest.mark.real("proof")
+async def test_a_service_that_starts_only_once_is_left_out(tmp_path):
+    (gate := tmp_path / "gate").mkdir()
+
+    def break_the_service_at_the_first_command(line):
+        if line.strip() == "echo first":
+            (gate / "closed").touch()
+
+    is_open = f"test ! -e {gate}/closed"
+    service = {"name": "cache", "command": f"{is_open} && sleep 600", "ready": is_open}
+    tests = tuple(recipes.Tests(Language.OTHER, (Runner(check),)) for check in ("echo first", "echo second"))
+    recipe = Recipe(source="the CI", tests=tests, services=((service,),), mounts=(str(gate),))
+    async with rigged(tmp_path / "rig") as rig:
+        tried = await Tryout(rig.bench, rig.folder, break_the_service_at_the_first_command).best_of([recipe])
+    assert tried.works and not tried.recipe.services
+    assert "the service cache is missing" in "".join(tried.recipe.left_out)

@@ -162,7 +162,7 @@ class Tryout:
         broken: tuple[str, ...] = ()
         async with self.bench.trial(self.repo_with([*beside, _marked(recipe)]), self.commit) as trial:
             try:
-                await self._arrange(trial)
+                return await self._run_tests(trial, recipe)
             except ServiceFailed as failure:
                 repaired = self._without_failed_service(recipe, str(failure))
             except SetupFailed as failure:
@@ -171,8 +171,6 @@ class Tryout:
             except (Problem, Refused) as failure:
                 self._failed(recipe.image or recipe.source, str(failure))
                 repaired = None
-            else:
-                return await self._run_tests(trial, recipe)
         if repaired and repairs:
             return await self._try(repaired, beside, repairs - 1)
         return Scored(recipe, 0, self.failures[-1], broken)
@@ -249,8 +247,8 @@ class Tryout:
         return False
 
     async def _run(self, trial: ProofCheckout, folder: str, command: str) -> Run:
+        await self._arrange(trial)  # As in a Proof, a command finds nothing that an earlier one has left.
         self.say(f"  {command}" + ("" if folder == "." else f"  (in {folder})"))
-        await trial.arrange()  # As in a Proof, a command finds nothing that an earlier one has left.
         async with self._watcher.watching(is_a_suite=True):
             run = await trial.run(Invocation.of(command, folder))
         score = _share_that_passes(run)

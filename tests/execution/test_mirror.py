@@ -11,7 +11,7 @@ import pytest
 
 from superagent.config.loading import parse
 from superagent.connectors.forges.base import Remote
-from superagent.execution.git import BranchMoved, Mirror, PushRefused
+from superagent.execution.git import BranchMoved, GitFailed, Mirror, PushRefused
 from superagent.execution.refusals import Refusal, classify
 from superagent.execution.repositories import Repositories
 from superagent.util.clock import Clock
@@ -136,6 +136,19 @@ async def test_a_damaged_repository_is_reported_in_the_words_of_its_server(tmp_p
     settings = parse({"repos": [{"name": "shop", "url": str(origin)}]}, tmp_path)
     with pytest.raises(Problem, match=f"Cannot read the repository shop: .*{blob}"):
         await Repositories(settings, tmp_path / "mirrors", None)["shop"].fetch("main")
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("fatal: no such place\nfatal: Could not read.\n\nPlease make sure", "no such place"),
+        ("remote: Not found.\nfatal: repository 'a' not found\n", "remote: Not found"),
+        ("remote: fatal: no blob   \nremote: aborting\nfatal: early EOF\n", "remote: fatal: no blob"),
+        ("error: upload-pack died.\nfatal: aborting\nremote: fatal: no blob   \n", "remote: fatal: no blob"),
+    ],
+)
+def test_the_cause_of_a_failure_of_git(said, cause):
+    assert GitFailed(said).cause == cause
 
 
 async def test_a_shallow_clone_is_refused_with_the_remedy(tmp_path, origin):

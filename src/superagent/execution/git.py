@@ -34,6 +34,7 @@ NO_FILE = "000000"
 SUBMODULE_MODE = "160000"
 _TIMEOUT_SECONDS = 1800
 _MOST_PACKS = 50
+_MESSAGE_CHARS = 600
 _LANDMARK = re.compile(
     r"(?:^|(?<=\0))(?:160000 [^\0]*|[^\0]*[\t/](?:\.gitattributes|AGENTS\.md|CLAUDE\.md|SKILL\.md))(?=\0)"
 )
@@ -44,7 +45,16 @@ _PLAIN_DIFF = (
 
 
 class GitFailed(Problem):
-    pass
+    def __init__(self, said: str) -> None:
+        super().__init__(one_line(said, _MESSAGE_CHARS))
+        self._said = said
+
+    @property
+    def cause(self) -> str:
+        """The server's own error, which arrives in any order with git's, or else all up to git's next error."""
+        of_the_server = (line for line in self._said.splitlines() if line.startswith("remote: fatal: "))
+        first = self._said.removeprefix("fatal: ").partition("\nfatal: ")[0]
+        return one_line(next(of_the_server, first), _MESSAGE_CHARS).rstrip(".")
 
 
 class CredentialsRefused(GitFailed):
@@ -449,7 +459,7 @@ async def _run(arguments: list[str], stdin: str, env: dict[str, str]) -> str:
             await process.wait()
     if process.returncode:
         said = (output[-400:] if arguments[0] == "push" else b"") + errors[:2000]
-        raise GitFailed(one_line(redact(said.decode(errors="replace")), 600))
+        raise GitFailed(redact(said.decode(errors="replace")))
     if b"shallow roots are not allowed" in errors:  # git only warns that it has fetched nothing.
         raise GitFailed("it is a shallow clone. Run `git fetch --unshallow` there")
     # A file's name need not be UTF-8, and must get back to git as it is.

@@ -171,11 +171,8 @@ class Repository:
             return await work(await self.forge.remote())
 
     def _unreachable(self, error: GitFailed) -> Unreachable:
-        # The server's words say the most, and they arrive in any order with git's own.
-        first, *others = re.split(r"(?<!remote:) (?:fatal: |(?=remote: fatal: ))", str(error).removeprefix("fatal: "))
-        cause = next((said for said in others if said.startswith("remote: fatal: ")), first).rstrip(".")
         return Unreachable(
-            f"Cannot read the repository {self.settings.name}: {cause}. Check its url, base and credentials."
+            f"Cannot read the repository {self.settings.name}: {error.cause}. Check its url, base and credentials."
         )
 
 

@@ -199,7 +199,8 @@ class Team:
 
     async def daemon(self, name, token, *flags, env=None, wait=True):
         """`superagent daemon`, once it is connected."""
-        flags += ("--state-dir", name, "--mount", sys.base_prefix, *([] if has_sandbox() else ["--no-sandbox"]))
+        flags += ("--state-dir", name, *(f"--mount={path}" for path in PYTHON))
+        flags += () if has_sandbox() else ("--no-sandbox",)
         flags += () if "--server" in flags else ("--server", self.url)
         env = {"SUPERAGENT_MACHINE_TOKEN": token, **(env or {})}
         process = await self.launch("daemon", *flags, env=env, log=f"{name}.log")

@@ -1,5 +1,4 @@
 import asyncio
-import sys
 import tomllib
 
 import pytest
@@ -10,7 +9,7 @@ from superagent.store.tables import SourceState
 from superagent.util.errors import Problem
 from tests.scripts import Hold
 from tests.stories.places import hear
-from tests.support import until
+from tests.support import PYTHON, until
 from tests.team import CALC, STARTED_FILE, make_repo, need_sandbox
 
 
@@ -78,7 +77,7 @@ async def test_repositories_are_tried_and_added_at_once_and_a_broken_one_holds_u
     need_sandbox()
     make_repo(team.folder / "elsewhere/calc", CALC | {".superagent.toml": 'check = "python3 -m unittest"'})
     make_repo(team.folder / "failing", {".superagent.toml": 'check = "echo no luck; false"'})
-    await team.start(repo_defaults={"mounts": [sys.base_prefix]})
+    await team.start(repo_defaults={"mounts": PYTHON})
     said = await superagent("repos", "add", "missing", "calc", "elsewhere/calc", "failing", exit_code=1)
     for words in ("Not added: missing", "is there already, as calc", "no luck", "the service has taken it"):
         assert words in said, said

@@ -254,6 +254,13 @@ def test_the_parts_of_a_mixed_repository_get_commands_of_their_own_and_examples_
     assert ["vitest" in suite.test for suite in detected(checkout(web)).suites] == [True]
 
 
+@pytest.mark.parametrize("name", ["a.test.js", "src/a_test.js", "src/a_spec.tsx", "test/a.js", "src/__tests__/a.ts"])
+def test_a_folder_is_a_part_of_its_own_if_it_has_a_test_by_any_usual_name(checkout, name):
+    root = checkout(PYTHON | {"web/package.json": package("jest"), "web/src/a.js": ""})
+    assert not detected(root).folders
+    assert [folder.path for folder in detected(checkout({f"web/{name}": ""})).folders] == ["web"]
+
+
 def test_a_broken_project_file_is_a_clear_error_and_a_broken_workflow_is_left_out(checkout):
     assert "ci.yml: it is not valid YAML" in left_out(checkout(PYTHON | {WORKFLOW: "jobs: ["}))
     with pytest.raises(Problem, match="Cannot read the project's files"):

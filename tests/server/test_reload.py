@@ -2,14 +2,13 @@
 
 import asyncio
 import signal
-import sys
 
 import pytest
 
 from superagent.store.tables import Job
 from superagent.trials.scripted import Endpoint, call
 from tests.scripts import BUG, FIX, PROPOSE, WRITE_TEST, Hold, bash, report, routes, spawn, steps
-from tests.support import until
+from tests.support import PYTHON, until
 from tests.team import PEOPLE, STARTED_FILE, make_repo, sleepers
 
 SAM = {"name": "sam", "accounts": ["api:sam"]}
@@ -78,7 +77,7 @@ async def test_a_repository_is_renamed_in_the_middle_of_a_proof(team):
     gate = team.folder / "gate"
     gate.mkdir()
     team.configure(repo={"check": f"until [ -f {gate}/open ]; do sleep 0.05; done; python3 -m unittest"})
-    team.configure(repo={"mounts": [sys.base_prefix, str(gate)]})
+    team.configure(repo={"mounts": [*PYTHON, str(gate)]})
     team.worker = steps([WRITE_TEST, FIX, PROPOSE], report())
     await team.start()
     await team.ask(BUG)

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import os
 import re
-import signal
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -18,6 +17,7 @@ from urllib.parse import urlsplit
 from superagent import network
 from superagent.connectors.forges.base import Identity, Remote
 from superagent.execution.refusals import Refusal, classify
+from superagent.machine import programs
 from superagent.util.credentials import redact
 from superagent.util.errors import Problem
 from superagent.util.text import encodable, one_line
@@ -445,25 +445,16 @@ async def _run_with(remote: Remote, arguments: list[str], stdin: str, env: dict[
 
 async def _run(arguments: list[str], stdin: str, env: dict[str, str]) -> str:
     fixed = {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C", **IDENTITY}
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        "git", *arguments, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | fixed | env, start_new_session=True
-    )
-    try:
-        async with asyncio.timeout(_TIMEOUT_SECONDS):
-            output, errors = await process.communicate(stdin.encode(errors="surrogateescape"))
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):  # Unlike a kill, this lets git remove its lock files.
-                os.killpg(process.pid, signal.SIGTERM)
-            await process.wait()
-    if process.returncode:
-        said = (output[-400:] if arguments[0] == "push" else b"") + errors[:2000]
+    given = stdin.encode(errors="surrogateescape")
+    async with asyncio.timeout(_TIMEOUT_SECONDS):
+        ended = await programs.run("git", *arguments, stdin=given, env=os.environ | fixed | env)
+    if ended.returncode:
+        said = (ended.stdout[-400:] if arguments[0] == "push" else b"") + ended.stderr[:2000]
         raise GitFailed(redact(said.decode(errors="replace")))
-    if b"shallow roots are not allowed" in errors:  # git only warns that it has fetched nothing.
+    if b"shallow roots are not allowed" in ended.stderr:  # git only warns that it has fetched nothing.
         raise GitFailed("it is a shallow clone. Run `git fetch --unshallow` there")
     # A file's name need not be UTF-8, and must get back to git as it is.
-    return output.decode(errors="surrogateescape")
+    return ended.stdout.decode(errors="surrogateescape")
 
 
 def commit_folder(folder: Path) -> None:

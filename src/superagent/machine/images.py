@@ -1,7 +1,6 @@
 """Pulls container images with skopeo and unpacks them with umoci, as an ordinary user and with no Docker daemon."""
 
 import asyncio
-import contextlib
 import hashlib
 import json
 import math
@@ -14,6 +13,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from superagent.machine import programs
 from superagent.machine.folders import remove_tree
 from superagent.machine.protocol import Denied
 
@@ -141,21 +141,14 @@ def _access(reference: str, prefix: str) -> list[str]:
 async def _run(*command: str, cwd: Path | None = None, seconds: float = _PULL_SECONDS) -> bytes:
     if missing := " ".join(missing_tools()):
         raise Denied(f"An image needs skopeo and umoci on the Machine. Run `apt install {missing}`, or remove `image`.")
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        *command, cwd=cwd, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
-    )
     try:
-        printed, complaint = await asyncio.wait_for(process.communicate(), seconds)
+        async with asyncio.timeout(seconds):
+            ended = await programs.run(*command, cwd=cwd)
     except TimeoutError:
         raise _Failed(f"{command[0]} did not finish in {seconds:g} s") from None
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
-    if process.returncode:
-        raise _Failed(complaint.decode(errors="replace").rpartition("msg=")[2].strip('" \n')[-400:])
-    return printed
+    if ended.returncode:
+        raise _Failed(ended.stderr.decode(errors="replace").rpartition("msg=")[2].strip('" \n')[-400:])
+    return ended.stdout
 
 
 def _read(digest: str, place: Path) -> Image:

@@ -1,6 +1,5 @@
 """Watches the memory, disk space and number of processes that all of one Task's commands use together."""
 
-import asyncio
 import contextlib
 import time
 from collections.abc import Collection
@@ -9,6 +8,7 @@ from shutil import disk_usage
 
 import psutil
 
+from superagent.machine import programs
 from superagent.machine.enclosure import Enclosure
 from superagent.machine.protocol import MAX_PROCESSES, Ending
 
@@ -80,9 +80,5 @@ def _memory(process_ids: list[int], exact: bool) -> int:
 
 
 async def _size_of(folder: Path) -> int:
-    pipe = asyncio.subprocess.PIPE
-    nowhere = asyncio.subprocess.DEVNULL
-    printed, _ = await (
-        await asyncio.create_subprocess_exec("du", "-sk", folder, stdout=pipe, stderr=nowhere)
-    ).communicate()
+    printed = (await programs.run("du", "-sk", str(folder))).stdout
     return int(printed.split()[0]) * 1024 if printed else 0

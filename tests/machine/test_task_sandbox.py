@@ -76,6 +76,15 @@ async def test_a_command_cannot_break_its_sandbox_for_the_next(team):
     assert team.asked("worker")[1].news == "[Exit code 137.]\n[Exit code 137.]\ndefault_int_handler\n[Exit code 0.]"
 
 
+async def test_a_sandbox_closes_after_a_command_has_logged_to_its_first_process_as_in_docker(team):
+    team.worker = steps(bash("seq 500000 > /proc/1/fd/1"), report())
+    await team.start()
+    await team.ask("do it")
+    await team.settled()
+    assert team.asked("worker")[1].news == "[Exit code 0.]"
+    await until(lambda: not sandboxes())
+
+
 @pytest.mark.real("proof")
 async def test_tests_that_need_postgresql_run_in_the_workspace_and_afresh_in_the_proof(team):
     binaries = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))).rpartition("/")[0]

@@ -32,6 +32,7 @@ keep() {
 }
 
 echo ready
+exec >/dev/null 2>&1 # Nobody reads on, and programs made for Docker write their logs to /proc/1/fd/1.
 while IFS= read -rd '' order; do
     eval "$order"
 done

@@ -122,7 +122,8 @@ class LocalMachine:
         log = self._log(id)
         if seconds and id in self._running:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._running[id].recorded.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await self._running[id].recorded.wait()
         if not log.exists():
             return None
         ending: Ending | None = None

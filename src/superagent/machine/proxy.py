@@ -137,7 +137,8 @@ class Proxy:
             return await network.open_tunnel(upstream, host, port)
         for address in addresses[:-1]:
             with contextlib.suppress(OSError):
-                return await asyncio.wait_for(asyncio.open_connection(address, port), 5)
+                async with asyncio.timeout(5):
+                    return await asyncio.open_connection(address, port)
         if not addresses:
             raise OSError(f"{host} is not a known name")
         return await asyncio.open_connection(addresses[-1], port)

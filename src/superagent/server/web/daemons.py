@@ -35,7 +35,8 @@ async def connect(socket: WebSocket, runtime: Running) -> None:
     with contextlib.suppress(WebSocketDisconnect, TimeoutError):
         try:
             await store.read(_admit, token_hash, None)
-            traits = wire.read_hello(await asyncio.wait_for(socket.receive_text(), _HELLO_SECONDS))
+            async with asyncio.timeout(_HELLO_SECONDS):
+                traits = wire.read_hello(await socket.receive_text())
             name = await store.read(_admit, token_hash, traits)
             await send(name)
             machine = wire.RemoteMachine(traits, send)

@@ -47,9 +47,10 @@ async def health(request: Request, runtime: Running) -> JSONResponse:
     if reserve.is_full(runtime.store.settings.server.state_dir):
         return JSONResponse({"ok": False, "detail": "The disk that holds the state is full. Free some room."}, 503)
     try:
-        if runtime.store.write_failed:  # Only then is the lock taken, to see whether writing works again.
-            await asyncio.wait_for(runtime.store.write(lambda tx: None), _HEALTH_SECONDS)
-        sources = await asyncio.wait_for(runtime.store.read_in_thread(listening.health), _HEALTH_SECONDS)
+        async with asyncio.timeout(_HEALTH_SECONDS):
+            if runtime.store.write_failed:  # Only then is the lock taken, to see whether writing works again.
+                await runtime.store.write(lambda tx: None)
+            sources = await runtime.store.read_in_thread(listening.health)
     except (sa.exc.DBAPIError, TimeoutError):
         return JSONResponse({"ok": False, "detail": "The database cannot be written to."}, 503)
     try:

@@ -91,6 +91,7 @@ async def test_work_asked_for_later_runs_once_and_says_when_it_is_late(team):
     team.router = plain_router
     team.clock.skip(86400)
     await team.start()
+    await team.settled()
     await team.skip(86400)
     assert ((await team.task())["quiet"], (await team.heard())[1:]) == (False, ["All done."])
     assert "(Late: it was due on" in team.asked("worker")[0].text

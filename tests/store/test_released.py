@@ -66,10 +66,16 @@ def remake_repo(team, monkeypatch, files):
 
 async def test_what_a_release_stored_opens_whole_and_its_open_task_goes_on(team):
     stored, _ = restore(team, "0001")
-    await team.start()
+    await team.start(server={"run_commands": False})  # Without a Machine, the open Task cannot end before it is told.
     await answers_as_it_did(team, stored)
 
-    await team.say("blue", thread="paint", room="other")
+    answer = await team.say("blue", thread="paint", room="other")
+
+    async def is_passed_on():
+        return (await team.decision(answer))["decision"]
+
+    await until(is_passed_on)
+    await team.start(server={"run_commands": True})
 
     async def has_gone_on():
         team.clock.skip(10)  # On PostgreSQL the Task moves to a new Machine, once the old one has stayed away.
@@ -164,6 +170,9 @@ async def test_work_in_flight_goes_on_after_the_upgrade_and_held_fixes_stay_held
     remake_repo(team, monkeypatch, CALC | dict.fromkeys(["revised.py", "review.py"], CALC["calc.py"]))
     stored, _ = restore(team, "0007-busy")
     commits = {row["task_id"]: row["commit"] for row in stored["tables"]["proposals"]}
+    del stored["answers"]["tasks"][8][
+        "cost_usd"
+    ]  # The review that was under way begins again at once, and is paid for.
     team.reviewer = reading = Hold(CONSENT)
     team.worker = lambda request: "Waiting." if "bug" in request.title else report(summary=f"Did {request.title}.")
     away = team.repo.rename(team.folder / "away")  # The push that was under way cannot end while answers are compared.

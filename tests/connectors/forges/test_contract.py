@@ -28,6 +28,7 @@ async def test_a_first_start_reads_history_and_a_later_one_catches_up_in_order(r
     host, repo = rig.host, rig.repo
     number = host.open_issue(repo, "lead", "Old", "@agent do this")
     host.comment(repo, "lead", number, "And this")
+    rig.restart()
     rig.store = Store()
     assert await rig.poll() == []
     assert [(each.kind, each.history) for each in rig.store.triggers.values()] == [("issue", True), ("comment", True)]

@@ -37,14 +37,15 @@ class BoardSource(Source):
         self._client = ServiceClient("Board", settings.url)
 
     async def listen(self, cursor, accept):
+        heartbeat = self._settings.heartbeat_seconds
         wait = 0
         while True:
             after = cursor["after"] if cursor else 0
-            messages = await self._call("GET", params={"after": after, "wait": wait}, timeout=2 * wait or 30)
+            messages = await self._call("GET", params={"after": after, "wait": wait}, timeout=2 * heartbeat)
             triggers = [self._trigger(message, history=cursor is None) for message in messages]
             cursor = {"after": messages[-1]["id"] if messages else after}
             await accept(triggers, cursor)
-            wait = 0 if messages else self._settings.heartbeat_seconds  # An empty answer shows that it has caught up.
+            wait = 0 if messages else heartbeat  # An empty answer shows that it has caught up.
 
     async def send(self, message, uncertain):
         """Board ignores a message whose key it has seen, so an `uncertain` one needs no search."""

@@ -29,7 +29,8 @@ async def working_with(team, name, answer):
 
 
 @pytest.mark.parametrize("name", MODELS)
-async def test_a_task_comes_through_tool_calls_a_compaction_and_every_kind_of_error(team, name):
+async def test_a_task_comes_through_tool_calls_a_compaction_and_every_kind_of_error(team, name, monkeypatch):
+    monkeypatch.setattr("superagent.loop.stalls.backoff", lambda rounds: 50)  # A retry waits for the clock to skip.
     faults = [fault for fault in ("busy", "no credit", "bad key") if fault in ERRORS[name]]
     answers = [
         [bash("echo one-$((1+1))"), bash("seq 3000")],

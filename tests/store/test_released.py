@@ -56,6 +56,16 @@ async def answers_as_it_did(team, stored):
         assert [{name: answer[name] for name in row} for answer, row in pairs] == rows
 
 
+async def answer_the_open_question(team, room):
+    """Call it while there is no Machine. With one, the Task is woken for a new Workspace and may end unanswered."""
+    answer = await team.say("blue", thread="paint", room=room)
+
+    async def is_passed_on():
+        return (await team.decision(answer))["decision"]
+
+    await until(is_passed_on)
+
+
 def remake_repo(team, monkeypatch, files):
     """Gives the repository the very commit that the stored Proposals build on."""
     for who in ("AUTHOR", "COMMITTER"):
@@ -66,15 +76,10 @@ def remake_repo(team, monkeypatch, files):
 
 async def test_what_a_release_stored_opens_whole_and_its_open_task_goes_on(team):
     stored, _ = restore(team, "0001")
-    await team.start(server={"run_commands": False})  # Without a Machine, the open Task cannot end before it is told.
+    await team.start(server={"run_commands": False})
     await answers_as_it_did(team, stored)
 
-    answer = await team.say("blue", thread="paint", room="other")
-
-    async def is_passed_on():
-        return (await team.decision(answer))["decision"]
-
-    await until(is_passed_on)
+    await answer_the_open_question(team, "other")
     await team.start(server={"run_commands": True})
 
     async def has_gone_on():
@@ -154,8 +159,8 @@ async def test_a_held_fix_an_unsent_answer_a_timer_and_open_tasks_go_on_after_th
     (branch,) = await until(team.branches)
     assert git(team.repo, "rev-parse", branch).strip() == held.commit
 
+    await answer_the_open_question(team, "other")
     await team.start(server={"run_commands": True})
-    await team.say("blue", thread="paint", room="other")
     team.clock.skip(2 * 86400)
 
     async def all_went_on():
@@ -199,11 +204,11 @@ async def test_work_in_flight_goes_on_after_the_upgrade_and_held_fixes_stay_held
 
     await team.store.read(check_what_became_columns)
 
+    await answer_the_open_question(team, "secret")
     await team.stop()
     away.rename(team.repo)
     reading.release.set()
     await team.start(server={"run_commands": True})
-    await team.say("blue", thread="paint", room="secret")
 
     async def all_went_on():
         team.clock.skip(30)  # The Tasks move to a new Machine, once the old one has stayed away.

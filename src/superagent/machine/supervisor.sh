@@ -12,7 +12,7 @@ run() {
         exec 3>"/.pipes/$1.code"
         (ulimit -x "$1" && export "${@:3}" && exec "$BASH" -c "$2" bash) <"/.pipes/$1.in" >"/.pipes/$1.out" 2>&1 3>&-
         echo $? >&3
-    ) </dev/null >/dev/null 2>&1 &
+    ) </dev/null &
     disown
 }
 
@@ -23,9 +23,9 @@ keep() {
         again=
         for file in /proc/[0-9]*/limits; do
             limits=
-            read -rd '' limits 2>/dev/null <"$file"
+            read -rd '' limits <"$file"
             [[ $limits =~ file\ locks\ +[0-9]+\ +([0-9]+) && " $* " != *" ${BASH_REMATCH[1]} "* ]] || continue
-            kill -9 "${file//[^0-9]/}" 2>/dev/null && again=yes
+            kill -9 "${file//[^0-9]/}" && again=yes
         done
         [ -n "$again" ] || return 0
     done

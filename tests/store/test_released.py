@@ -175,9 +175,8 @@ async def test_work_in_flight_goes_on_after_the_upgrade_and_held_fixes_stay_held
     remake_repo(team, monkeypatch, CALC | dict.fromkeys(["revised.py", "review.py"], CALC["calc.py"]))
     stored, _ = restore(team, "0007-busy")
     commits = {row["task_id"]: row["commit"] for row in stored["tables"]["proposals"]}
-    del stored["answers"]["tasks"][8][
-        "cost_usd"
-    ]  # The review that was under way begins again at once, and is paid for.
+    # The review that was under way begins again at once, so its Task's cost may have grown when it is compared.
+    cost_before = stored["answers"]["tasks"][8].pop("cost_usd")
     team.reviewer = reading = Hold(CONSENT)
     team.worker = lambda request: "Waiting." if "bug" in request.title else report(summary=f"Did {request.title}.")
     away = team.repo.rename(team.folder / "away")  # The push that was under way cannot end while answers are compared.
@@ -191,6 +190,7 @@ async def test_work_in_flight_goes_on_after_the_upgrade_and_held_fixes_stay_held
         rooms=[{"id": "api:secret", "private": True}],
     )
     await answers_as_it_did(team, stored)
+    assert (await team.get("tasks"))[8]["cost_usd"] >= cost_before
 
     def check_what_became_columns(tx):
         routers = {(session.circle, session.shard) for session in tx.find(Session, role="router")}
